@@ -1,0 +1,41 @@
+# Real clients through the real binary. Each target installs what it needs under target/, and takes
+#   ONLY="codex invoke"              to run some rows and columns alone
+#   TOLMACH=target/release/tolmach   to test that binary in place of a fresh debug build
+
+CODING_AGENTS := @anthropic-ai/claude-code@2.1.358 @openai/codex@0.177.4 @google/gemini-cli@0.72.0 opencode-ai@1.19.5
+VERCEL_AI := ai@7.1.5 @ai-sdk/openai@4.0.133 zod@4.6.7
+MODEL_SERVER := 'transformers[serving]==5.27.1' torch==2.16.0
+
+CLIENTS_PYTHON := target/agents/venv/bin/python
+CLIENTS_READY := target/agents/venv/installed $(if $(TOLMACH),,build)
+NPM_INSTALL := npm install --no-audit --no-fund --no-package-lock --loglevel=error --prefix
+
+.PHONY: agents frameworks local-model
+
+agents: $(CLIENTS_READY) target/agents/cli/installed ## Run four real coding agents against every upstream form
+	$(CLIENTS_PYTHON) tests/agents/run_agents.py $(ONLY)
+
+frameworks: $(CLIENTS_READY) target/agents/vercel/installed ## Run three agent frameworks against Claude and Gemini stand-ins
+	cp tests/agents/apps/with_vercel_ai.mjs target/agents/vercel/
+	$(CLIENTS_PYTHON) tests/agents/run_frameworks.py $(ONLY)
+
+local-model: $(CLIENTS_READY) target/local-model/installed ## Ask a small open model through all four client protocols
+	$(CLIENTS_PYTHON) tests/agents/run_local_model.py $(ONLY)
+
+target/agents/venv/installed: tests/agents/requirements.txt
+	python3 -m venv $(@D)
+	$(@D)/bin/pip install --quiet --requirement $<
+	touch $@
+
+target/agents/cli/installed: tests/agents/agents.mk
+	$(NPM_INSTALL) $(@D) $(CODING_AGENTS)
+	touch $@
+
+target/agents/vercel/installed: tests/agents/agents.mk
+	$(NPM_INSTALL) $(@D) $(VERCEL_AI)
+	touch $@
+
+target/local-model/installed: tests/agents/agents.mk
+	python3 -m venv $(@D)/venv
+	$(@D)/venv/bin/pip install --quiet --no-compile $(MODEL_SERVER)
+	touch $@

@@ -1,0 +1,122 @@
+"""`make agents`: each real coding agent changes a file through Tolmach, against each upstream form."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import pairwise
+
+from coding_agents import AGENTS, Agent
+from harness import UPSTREAMS, Failed, Sandbox, expect, run_cases
+from standin.exchange import CacheUse, Prompt, Reply, Turn, require
+from standin.server import StandIn, Visit
+
+WORDS = ["alpha", "bravo", "charlie", "delta", "echo"]
+OTHER_WORD = "zulu"
+ANSWER = "The word is changed."
+
+
+@dataclass
+class Conversation:
+    """Each task moves a.txt on to the next word."""
+
+    agent: Agent
+    box: Sandbox
+    tasks_done: int = 0
+
+    def __post_init__(self) -> None:
+        self.edited, self.other = self.box.project / "a.txt", self.box.project / "b.txt"
+        self.edited.write_text(f"{WORDS[0]}\n")
+        for name, text in self.agent.settings.items():
+            (self.box.home / name).parent.mkdir(parents=True)
+            (self.box.home / name).write_text(text)
+
+    def script(self, prompt: Prompt) -> Reply:
+        """Reads two files in parallel, edits one, answers."""
+        if not prompt.tools:
+            return Reply("A side call's answer")
+        old, new = WORDS[self.tasks_done : self.tasks_done + 2]
+        answers = [turn for turn in prompt.turns if turn.from_model and ANSWER in turn.text]
+        require(len(answers) == self.tasks_done, "an earlier answer is missing from the history")
+        match prompt.current_loop():
+            case []:
+                return Reply("Reading both.", [self.agent.read(self.edited), self.agent.read(self.other)])
+            case [reads, contents]:
+                require_results(reads, contents, [old, f"{OTHER_WORD}{self.tasks_done}"])
+                return Reply("Editing.", [self.agent.edit(self.edited, old, new)])
+            case _:
+                return Reply(ANSWER)
+
+    def do_task(self, stand_in: StandIn, upstream: str) -> list[Visit]:
+        old, new = WORDS[self.tasks_done : self.tasks_done + 2]
+        # Claude Code does not show a file again unless it has changed.
+        self.other.write_text(f"{OTHER_WORD}{self.tasks_done}\n")
+        command = (self.agent.resume if self.tasks_done else self.agent.command).split()
+        command.append(f"Read a.txt and b.txt, then change {old} to {new} in a.txt.")
+        earlier = len(stand_in.visits)
+        printed = self.box.run_against(stand_in, upstream, self.agent.model, command, self.agent.env)
+
+        expect(self.edited.read_text() == f"{new}\n", f"a.txt holds {self.edited.read_text()!r}, not {new}")
+        expect(ANSWER in printed, "the agent did not print the answer")
+        for name, text in self.agent.settings.items():
+            expect((self.box.home / name).read_text() == text, f"the user's {name} was changed")
+        steps = [visit for visit in stand_in.visits[earlier:] if visit.prompt and visit.prompt.tools]
+        expect(len(steps) == 3, f"{len(steps)} requests for three steps")
+        expect(all(step.prompt and step.prompt.streams for step in steps), "a step was not streamed")
+        check_caching([step.prompt.cache for step in steps if step.prompt and step.prompt.cache])
+        self.tasks_done += 1
+        return steps
+
+
+def require_results(calls: Turn, results: Turn, words: list[str]) -> None:
+    texts = {result.call_id: result.text for result in results.results}
+    for call, word in zip(calls.calls, words, strict=True):
+        require(word in texts[call.id], f"the result of {call.id} lacks {word!r}: {texts[call.id][:300]!r}")
+
+
+def check_caching(uses: list[CacheUse]) -> None:
+    for use in uses:
+        expect(use.read + use.written == len(use.blocks), "the last block has no cache marker")
+    for before, after in pairwise(uses):
+        for then, now in zip(before.blocks, after.blocks, strict=False):
+            expect(then == now, f"the prefix changed from {then[:200]} to {now[:200]}")
+        expect(after.read == len(before.blocks), "a turn did not read all that the turn before wrote to the cache")
+
+
+def check_strictness(stand_in: StandIn, last: Visit) -> None:
+    """A pass means little unless the stand-in refuses the same request once it is damaged."""
+    assert last.prompt
+    tool = last.prompt.tools[0].name
+    damages = {"a bad tool name": (f'"{tool}"', f'"{tool} !"'), "a bad schema": ('"type":"string"', '"type":"word"')}
+    if last.prompt.reasons:
+        reply = next(issued.reply for issued in reversed(stand_in.model.issued) if issued.reply.calls)
+        signed = reply.signature.encode() in last.request.raw
+        damages["altered reasoning"] = (reply.signature[:8], "AAAAAAAA") if signed else ("Privately", "Openly")
+    for damage, (good, bad) in damages.items():
+        if not stand_in.refusal_of(replace(last.request, raw=last.request.raw.replace(good.encode(), bad.encode()))):
+            raise Failed(f"the stand-in accepts {damage}")
+
+
+def one_upstream(agent: Agent, upstream: str, box: Sandbox) -> None:
+    conversation = Conversation(agent, box)
+    with StandIn(conversation.script) as stand_in:
+        check_strictness(stand_in, conversation.do_task(stand_in, upstream)[-1])
+
+
+def moving(agent: Agent, box: Sandbox) -> None:
+    """The model's name stays the same, so the agent sends each vendor whatever the others gave it."""
+    conversation = Conversation(agent, box)
+    with StandIn(conversation.script) as stand_in:
+        for upstream in ("messages", "gemini", "responses", "messages"):
+            conversation.do_task(stand_in, upstream)
+
+
+def main() -> None:
+    cases: dict[tuple[str, str], Callable[[Sandbox], None]] = {}
+    for name, agent in AGENTS.items():
+        cases |= {(name, upstream): partial(one_upstream, agent, upstream) for upstream in UPSTREAMS}
+        cases[name, "moving"] = partial(moving, agent)
+    run_cases(cases)
+
+
+if __name__ == "__main__":
+    main()
