@@ -1,0 +1,72 @@
+//! A reply so far, in order, as writers see it.
+
+use super::{Arguments, CallKind, Form, Stop, Usage};
+use crate::json::{Text, WriteJson};
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Answer {
+    /// Unique to the request; each protocol adds its prefix.
+    pub id: String,
+    /// The name that the client asked for.
+    pub model: Text<'static>,
+    pub created: u64,
+    /// Who may be sent this answer's reasoning again.
+    pub issuer: String,
+    pub parts: Vec<Part>,
+    pub usage: Option<Usage>,
+    pub stop: Option<Stop>,
+    /// Members to add to the end of the reply, as JSON text.
+    pub annexes: Vec<(&'static str, String)>,
+}
+
+impl Answer {
+    pub fn has_calls(&self) -> bool {
+        self.parts.iter().any(|part| matches!(part.kind, PartKind::Call(_)))
+    }
+
+    pub fn write_annexes(&self, out: &mut Vec<u8>) {
+        self.annexes.iter().for_each(|(name, json)| out.key(name).raw_line(json));
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Part {
+    pub kind: PartKind,
+    /// The text, the arguments or the base64.
+    pub body: Text<'static>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum PartKind {
+    Text,
+    Refusal,
+    Reasoning {
+        form: Form,
+        opaque: Option<Text<'static>>,
+    },
+    Call(CallHead),
+    Image {
+        mime: Text<'static>,
+    },
+    /// A summary that will replace the history.
+    Compaction,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct CallHead {
+    pub id: Text<'static>,
+    pub name: Text<'static>,
+    pub namespace: Option<Text<'static>>,
+    pub kind: CallKind,
+}
+
+impl Part {
+    pub fn is_reasoning(&self) -> bool {
+        matches!(self.kind, PartKind::Reasoning { .. })
+    }
+
+    /// A call's arguments, for protocols that need an object.
+    pub fn write_arguments(&self, out: &mut Vec<u8>) {
+        out.raw_line(&Arguments::Text(Text::escaped(self.body.as_str())).to_object());
+    }
+}

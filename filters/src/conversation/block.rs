@@ -1,0 +1,248 @@
+//! The ordered pieces of a turn.
+
+use std::borrow::Cow;
+
+use super::{CallKind, Extras, Reasoning};
+use crate::json::{Document, Json, Kind, Raw, Text, WriteJson};
+
+#[derive(Debug)]
+pub(crate) struct Block<'a> {
+    pub content: Content<'a>,
+    /// The prompt up to and including this block should be cached.
+    pub cache: Option<Ttl>,
+    pub extras: Extras<'a>,
+}
+
+#[derive(Debug)]
+pub(crate) enum Content<'a> {
+    Text(Text<'a>),
+    Media(Media<'a>),
+    Call(Call<'a>),
+    Result(ToolResult<'a>),
+    Reasoning(Reasoning<'a>),
+    Native(Native<'a>),
+}
+
+impl<'a> From<Content<'a>> for Block<'a> {
+    fn from(content: Content<'a>) -> Self {
+        Self { content, cache: None, extras: Extras::default() }
+    }
+}
+
+impl<'a> Block<'a> {
+    pub fn text(text: Text<'a>) -> Self {
+        Content::Text(text).into()
+    }
+
+    pub fn native(source: Json<'a>, label: &'a str, portable: Portable<'a>) -> Self {
+        Content::Native(Native { source, label, standalone: false, portable }).into()
+    }
+
+    pub fn set_standalone(&mut self) {
+        if let Content::Native(native) = &mut self.content {
+            native.standalone = true;
+        }
+    }
+
+    /// Whether it belongs in a message's `content`, in the protocols that keep calls, results
+    /// and reasoning elsewhere.
+    pub fn is_message_part(&self) -> bool {
+        match &self.content {
+            Content::Text(_) | Content::Media(_) => true,
+            Content::Native(native) => !native.standalone,
+            Content::Call(_) | Content::Result(_) | Content::Reasoning(_) => false,
+        }
+    }
+
+    pub fn as_text(&self) -> Option<&Text<'a>> {
+        if let Content::Text(text) = &self.content { Some(text) } else { None }
+    }
+
+    /// Text that a protocol can write as a bare string.
+    pub fn as_plain_text(&self) -> Option<&Text<'a>> {
+        self.as_text().filter(|_| self.cache.is_none() && self.extras.is_empty())
+    }
+
+    pub fn is_result(&self) -> bool {
+        matches!(self.content, Content::Result(_))
+    }
+
+    pub fn is_reasoning(&self) -> bool {
+        matches!(self.content, Content::Reasoning(_))
+    }
+}
+
+/// How long a cache entry lives.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Ttl {
+    Default,
+    FiveMinutes,
+    OneHour,
+}
+
+/// A block that only the client's own protocol can express.
+#[derive(Debug)]
+pub(crate) struct Native<'a> {
+    pub source: Json<'a>,
+    pub label: &'a str,
+    /// It stands beside messages, not inside one.
+    pub standalone: bool,
+    pub portable: Portable<'a>,
+}
+
+/// What becomes of a native block in another protocol.
+#[derive(Debug)]
+pub(crate) enum Portable<'a> {
+    /// These say the same.
+    Same(Vec<Block<'a>>),
+    /// A trace of another provider's work: these, if any, stand in for it, and that is reported.
+    Lossy(Vec<Block<'a>>),
+    /// A user's content, which is never dropped. The text says what to send instead.
+    Refused(&'static str),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Deserialize)]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum MediaKind {
+    Image,
+    Document,
+    Audio,
+    Video,
+}
+
+impl MediaKind {
+    pub fn of(mime: &str) -> Self {
+        match mime.split('/').next().unwrap_or_default().trim_end_matches('\\') {
+            kind if kind.eq_ignore_ascii_case("image") => Self::Image,
+            kind if kind.eq_ignore_ascii_case("audio") => Self::Audio,
+            kind if kind.eq_ignore_ascii_case("video") => Self::Video,
+            _ => Self::Document,
+        }
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Image => "image",
+            Self::Document => "document",
+            Self::Audio => "audio",
+            Self::Video => "video",
+        }
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Media<'a> {
+    pub kind: MediaKind,
+    /// Empty if the client named none.
+    pub mime: Text<'a>,
+    pub source: Source<'a>,
+    pub name: Option<Text<'a>>,
+    /// How closely to look at an image.
+    pub detail: Option<Text<'a>>,
+    /// Where it stands in the request, for errors.
+    pub origin: Json<'a>,
+}
+
+#[derive(Debug)]
+pub(crate) enum Source<'a> {
+    Base64(Text<'a>),
+    Url(Text<'a>),
+    Plain(Text<'a>),
+}
+
+impl<'a> Media<'a> {
+    pub fn new(kind: MediaKind, mime: Text<'a>, source: Source<'a>, origin: Json<'a>) -> Self {
+        Self { kind, mime, source, name: None, detail: None, origin }
+    }
+
+    /// From a web address or a base64 `data:` URL.
+    pub fn at_url(kind: MediaKind, url: &'a str, origin: Json<'a>) -> Self {
+        let inline = url.strip_prefix("data:").and_then(|rest| rest.split_once(','));
+        let (mime, source) =
+            match inline.and_then(|(head, data)| Some((head.strip_suffix(";base64")?, data))) {
+                Some((mime, data)) => (mime, Source::Base64(Text::escaped(data))),
+                None => ("", Source::Url(Text::escaped(url))),
+            };
+        Self::new(kind, Text::escaped(mime), source, origin)
+    }
+
+    pub fn write_url(&self, out: &mut Vec<u8>) {
+        match &self.source {
+            Source::Base64(data) if !self.mime.is_empty() => {
+                out.joined(["data:", self.mime.as_str(), ";base64,", data.as_str()]);
+            }
+            Source::Base64(text) | Source::Url(text) | Source::Plain(text) => out.text(text),
+        }
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Call<'a> {
+    /// Empty if the client gave none.
+    pub id: Text<'a>,
+    pub name: Text<'a>,
+    pub namespace: Option<Text<'a>>,
+    pub kind: CallKind,
+    pub arguments: Arguments<'a>,
+}
+
+impl<'a> Call<'a> {
+    pub fn new(id: Text<'a>, name: Text<'a>, arguments: Arguments<'a>) -> Self {
+        Self { id, name, namespace: None, kind: CallKind::Function, arguments }
+    }
+
+    /// Writes a string: a custom tool's text, or arguments that are sure to parse as an object.
+    pub fn write_input(&self, out: &mut Vec<u8>) {
+        match &self.arguments {
+            Arguments::Text(text) if self.kind == CallKind::Custom => out.text(text),
+            arguments => out.plain(&arguments.to_object()),
+        }
+    }
+}
+
+#[derive(Debug)]
+pub(crate) enum Arguments<'a> {
+    Object(Raw<'a>),
+    /// JSON inside a string, which may be blank or cut off; or a custom tool's free text.
+    Text(Text<'a>),
+}
+
+impl<'a> Arguments<'a> {
+    pub fn of(value: Json<'a>) -> Self {
+        match value.kind() {
+            Kind::Object => Self::Object(Raw::Given(value)),
+            Kind::String | Kind::Null => Self::Text(value.as_text()),
+            _ => Self::Text(Text::plain(value.raw())),
+        }
+    }
+
+    /// Always an object: `{}` for blank text, and a wrapper around text that is not one.
+    pub fn to_object(&self) -> Cow<'_, str> {
+        let text = match self {
+            Self::Object(raw) => return raw.as_str().into(),
+            Self::Text(text) if text.is_blank() => return "{}".into(),
+            Self::Text(text) => text,
+        };
+        match Document::parse(text.decode()) {
+            Ok(document) if document.root().kind() == Kind::Object => document.into_text(),
+            Ok(document) if document.root().kind() == Kind::Null => "{}".into(),
+            _ => format!(r#"{{"raw_arguments":"{}"}}"#, text.as_str()).into(),
+        }
+    }
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct ToolResult<'a> {
+    /// The call's id.
+    pub id: Text<'a>,
+    /// The tool's name; pairing fills it in from the call.
+    pub name: Text<'a>,
+    pub kind: CallKind,
+    pub content: Vec<Block<'a>>,
+    /// The content was a string, not a list of parts.
+    pub bare: bool,
+    pub is_error: Option<bool>,
+    /// The object that `content` was read from, in a protocol whose results are objects.
+    pub structured: Option<Json<'a>>,
+}

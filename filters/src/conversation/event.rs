@@ -1,0 +1,77 @@
+//! A reply, as readers report it. Whole replies and streams give the same events.
+
+use super::{CallKind, Form, Usage};
+use crate::Error;
+use crate::json::{Json, Text};
+
+/// Readers promise no order: calls may interleave, and nothing needs opening or closing.
+#[derive(Debug)]
+pub(crate) enum Event<'a> {
+    /// The model has begun to answer, though there is nothing to show yet.
+    Activity,
+    Text(Text<'a>),
+    Refusal(Text<'a>),
+    Thought(Text<'a>, Form),
+    /// Ends the open thought, or stands alone.
+    Seal(Text<'a>, Form),
+    /// `key` tells the calls of one reply apart.
+    Call {
+        key: u64,
+        id: Json<'a>,
+        name: Text<'a>,
+        namespace: Option<Text<'a>>,
+        kind: CallKind,
+    },
+    Arguments {
+        key: u64,
+        text: Text<'a>,
+    },
+    /// The call with this key, or else the open text or thought, is over.
+    End {
+        key: u64,
+    },
+    Image {
+        mime: Text<'a>,
+        base64: Text<'a>,
+    },
+    /// Replaces earlier counts. `billed` differs where the provider charges for more than it shows.
+    Usage {
+        shown: Usage,
+        billed: Usage,
+    },
+    ServiceTier(&'a str),
+    /// Something under this id is now stored at the provider.
+    Stored(&'a str),
+    /// A `bedrock_*` member for the client.
+    Annex(&'static str, Json<'a>),
+    /// Something that the internal form has no place for.
+    Unknown(&'a str),
+    Stop(Stop),
+    /// The protocol's terminal event.
+    Done,
+    Failure(Error),
+}
+
+impl Event<'_> {
+    pub fn usage(usage: Usage) -> Self {
+        Self::Usage { shown: usage, billed: usage }
+    }
+}
+
+pub(crate) trait Events {
+    fn emit(&mut self, event: Event<'_>);
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Stop {
+    Done,
+    Sequence(Text<'static>),
+    ToolCalls,
+    Length,
+    ContextFull,
+    Filtered,
+    /// The output must not be used, for this reason.
+    Unusable(String),
+    /// A reason that only its own protocol has.
+    Other(String),
+}

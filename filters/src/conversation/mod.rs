@@ -1,0 +1,23 @@
+//! The one internal form. Every protocol is read into it and written from it.
+
+mod answer;
+mod block;
+mod degradation;
+mod event;
+mod extras;
+mod reasoning;
+mod request;
+mod tool;
+mod usage;
+
+pub(crate) use answer::{Answer, CallHead, Part, PartKind};
+pub(crate) use block::{
+    Arguments, Block, Call, Content, Media, MediaKind, Native, Portable, Source, ToolResult, Ttl,
+};
+pub use degradation::{Degradation, Degradations};
+pub(crate) use event::{Event, Events, Stop};
+pub(crate) use extras::{Extra, Extras, Weight};
+pub(crate) use reasoning::{Effort, Form, Mode, Reasoning, Thinking};
+pub(crate) use request::{BILLING_LINE, BedrockOptions, Format, Request, Role, Sampling, Turn};
+pub(crate) use tool::{CallKind, Choice, Function, Schema, Tool};
+pub use usage::Usage;

@@ -1,0 +1,218 @@
+//! A request, borrowed from the client's bytes.
+
+use super::{Block, Call, Choice, Content, Extras, Function, Schema, Thinking, Tool, Ttl};
+use crate::json::{Json, Raw, Text};
+use crate::{Protocol, digest};
+
+/// Claude Code opens its prompt with this, and a value that changes on every request.
+pub(crate) const BILLING_LINE: &str = "x-anthropic-billing-header:";
+
+#[derive(Debug, Default)]
+pub(crate) struct Request<'a> {
+    /// The protocol that extras and native blocks belong to; none if the client mixed two.
+    pub dialect: Option<Protocol>,
+    /// Leading system turns are the system prompt.
+    pub turns: Vec<Turn<'a>>,
+    pub tools: Vec<Tool<'a>>,
+    /// Tools declared inside the history, which other protocols need in `tools`.
+    pub history_tools: Vec<Tool<'a>>,
+    pub choice: Option<Choice<'a>>,
+    pub allowed_tools: Option<Vec<Text<'a>>>,
+    /// The tool choice as the client wrote it, until a pass changes it.
+    pub choice_source: Option<Json<'a>>,
+    pub parallel_calls: Option<bool>,
+    pub format: Option<Format<'a>>,
+    pub max_tokens: Option<u64>,
+    /// The client's name for `max_tokens`, where its protocol has two.
+    pub max_tokens_key: Option<&'a str>,
+    pub sampling: Sampling<'a>,
+    pub stop: Vec<Text<'a>>,
+    pub thinking: Thinking,
+    /// A cache marker on the request as a whole.
+    pub cache: Option<Ttl>,
+    pub auto_cache: Option<bool>,
+    pub cache_key: Option<Text<'a>>,
+    pub user: Option<Text<'a>>,
+    pub service_tier: Option<Text<'a>>,
+    pub previous_response: Option<Text<'a>>,
+    pub stream: bool,
+    pub wants_usage_chunk: bool,
+    /// The client expects to refer to the reply's items by id later.
+    pub wants_storage: bool,
+    /// The reply is a summary that will replace the history.
+    pub wants_compaction: bool,
+    pub api_version: Option<&'a str>,
+    pub betas: Vec<String>,
+    pub bedrock: BedrockOptions<'a>,
+    pub extras: Extras<'a>,
+}
+
+impl<'a> Request<'a> {
+    pub fn new(dialect: Protocol) -> Self {
+        Self { dialect: Some(dialect), ..Self::default() }
+    }
+
+    /// The system prompt, and the turns after it.
+    pub fn split_system(&self) -> (&[Turn<'a>], &[Turn<'a>]) {
+        self.turns.split_at(self.turns.iter().take_while(|turn| turn.role == Role::System).count())
+    }
+
+    pub fn blocks(&self) -> impl Iterator<Item = &Block<'a>> {
+        self.turns.iter().flat_map(|turn| &turn.blocks)
+    }
+
+    pub fn blocks_mut(&mut self) -> impl Iterator<Item = &mut Block<'a>> {
+        self.turns.iter_mut().flat_map(|turn| &mut turn.blocks)
+    }
+
+    pub fn functions(&self) -> impl Iterator<Item = &Function<'a>> {
+        self.tools.iter().filter_map(|tool| {
+            if let Tool::Function(function) = tool { Some(function) } else { None }
+        })
+    }
+
+    pub fn functions_mut(&mut self) -> impl Iterator<Item = &mut Function<'a>> {
+        self.tools.iter_mut().filter_map(Tool::as_function_mut)
+    }
+
+    pub fn set_choice(&mut self, choice: Option<Choice<'a>>) {
+        (self.choice, self.choice_source) = (choice, None);
+    }
+
+    pub fn forces_a_call(&self) -> bool {
+        matches!(self.choice, Some(Choice::Required | Choice::Named { .. }))
+    }
+
+    /// Adds our own words to the end of the system prompt.
+    pub fn instruct(&mut self, text: Text<'a>) {
+        match self.split_system().0.len().checked_sub(1) {
+            Some(last) => self.turns[last].blocks.push(Block::text(text)),
+            None => self.turns.insert(0, Turn::new(Role::System, vec![Block::text(text)])),
+        }
+    }
+
+    pub fn add_beta(&mut self, beta: &str) {
+        if !self.betas.iter().any(|known| known == beta) {
+            self.betas.push(beta.to_owned());
+        }
+    }
+
+    /// Part of the history is stored at the provider.
+    pub fn is_stateful(&self) -> bool {
+        self.previous_response.is_some()
+            || self.extras.get("conversation").is_some()
+            || self.blocks().any(
+                |block| matches!(&block.content, Content::Native(n) if n.label == "item_reference"),
+            )
+    }
+
+    /// The same on every turn of a conversation: a digest of how it opens.
+    pub fn fingerprint(&self) -> String {
+        const ENOUGH: usize = 2048;
+        let opening = self
+            .turns
+            .iter()
+            .take_while(|turn| turn.role != Role::Assistant)
+            .take(self.split_system().0.len() + 1);
+        let texts =
+            opening.flat_map(|turn| &turn.blocks).filter_map(Block::as_text).map(Text::as_str);
+        let texts = texts.filter(|text| !text.starts_with(BILLING_LINE));
+        digest::token(
+            &texts
+                .map(|text| &text.as_bytes()[text.len().saturating_sub(ENOUGH)..])
+                .collect::<Vec<_>>(),
+            32,
+        )
+    }
+
+    /// Visits the extras of the request and of everything in it.
+    pub fn for_each_extras(&mut self, mut visit: impl FnMut(&mut Extras<'a>)) {
+        visit(&mut self.extras);
+        self.functions_mut().for_each(|function| visit(&mut function.extras));
+        for turn in &mut self.turns {
+            visit(&mut turn.extras);
+            for block in &mut turn.blocks {
+                visit(&mut block.extras);
+                if let Content::Result(result) = &mut block.content {
+                    result.content.iter_mut().for_each(|inner| visit(&mut inner.extras));
+                }
+            }
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Role {
+    System,
+    User,
+    Assistant,
+}
+
+#[derive(Debug)]
+pub(crate) struct Turn<'a> {
+    pub role: Role,
+    pub blocks: Vec<Block<'a>>,
+    /// The client's own word for the role, such as `developer`.
+    pub spelling: Option<&'a str>,
+    /// The content was a string, not a list of parts.
+    pub bare: bool,
+    pub extras: Extras<'a>,
+}
+
+impl<'a> Turn<'a> {
+    pub fn new(role: Role, blocks: Vec<Block<'a>>) -> Self {
+        Self { role, blocks, spelling: None, bare: false, extras: Extras::default() }
+    }
+
+    /// A turn in our own words.
+    pub fn saying(role: Role, text: &'static str) -> Self {
+        Self::new(role, vec![Block::text(Text::escaped(text))])
+    }
+
+    pub fn calls(&self) -> impl Iterator<Item = &Call<'a>> {
+        self.blocks.iter().filter_map(|block| {
+            if let Content::Call(call) = &block.content { Some(call) } else { None }
+        })
+    }
+
+    pub fn has_results(&self) -> bool {
+        self.blocks.iter().any(Block::is_result)
+    }
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Sampling<'a> {
+    pub temperature: Option<f64>,
+    pub top_p: Option<f64>,
+    pub top_k: Option<f64>,
+    pub presence_penalty: Option<f64>,
+    pub frequency_penalty: Option<f64>,
+    /// Raw, as it may not fit a float.
+    pub seed: Option<Json<'a>>,
+}
+
+/// The reply must be JSON: any object, or one that fits `schema`.
+#[derive(Debug, Default)]
+pub(crate) struct Format<'a> {
+    pub schema: Option<Schema<'a>>,
+    pub name: Option<Text<'a>>,
+    pub description: Option<Text<'a>>,
+    pub strict: Option<bool>,
+}
+
+/// What the `bedrock_*` fields, their headers and the operator's guardrail come to.
+#[derive(Debug, Default)]
+pub(crate) struct BedrockOptions<'a> {
+    /// Id and version.
+    pub guardrail: Option<(Text<'a>, Text<'a>)>,
+    pub guardrail_is_async: bool,
+    /// Names the tags around the text that InvokeModel's guardrail must read.
+    pub guardrail_tag_suffix: Option<String>,
+    /// Lower case.
+    pub trace: Option<&'static str>,
+    pub latency: Option<&'static str>,
+    pub metadata: Vec<(&'a str, Text<'a>)>,
+    pub prompt_variables: Option<Json<'a>>,
+    pub response_field_paths: Option<Json<'a>>,
+    pub additional_fields: Vec<(&'a str, Raw<'a>)>,
+}

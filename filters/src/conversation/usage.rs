@@ -1,0 +1,63 @@
+//! Token counts.
+
+use crate::json::Json;
+
+/// Token counts. All but `reasoning` are disjoint, so they can be added up.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Usage {
+    /// Prompt tokens that were neither read from a cache nor written to one.
+    pub input: u64,
+    /// Prompt tokens read from a cache.
+    pub cache_read: u64,
+    /// Prompt tokens written to a cache for the provider's shortest lifetime.
+    pub cache_write_5m: u64,
+    /// Prompt tokens written to a cache for an hour.
+    pub cache_write_1h: u64,
+    /// Generated tokens, reasoning included.
+    pub output: u64,
+    /// The part of `output` that was reasoning, where the provider says.
+    pub reasoning: u64,
+}
+
+impl Usage {
+    /// Cache writes of both lifetimes.
+    pub fn cache_write(&self) -> u64 {
+        self.cache_write_5m + self.cache_write_1h
+    }
+
+    /// The whole prompt, cached or not.
+    pub fn prompt(&self) -> u64 {
+        self.input + self.cache_read + self.cache_write()
+    }
+
+    pub(crate) fn total(&self) -> u64 {
+        self.prompt() + self.output
+    }
+
+    /// Reads a provider's count. The cap keeps every sum of counts from overflowing.
+    pub(crate) fn tokens(count: Json<'_>) -> Option<u64> {
+        count.as_count().map(|count| count.min(u32::MAX.into()))
+    }
+
+    /// For providers whose prompt count includes the cache. One that is smaller cannot include it.
+    pub(crate) fn of_prompt(prompt: u64, cache_read: u64, cache_write: u64) -> Self {
+        let input = prompt.checked_sub(cache_read + cache_write).unwrap_or(prompt);
+        Self { input, cache_read, cache_write_5m: cache_write, ..Self::default() }
+    }
+
+    pub(crate) fn set_cache_write(&mut self, total: u64, for_an_hour: u64) {
+        self.cache_write_1h = for_an_hour.min(total);
+        self.cache_write_5m = total - self.cache_write_1h;
+    }
+}
+
+impl std::ops::AddAssign for Usage {
+    fn add_assign(&mut self, other: Self) {
+        self.input += other.input;
+        self.cache_read += other.cache_read;
+        self.cache_write_5m += other.cache_write_5m;
+        self.cache_write_1h += other.cache_write_1h;
+        self.output += other.output;
+        self.reasoning += other.reasoning;
+    }
+}

@@ -1,0 +1,246 @@
+//! One error type: what failed, whose fault it was, and whether a retry can help.
+
+mod upstream;
+
+use std::fmt;
+use std::time::Duration;
+
+use http::header::{CONTENT_TYPE, RETRY_AFTER};
+use http::{HeaderValue, Response, StatusCode};
+
+use crate::{Protocol, protocols};
+
+/// What went wrong. Each kind has a default HTTP status, given first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum ErrorKind {
+    /// 400: the request is wrong, or the target cannot take it.
+    InvalidRequest,
+    /// 400: the prompt does not fit the model.
+    ContextOverflow,
+    /// 400: the provider refused replayed reasoning. Retry once without it.
+    BadSignature,
+    /// 401: the client's key is missing or wrong.
+    Authentication,
+    /// 403: the client may not do this.
+    Permission,
+    /// 404: no such path or model.
+    NotFound,
+    /// 413: the request is too large.
+    TooLarge,
+    /// 429: too many requests or tokens for now.
+    RateLimited,
+    /// 429: a budget or an account is spent, so waiting a moment will not help.
+    QuotaSpent,
+    /// 502: the provider refused the proxy's own credentials.
+    Credentials,
+    /// 502: the proxy's credentials have expired. Reload them and retry once.
+    ExpiredCredentials,
+    /// 503, or 529 on Messages: the provider or the proxy is overloaded.
+    Overloaded,
+    /// 504: the provider took too long.
+    Timeout,
+    /// 502: the provider is unreachable, failed, or sent a broken reply.
+    Upstream,
+    /// 500: a fault in the proxy.
+    Internal,
+}
+
+impl ErrorKind {
+    /// A fixed word for logs and metrics.
+    pub fn name(self) -> &'static str {
+        self.name_and_status().0
+    }
+
+    fn name_and_status(self) -> (&'static str, u16) {
+        match self {
+            Self::InvalidRequest => ("invalid_request", 400),
+            Self::ContextOverflow => ("context_overflow", 400),
+            Self::BadSignature => ("bad_signature", 400),
+            Self::Authentication => ("authentication", 401),
+            Self::Permission => ("permission", 403),
+            Self::NotFound => ("not_found", 404),
+            Self::TooLarge => ("too_large", 413),
+            Self::RateLimited => ("rate_limited", 429),
+            Self::QuotaSpent => ("quota_spent", 429),
+            Self::Credentials => ("credentials", 502),
+            Self::ExpiredCredentials => ("expired_credentials", 502),
+            Self::Overloaded => ("overloaded", 503),
+            Self::Timeout => ("timeout", 504),
+            Self::Upstream => ("upstream", 502),
+            Self::Internal => ("internal", 500),
+        }
+    }
+}
+
+/// A failure that can be written in any client protocol's error shape.
+#[derive(Clone, Debug)]
+pub struct Error(Box<Details>);
+
+#[derive(Clone, Debug)]
+struct Details {
+    kind: ErrorKind,
+    status: u16,
+    message: String,
+    /// The JSON path of the value at fault.
+    path: Option<String>,
+    /// Where that value lies in memory, until its document turns this into a path.
+    address: Option<usize>,
+    /// The provider's own code.
+    code: Option<String>,
+    retry_after: Option<Duration>,
+    /// The provider said not to retry.
+    is_final: bool,
+    urls_to_fetch: Vec<String>,
+}
+
+impl Error {
+    /// An error with its kind's default status.
+    pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
+        Self(Box::new(Details {
+            kind,
+            status: kind.name_and_status().1,
+            message: message.into(),
+            path: None,
+            address: None,
+            code: None,
+            retry_after: None,
+            is_final: false,
+            urls_to_fetch: Vec::new(),
+        }))
+    }
+
+    /// Overrides the HTTP status.
+    pub fn with_status(mut self, status: u16) -> Self {
+        self.0.status = status;
+        self
+    }
+
+    /// Tells the client when to come back.
+    pub fn with_retry_after(mut self, delay: Duration) -> Self {
+        self.0.retry_after = Some(delay);
+        self
+    }
+
+    /// Removes a secret that a provider may have echoed.
+    pub fn redact(&mut self, secret: &str) {
+        for text in [Some(&mut self.0.message), self.0.code.as_mut()].into_iter().flatten() {
+            if !secret.is_empty() {
+                *text = text.replace(secret, "[redacted]");
+            }
+        }
+    }
+
+    /// What went wrong.
+    pub fn kind(&self) -> ErrorKind {
+        self.0.kind
+    }
+
+    /// For the client. It may quote the prompt, so keep it out of logs.
+    pub fn message(&self) -> &str {
+        &self.0.message
+    }
+
+    /// Whether the same request might succeed a moment later.
+    pub fn is_retryable(&self) -> bool {
+        use ErrorKind::{Overloaded, RateLimited, Timeout, Upstream};
+        !self.0.is_final && matches!(self.kind(), RateLimited | Overloaded | Timeout | Upstream)
+    }
+
+    /// How long the provider asked us to wait.
+    pub fn retry_after(&self) -> Option<Duration> {
+        self.0.retry_after
+    }
+
+    /// Media that the target cannot fetch itself. Fetch it, and translate again with
+    /// [`Context::fetched`](crate::Context::fetched); or send this error as it is.
+    pub fn urls_to_fetch(&self) -> &[String] {
+        &self.0.urls_to_fetch
+    }
+
+    /// The whole HTTP response, in the client's shape.
+    pub fn response(&self, protocol: Protocol) -> Response<Vec<u8>> {
+        let mut response = Response::new(Vec::new());
+        protocols::write_error(protocol, self, response.body_mut());
+        let status = if protocol == Protocol::Messages && self.kind() == ErrorKind::Overloaded {
+            529
+        } else {
+            self.status()
+        };
+        *response.status_mut() = StatusCode::from_u16(status).unwrap_or(StatusCode::BAD_GATEWAY);
+
+        let headers = response.headers_mut();
+        headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+        // Codex gives up on a 429 that names no delay.
+        let needs_delay = protocol == Protocol::Responses && self.kind() == ErrorKind::RateLimited;
+        if let Some(seconds) = self.retry_seconds().or(needs_delay.then_some(1)) {
+            headers.insert(RETRY_AFTER, seconds.into());
+        }
+        if !self.is_retryable() && (status == 429 || status >= 500) {
+            headers.insert("x-should-retry", HeaderValue::from_static("false"));
+        }
+        response
+    }
+
+    pub(crate) fn invalid(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::InvalidRequest, message)
+    }
+
+    pub(crate) fn upstream(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Upstream, message)
+    }
+
+    pub(crate) fn status(&self) -> u16 {
+        self.0.status
+    }
+
+    pub(crate) fn code(&self) -> Option<&str> {
+        self.0.code.as_deref()
+    }
+
+    pub(crate) fn path(&self) -> Option<&str> {
+        self.0.path.as_deref()
+    }
+
+    pub(crate) fn retry_seconds(&self) -> Option<u64> {
+        self.0.retry_after.map(|delay| delay.as_secs_f64().ceil() as u64)
+    }
+
+    pub(crate) fn needing(mut self, urls: Vec<String>) -> Self {
+        self.0.urls_to_fetch = urls;
+        self
+    }
+
+    pub(crate) fn address(&self) -> Option<usize> {
+        self.0.address
+    }
+
+    pub(crate) fn at_address(mut self, address: usize) -> Self {
+        self.0.address = Some(address);
+        self
+    }
+
+    /// The error is about this member of the value at its address.
+    pub(crate) fn under(mut self, key: &str) -> Self {
+        self.0.path = Some(key.to_owned());
+        self
+    }
+
+    pub(crate) fn located(mut self, path: &str) -> Self {
+        let parts = [path, self.path().unwrap_or_default()];
+        let path = parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(".");
+        self.0.address = None;
+        if !path.is_empty() {
+            self.0.message = format!("{path}: {}", self.0.message);
+            self.0.path = Some(path);
+        }
+        self
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.message())
+    }
+}
+
+impl std::error::Error for Error {}

@@ -1,0 +1,110 @@
+//! The contents of a JSON string, kept escaped.
+
+use std::borrow::Cow;
+
+use super::string::unicode_escape;
+
+/// Always valid between double quotes. Joining two gives their concatenation.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Text<'a>(Cow<'a, str>);
+
+impl<'a> Text<'a> {
+    /// For text that is already valid between double quotes.
+    #[inline]
+    pub fn escaped(text: impl Into<Cow<'a, str>>) -> Self {
+        Self(text.into())
+    }
+
+    pub fn plain(text: &str) -> Text<'static> {
+        let mut quoted = serde_json::to_string(text).unwrap_or_else(|_| String::from("\"\""));
+        quoted.pop();
+        quoted.remove(0);
+        Text(quoted.into())
+    }
+
+    pub fn concat(pieces: &[&str]) -> Text<'static> {
+        Text(pieces.concat().into())
+    }
+
+    /// The escaped form.
+    #[inline]
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn filled(self) -> Option<Self> {
+        (!self.is_empty()).then_some(self)
+    }
+
+    pub fn is_blank(&self) -> bool {
+        let rest = self.0.trim_start();
+        // Only text that opens on an escape needs decoding, and the first word settles it.
+        rest.is_empty() || (rest.starts_with('\\') && pieces(rest).all(|piece| piece.is_blank()))
+    }
+
+    pub fn push(&mut self, more: &Text<'_>) {
+        self.0.to_mut().push_str(&more.0);
+    }
+
+    pub fn into_owned(self) -> Text<'static> {
+        Text(self.0.into_owned().into())
+    }
+
+    pub fn decode(&self) -> Cow<'_, str> {
+        if memchr::memchr(b'\\', self.0.as_bytes()).is_none() {
+            return Cow::Borrowed(&self.0);
+        }
+        let mut decoded = String::with_capacity(self.0.len());
+        for piece in pieces(&self.0) {
+            match piece {
+                Piece::Plain(text) => decoded.push_str(text),
+                Piece::Escape(character) => decoded.push(character),
+            }
+        }
+        decoded.into()
+    }
+}
+
+enum Piece<'a> {
+    Plain(&'a str),
+    Escape(char),
+}
+
+impl Piece<'_> {
+    fn is_blank(&self) -> bool {
+        // Python's `strip`, which providers validate with, counts the ASCII separators too.
+        let blank = |c: char| c.is_whitespace() || ('\x1c'..='\x1f').contains(&c);
+        match self {
+            Piece::Plain(text) => text.chars().all(blank),
+            Piece::Escape(character) => blank(*character),
+        }
+    }
+}
+
+fn pieces(mut rest: &str) -> impl Iterator<Item = Piece<'_>> {
+    std::iter::from_fn(move || {
+        let bytes = rest.as_bytes();
+        let (piece, length) = if *bytes.first()? != b'\\' {
+            let length = memchr::memchr(b'\\', bytes).unwrap_or(bytes.len());
+            (Piece::Plain(&rest[..length]), length)
+        } else {
+            let (character, length) = match *bytes.get(1)? {
+                b'n' => (Some('\n'), 2),
+                b't' => (Some('\t'), 2),
+                b'r' => (Some('\r'), 2),
+                b'b' => (Some('\x08'), 2),
+                b'f' => (Some('\x0c'), 2),
+                b'u' => unicode_escape(bytes, 0)?,
+                other => (Some(char::from(other)), 2),
+            };
+            (Piece::Escape(character.unwrap_or('\u{fffd}')), length)
+        };
+        rest = rest.get(length..)?;
+        Some(piece)
+    })
+}
