@@ -1,0 +1,232 @@
+use std::collections::BTreeMap;
+use std::mem::take;
+
+use super::{OUTPUT_TOKENS, PROMPT_TOKENS};
+use crate::Error;
+use crate::conversation::{CallKind, Event, Events, Form, Media, MediaKind, Source, Stop};
+use crate::json::{Json, Kind, Text, WriteJson};
+use crate::protocols::{ReplyReader, openai};
+
+#[derive(Debug, Default)]
+pub(crate) struct Reader {
+    /// The latest call at each `index`. Some servers put every call at 0.
+    calls: BTreeMap<u64, Call>,
+    calls_seen: u64,
+    details: Details,
+}
+
+#[derive(Debug, Default)]
+struct Call {
+    key: u64,
+    id: String,
+    name: String,
+    /// Arguments that came ahead of the name.
+    early: Text<'static>,
+    ends_on_brace: bool,
+}
+
+impl ReplyReader for Reader {
+    fn event(&mut self, _name: &[u8], data: Json<'_>, events: &mut dyn Events) {
+        self.read(data, false, events);
+    }
+
+    fn whole(&mut self, body: Json<'_>, events: &mut dyn Events) {
+        self.read(body, true, events);
+    }
+}
+
+impl Reader {
+    fn read(&mut self, reply: Json<'_>, is_whole: bool, events: &mut dyn Events) {
+        let mut choices = Json::ABSENT;
+        for (key, value) in reply.members().filter(|(_, value)| !value.is_empty()) {
+            match key {
+                "choices" => choices = value,
+                "usage" | "x_groq" => {
+                    let usage = openai::read_usage(
+                        value.get("usage").or(value),
+                        PROMPT_TOKENS,
+                        OUTPUT_TOKENS,
+                    );
+                    usage.into_iter().for_each(|usage| events.emit(Event::usage(usage)));
+                }
+                "service_tier" => events.emit(Event::ServiceTier(value.word())),
+                "error" => events.emit(Event::Failure(Error::in_reply(reply))),
+                "object" if value.word() == "error" => {
+                    events.emit(Event::Failure(Error::in_reply(reply)))
+                }
+                "citations" | "search_results" => events.emit(Event::Unknown(key)),
+                _ => {}
+            }
+        }
+        for choice in choices.items() {
+            if choice.get("index").as_count().unwrap_or(0) > 0 {
+                events.emit(Event::Unknown("choices"));
+                continue;
+            }
+            let (first, second) =
+                if is_whole { ("message", "delta") } else { ("delta", "message") };
+            let message = choice.get(first).present().unwrap_or_else(|| choice.get(second));
+            self.read_message(message, is_whole, events);
+            match choice.get("finish_reason").word() {
+                "" if is_whole && message.present().is_some() => self.stop("stop", choice, events),
+                "" => {}
+                reason => self.stop(reason, choice, events),
+            }
+        }
+    }
+
+    fn read_message(&mut self, message: Json<'_>, is_whole: bool, events: &mut dyn Events) {
+        let (mut thought, mut content, mut refusal, mut calls) =
+            (None, Json::ABSENT, Json::ABSENT, Json::ABSENT);
+        for (key, value) in message.members().filter(|(_, value)| !value.is_empty()) {
+            match key {
+                "content" => content = value,
+                "tool_calls" => calls = value,
+                "refusal" => refusal = value,
+                "reasoning_content" => {
+                    thought = Some(Event::Thought(value.as_text(), Form::ReasoningContent))
+                }
+                "reasoning" => {
+                    thought = thought.or(Some(Event::Thought(value.as_text(), Form::Reasoning)))
+                }
+                "reasoning_details" => value.items().for_each(|detail| self.details.add(detail)),
+                "images" => value.items().for_each(|image| read_part(image, events)),
+                "role" | "name" | "channel" => {}
+                other => events.emit(Event::Unknown(other)),
+            }
+        }
+        thought.into_iter().for_each(|thought| events.emit(thought));
+        if content.or(calls).present().is_some() {
+            self.details.flush(events);
+        }
+        match content.kind() {
+            Kind::String => events.emit(Event::Text(content.as_text())),
+            _ => content.items().for_each(|part| read_part(part, events)),
+        }
+        if refusal.present().is_some() {
+            events.emit(Event::Refusal(refusal.as_text()));
+        }
+        calls.items().for_each(|fragment| self.read_call(fragment, is_whole, events));
+    }
+
+    fn read_call(&mut self, fragment: Json<'_>, is_whole: bool, events: &mut dyn Events) {
+        let kind = if fragment.has("custom") { CallKind::Custom } else { CallKind::Function };
+        let details = fragment.get("function").or(fragment.get("custom"));
+        let (id, name, input) = (
+            fragment.get("id"),
+            details.get("name"),
+            details.get("arguments").or(details.get("input")),
+        );
+        let mut text =
+            if input.kind() == Kind::Object { Text::plain(input.raw()) } else { input.as_text() };
+
+        let call = self.calls.entry(fragment.get("index").as_count().unwrap_or(0)).or_default();
+        let differs = |new: Json<'_>, old: &str| !new.is_empty() && new.word() != old;
+        let starts_over = call.ends_on_brace && text.as_str().starts_with('{');
+        if !name.is_empty()
+            && (is_whole || differs(name, &call.name) || differs(id, &call.id) || starts_over)
+        {
+            let mut early = take(&mut call.early);
+            self.calls_seen += 1;
+            *call = Call {
+                key: self.calls_seen,
+                id: id.word().into(),
+                name: name.word().into(),
+                ..Call::default()
+            };
+            events.emit(Event::Call {
+                key: call.key,
+                id,
+                name: name.as_text(),
+                namespace: None,
+                kind,
+            });
+            early.push(&text);
+            text = early;
+        }
+        if call.name.is_empty() {
+            return call.early.push(&text);
+        }
+        if !text.is_empty() {
+            call.ends_on_brace = text.as_str().ends_with('}');
+            events.emit(Event::Arguments { key: call.key, text });
+        }
+        if is_whole {
+            events.emit(Event::End { key: call.key });
+        }
+    }
+
+    fn stop(&mut self, reason: &str, choice: Json<'_>, events: &mut dyn Events) {
+        self.details.flush(events);
+        events.emit(Event::Stop(match reason {
+            _ if self.calls.values().any(|call| !call.early.is_empty()) => {
+                Stop::Unusable("a tool call with no name".into())
+            }
+            "stop" | "eos" | "end_turn" => Stop::Done,
+            "tool_calls" | "function_call" => Stop::ToolCalls,
+            "length" | "model_length" => Stop::Length,
+            "content_filter" | "sensitive" => Stop::Filtered,
+            "error" if choice.has("error") => {
+                return events.emit(Event::Failure(Error::in_reply(choice)));
+            }
+            "error" | "abort" | "network_error" | "insufficient_system_resource" => {
+                Stop::Unusable(reason.to_owned())
+            }
+            other => Stop::Other(other.to_owned()),
+        }));
+    }
+}
+
+/// Mistral answers in parts, and OpenRouter adds images.
+fn read_part(part: Json<'_>, events: &mut dyn Events) {
+    match part.get("type").word() {
+        "text" => events.emit(Event::Text(part.get("text").as_text())),
+        "thinking" => {
+            let pieces = part.get("thinking").items();
+            pieces.for_each(|piece| {
+                events.emit(Event::Thought(piece.get("text").as_text(), Form::Block))
+            });
+        }
+        other => {
+            match Media::at_url(MediaKind::Image, part.get("image_url").get("url").word(), part) {
+                Media { mime, source: Source::Base64(base64), .. } => {
+                    events.emit(Event::Image { mime, base64 })
+                }
+                _ => events.emit(Event::Unknown(other)),
+            }
+        }
+    }
+}
+
+/// OpenRouter's `reasoning_details`, joined up again: a stream spreads one entry's text over many.
+#[derive(Debug, Default)]
+struct Details {
+    /// Entries that hold a signature or encrypted data, as the items of a JSON array.
+    sealed: Vec<u8>,
+    /// Text that a signature may yet cover.
+    text: Text<'static>,
+}
+
+impl Details {
+    fn add(&mut self, detail: Json<'_>) {
+        self.text.push(&detail.get("text").as_text());
+        if detail.get("signature").or(detail.get("data")).is_empty() {
+            return;
+        }
+        let text = take(&mut self.text);
+        self.sealed.object(|out| {
+            detail
+                .members()
+                .filter(|(key, _)| *key != "text")
+                .for_each(|(key, value)| out.key(key).raw(value.raw()));
+            out.optional("text", detail.has("signature").then_some(&text), Vec::text);
+        });
+    }
+
+    fn flush(&mut self, events: &mut dyn Events) {
+        if !self.sealed.is_empty() {
+            let list = format!("[{}]", String::from_utf8_lossy(&take(&mut self.sealed)));
+            events.emit(Event::Seal(Text::plain(&list), Form::Details));
+        }
+    }
+}

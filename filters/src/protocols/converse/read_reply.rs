@@ -1,0 +1,142 @@
+use crate::Error;
+use crate::conversation::{CallKind, Event, Events, Form, Stop, Usage};
+use crate::json::{Json, Text};
+use crate::protocols::ReplyReader;
+
+#[derive(Debug, Default)]
+pub(crate) struct Reader {
+    /// The open reasoning block's signature or redacted data so far.
+    seal: Option<(Text<'static>, Form)>,
+}
+
+impl ReplyReader for Reader {
+    fn event(&mut self, name: &[u8], data: Json<'_>, events: &mut dyn Events) {
+        let key = || data.get("contentBlockIndex").as_count().unwrap_or(0);
+        match name {
+            b"contentBlockDelta" => self.read_block(key(), data.get("delta"), events),
+            b"contentBlockStart" => self.read_block(key(), data.get("start"), events),
+            b"contentBlockStop" => self.close(key(), events),
+            b"messageStart" => {}
+            b"messageStop" => self.read_stop(data, events),
+            b"metadata" => read_metadata(data, events),
+            other => events.emit(Event::Unknown(&String::from_utf8_lossy(other))),
+        }
+    }
+
+    fn whole(&mut self, body: Json<'_>, events: &mut dyn Events) {
+        // A path that AWS does not know is a 200 with `Output.__type`.
+        if let Some(error) = body.get("Output").present() {
+            return events.emit(Event::Failure(Error::in_reply(error)));
+        }
+        for (key, block) in (0..).zip(body.get("output").get("message").get("content").items()) {
+            self.read_block(key, block, events);
+            self.close(key, events);
+        }
+        read_metadata(body, events);
+        self.read_stop(body, events);
+    }
+}
+
+impl Reader {
+    /// A whole block, a block's start and a delta all have the same members.
+    fn read_block(&mut self, key: u64, block: Json<'_>, events: &mut dyn Events) {
+        for (kind, value) in block.members() {
+            match kind {
+                "text" => events.emit(Event::Text(value.as_text())),
+                "toolUse" if value.get("type").word() == "server_tool_use" => {
+                    events.emit(Event::Unknown("server_tool_use"))
+                }
+                "toolUse" => read_call(key, value, events),
+                "reasoningContent" => {
+                    self.read_reasoning(value.get("reasoningText").or(value), events)
+                }
+                "citationsContent" => {
+                    value
+                        .get("content")
+                        .items()
+                        .for_each(|piece| events.emit(Event::Text(piece.get("text").as_text())));
+                    events.emit(Event::Unknown("citations"));
+                }
+                "citation" => events.emit(Event::Unknown("citations")),
+                "image" if value.get("source").has("bytes") && value.has("format") => {
+                    let mime = Text::concat(&["image/", value.get("format").word()]);
+                    events.emit(Event::Image {
+                        mime,
+                        base64: value.get("source").get("bytes").as_text(),
+                    });
+                }
+                other => events.emit(Event::Unknown(other)),
+            }
+        }
+    }
+
+    fn read_reasoning(&mut self, reasoning: Json<'_>, events: &mut dyn Events) {
+        for (kind, value) in reasoning.members() {
+            let mut seal =
+                |form| self.seal.get_or_insert((Text::default(), form)).0.push(&value.as_text());
+            match kind {
+                "text" => events.emit(Event::Thought(value.as_text(), Form::Block)),
+                "signature" => seal(Form::Block),
+                "redactedContent" => seal(Form::Redacted),
+                other => events.emit(Event::Unknown(other)),
+            }
+        }
+    }
+
+    fn close(&mut self, key: u64, events: &mut dyn Events) {
+        if let Some((opaque, form)) = self.seal.take() {
+            events.emit(Event::Seal(opaque, form));
+        }
+        events.emit(Event::End { key });
+    }
+
+    fn read_stop(&mut self, holder: Json<'_>, events: &mut dyn Events) {
+        self.close(u64::MAX, events);
+        if let Some(fields) = holder.get("additionalModelResponseFields").present() {
+            events.emit(Event::Annex("bedrock_additional_model_response_fields", fields));
+        }
+        events.emit(Event::Stop(match holder.get("stopReason").word() {
+            "" => return,
+            "end_turn" => Stop::Done,
+            "stop_sequence" => Stop::Sequence(Text::default()),
+            "tool_use" => Stop::ToolCalls,
+            "max_tokens" => Stop::Length,
+            "model_context_window_exceeded" => Stop::ContextFull,
+            "guardrail_intervened" | "content_filtered" | "refusal" => Stop::Filtered,
+            reason if reason.starts_with("malformed_") => Stop::Unusable(reason.to_owned()),
+            other => Stop::Other(other.to_owned()),
+        }));
+    }
+}
+
+fn read_call(key: u64, call: Json<'_>, events: &mut dyn Events) {
+    let input = call.get("input");
+    if !call.has("name") {
+        return events.emit(Event::Arguments { key, text: input.as_text() });
+    }
+    let (id, name) = (call.get("toolUseId"), call.get("name").as_text());
+    events.emit(Event::Call { key, id, name, namespace: None, kind: CallKind::Function });
+    if !input.is_empty() {
+        events.emit(Event::Arguments { key, text: Text::plain(input.raw()) });
+    }
+}
+
+fn read_metadata(holder: Json<'_>, events: &mut dyn Events) {
+    if let Some(trace) = holder.get("trace").present() {
+        events.emit(Event::Annex("bedrock_trace", trace));
+    }
+    events.emit(Event::ServiceTier(holder.get("serviceTier").get("type").word()));
+    let Some(usage) = holder.get("usage").present() else { return };
+    let count = |holder: Json<'_>, key| Usage::tokens(holder.get(key)).unwrap_or(0);
+    let mut counts = Usage {
+        input: count(usage, "inputTokens"),
+        cache_read: count(usage, "cacheReadInputTokens"),
+        output: count(usage, "outputTokens"),
+        ..Usage::default()
+    };
+    let long_writes =
+        usage.get("cacheDetails").items().filter(|detail| detail.get("ttl").word() == "1h");
+    let for_an_hour = long_writes.map(|detail| count(detail, "inputTokens")).sum();
+    counts.set_cache_write(count(usage, "cacheWriteInputTokens"), for_an_hour);
+    events.emit(Event::usage(counts));
+}

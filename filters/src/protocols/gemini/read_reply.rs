@@ -1,0 +1,153 @@
+use crate::Error;
+use crate::conversation::{CallKind, Event, Events, Form, MediaKind, Stop, Usage};
+use crate::json::{Json, Text};
+use crate::protocols::ReplyReader;
+
+#[derive(Debug, Default)]
+pub(crate) struct Reader {
+    calls_seen: u64,
+}
+
+impl ReplyReader for Reader {
+    fn event(&mut self, _name: &[u8], data: Json<'_>, events: &mut dyn Events) {
+        self.whole(data, events);
+    }
+
+    fn whole(&mut self, body: Json<'_>, events: &mut dyn Events) {
+        // Vertex may wrap an error in an array.
+        let body = body.items().next().unwrap_or(body);
+        let mut candidates = Json::ABSENT;
+        for (key, value) in body.members() {
+            match key {
+                "candidates" => candidates = value,
+                "usageMetadata" => read_usage(value, events),
+                "promptFeedback" if value.has("blockReason") => {
+                    events.emit(Event::Stop(Stop::Filtered))
+                }
+                "error" if value.present().is_some() => {
+                    events.emit(Event::Failure(Error::in_reply(body)))
+                }
+                _ => {}
+            }
+        }
+        candidates.items().for_each(|candidate| self.read_candidate(candidate, events));
+    }
+}
+
+impl Reader {
+    fn read_candidate(&mut self, candidate: Json<'_>, events: &mut dyn Events) {
+        let (mut content, mut reason) = (Json::ABSENT, "");
+        for (key, value) in candidate.members() {
+            match key {
+                "content" => content = value,
+                "finishReason" => reason = value.word(),
+                "index" if value.raw() != "0" => return events.emit(Event::Unknown("candidates")),
+                "citationMetadata" | "groundingMetadata" if !value.is_empty() => {
+                    events.emit(Event::Unknown("citations"))
+                }
+                _ => {}
+            }
+        }
+        content.get("parts").items().for_each(|part| self.read_part(part, events));
+        events.emit(Event::Stop(match reason {
+            "" | "FINISH_REASON_UNSPECIFIED" => return,
+            "STOP" => Stop::Done,
+            "MAX_TOKENS" | "CONTINUATION" => Stop::Length,
+            "SAFETY"
+            | "RECITATION"
+            | "LANGUAGE"
+            | "BLOCKLIST"
+            | "PROHIBITED_CONTENT"
+            | "SPII"
+            | "MODEL_ARMOR"
+            | "ESCALATION"
+            | "PUP_LIMITED_DISABLED"
+            | "IMAGE_SAFETY"
+            | "IMAGE_PROHIBITED_CONTENT"
+            | "IMAGE_RECITATION" => Stop::Filtered,
+            "MALFORMED_FUNCTION_CALL"
+            | "MALFORMED_RESPONSE"
+            | "UNEXPECTED_TOOL_CALL"
+            | "TOO_MANY_TOOL_CALLS"
+            | "MISSING_THOUGHT_SIGNATURE"
+            | "NO_IMAGE"
+            | "IMAGE_OTHER"
+            | "OTHER" => Stop::Unusable(reason.to_owned()),
+            other => Stop::Other(other.to_owned()),
+        }));
+    }
+
+    fn read_part(&mut self, part: Json<'_>, events: &mut dyn Events) {
+        let is_thought = part.get("thought").is_true();
+        if is_thought {
+            events.emit(Event::Thought(part.get("text").as_text(), Form::Block));
+        }
+        if let Some(signature) = part.get("thoughtSignature").as_text().filled() {
+            let form = if part.has("functionCall") {
+                Form::OnCall
+            } else if is_thought {
+                Form::Block
+            } else {
+                Form::OnPart
+            };
+            events.emit(Event::Seal(signature, form));
+        }
+        for (kind, data) in part.members().filter(|(_, value)| value.present().is_some()) {
+            match kind {
+                "text" if !is_thought => events.emit(Event::Text(data.as_text())),
+                "text" | "thought" | "thoughtSignature" => {}
+                "functionCall" if data.has("name") => {
+                    self.calls_seen += 1;
+                    let (key, id, name) =
+                        (self.calls_seen, data.get("id"), data.get("name").as_text());
+                    events.emit(Event::Call {
+                        key,
+                        id,
+                        name,
+                        namespace: None,
+                        kind: CallKind::Function,
+                    });
+                    if let Some(arguments) = data.get("args").present() {
+                        events.emit(Event::Arguments { key, text: Text::plain(arguments.raw()) });
+                    }
+                    events.emit(Event::End { key });
+                }
+                "inlineData" if MediaKind::of(data.get("mimeType").word()) == MediaKind::Image => {
+                    events.emit(Event::Image {
+                        mime: data.get("mimeType").as_text(),
+                        base64: data.get("data").as_text(),
+                    });
+                }
+                other => events.emit(Event::Unknown(other)),
+            }
+        }
+    }
+}
+
+fn read_usage(usage: Json<'_>, events: &mut dyn Events) {
+    let (mut prompt, mut cached, mut answer, mut thoughts, mut tool_prompt) = (None, 0, 0, 0, 0);
+    for (key, value) in usage.members() {
+        let count = || Usage::tokens(value).unwrap_or(0);
+        match key {
+            "promptTokenCount" => prompt = Some(count()),
+            "cachedContentTokenCount" => cached = count(),
+            "candidatesTokenCount" => answer = count(),
+            "thoughtsTokenCount" => thoughts = count(),
+            "toolUsePromptTokenCount" => tool_prompt = count(),
+            "serviceTier" => events.emit(Event::ServiceTier(value.word())),
+            _ => {}
+        }
+    }
+    if let Some(prompt) = prompt {
+        let shown = Usage {
+            output: answer + thoughts,
+            reasoning: thoughts,
+            ..Usage::of_prompt(prompt, cached, 0)
+        };
+        // What hosted tools fed the model is charged, but is no part of the client's prompt.
+        events.emit(Event::Usage {
+            shown,
+            billed: Usage { input: shown.input + tool_prompt, ..shown },
+        });
+    }
+}

@@ -1,0 +1,167 @@
+use std::mem::take;
+
+use crate::Error;
+use crate::conversation::{CallKind, Event, Events, Form, Stop, Usage};
+use crate::json::{Json, Text};
+use crate::protocols::ReplyReader;
+
+#[derive(Debug, Default)]
+pub(crate) struct Reader {
+    usage: Usage,
+    /// The open thinking block's signature so far.
+    signature: Text<'static>,
+    guardrail_intervened: bool,
+}
+
+impl ReplyReader for Reader {
+    fn event(&mut self, _name: &[u8], data: Json<'_>, events: &mut dyn Events) {
+        let key = || data.get("index").as_count().unwrap_or(0);
+        match data.get("type").word() {
+            "content_block_delta" => return self.delta(key(), data.get("delta"), events),
+            "content_block_start" => self.open(key(), data.get("content_block"), events),
+            "content_block_stop" => self.close(key(), events),
+            "message_start" => self.read_usage(data.get("message").get("usage"), events),
+            "message_delta" => self.read_ending(data.get("delta"), data, events),
+            "message_stop" => {
+                self.read_bedrock_members(data, events);
+                return events.emit(Event::Done);
+            }
+            "error" => events.emit(Event::Failure(Error::in_reply(data))),
+            "ping" | "" => {}
+            other => events.emit(Event::Unknown(other)),
+        }
+        self.read_bedrock_members(data, events);
+    }
+
+    fn whole(&mut self, body: Json<'_>, events: &mut dyn Events) {
+        if body.has("error") {
+            return events.emit(Event::Failure(Error::in_reply(body)));
+        }
+        for (key, block) in (0..).zip(body.get("content").items()) {
+            self.open(key, block, events);
+            self.close(key, events);
+        }
+        self.read_ending(body, body, events);
+        self.read_bedrock_members(body, events);
+    }
+}
+
+impl Reader {
+    fn open(&mut self, key: u64, block: Json<'_>, events: &mut dyn Events) {
+        events.emit(Event::Activity);
+        match block.get("type").word() {
+            "text" => events.emit(Event::Text(block.get("text").as_text())),
+            "thinking" => {
+                events.emit(Event::Thought(block.get("thinking").as_text(), Form::Block));
+                self.signature = block.get("signature").as_text().into_owned();
+            }
+            "redacted_thinking" => {
+                events.emit(Event::Seal(block.get("data").as_text(), Form::Redacted))
+            }
+            "tool_use" => {
+                let (id, name) = (block.get("id"), block.get("name").as_text());
+                events.emit(Event::Call {
+                    key,
+                    id,
+                    name,
+                    namespace: None,
+                    kind: CallKind::Function,
+                });
+                if !block.get("input").is_empty() {
+                    events.emit(Event::Arguments {
+                        key,
+                        text: Text::plain(block.get("input").raw()),
+                    });
+                }
+            }
+            other => events.emit(Event::Unknown(other)),
+        }
+        if !block.get("citations").is_empty() {
+            events.emit(Event::Unknown("citations"));
+        }
+    }
+
+    fn delta(&mut self, key: u64, delta: Json<'_>, events: &mut dyn Events) {
+        events.emit(match delta.get("type").word() {
+            "text_delta" => Event::Text(delta.get("text").as_text()),
+            "input_json_delta" => {
+                Event::Arguments { key, text: delta.get("partial_json").as_text() }
+            }
+            "thinking_delta" => Event::Thought(delta.get("thinking").as_text(), Form::Block),
+            "signature_delta" => {
+                return self.signature = delta.get("signature").as_text().into_owned();
+            }
+            other => Event::Unknown(other.strip_suffix("_delta").unwrap_or(other)),
+        });
+    }
+
+    fn close(&mut self, key: u64, events: &mut dyn Events) {
+        if let Some(signature) = take(&mut self.signature).filled() {
+            events.emit(Event::Seal(signature, Form::Block));
+        }
+        events.emit(Event::End { key });
+    }
+
+    fn read_ending(&mut self, ending: Json<'_>, holder: Json<'_>, events: &mut dyn Events) {
+        self.read_usage(holder.get("usage"), events);
+        events.emit(Event::Stop(match ending.get("stop_reason").word() {
+            "" => return,
+            _ if self.guardrail_intervened => Stop::Filtered,
+            "end_turn" => Stop::Done,
+            "stop_sequence" => Stop::Sequence(ending.get("stop_sequence").as_text().into_owned()),
+            "tool_use" => Stop::ToolCalls,
+            "max_tokens" => Stop::Length,
+            "model_context_window_exceeded" => Stop::ContextFull,
+            "refusal" | "guardrail_intervened" => Stop::Filtered,
+            reason @ "schema_enforcement_failed" => Stop::Unusable(reason.to_owned()),
+            other => Stop::Other(other.to_owned()),
+        }));
+    }
+
+    fn read_usage(&mut self, usage: Json<'_>, events: &mut dyn Events) {
+        if usage.is_empty() {
+            return;
+        }
+        self.usage = updated(self.usage, usage);
+        // With compaction the model runs more than once, and the top-level counts show one run.
+        let mut billed =
+            if usage.get("iterations").is_empty() { self.usage } else { Usage::default() };
+        usage
+            .get("iterations")
+            .items()
+            .for_each(|iteration| billed += updated(Usage::default(), iteration));
+        billed.reasoning = self.usage.reasoning;
+        events.emit(Event::Usage { shown: self.usage, billed });
+        events.emit(Event::ServiceTier(usage.get("service_tier").word()));
+    }
+
+    /// InvokeModel adds these to whichever event it likes.
+    fn read_bedrock_members(&mut self, holder: Json<'_>, events: &mut dyn Events) {
+        if let Some(trace) = holder.get("amazon-bedrock-trace").present() {
+            events.emit(Event::Annex("bedrock_trace", trace));
+        }
+        if holder.get("amazon-bedrock-guardrailAction").word() == "INTERVENED" {
+            self.guardrail_intervened = true;
+            events.emit(Event::Stop(Stop::Filtered));
+        }
+    }
+}
+
+/// Later counts replace earlier ones; those not restated stand.
+fn updated(old: Usage, usage: Json<'_>) -> Usage {
+    let count = |value, old| Usage::tokens(value).unwrap_or(old);
+    let mut new = Usage {
+        input: count(usage.get("input_tokens"), old.input),
+        cache_read: count(usage.get("cache_read_input_tokens"), old.cache_read),
+        output: count(usage.get("output_tokens"), old.output),
+        reasoning: count(usage.get("output_tokens_details").get("thinking_tokens"), old.reasoning),
+        ..old
+    };
+    let for_an_hour =
+        count(usage.get("cache_creation").get("ephemeral_1h_input_tokens"), old.cache_write_1h);
+    new.set_cache_write(
+        count(usage.get("cache_creation_input_tokens"), old.cache_write()),
+        for_an_hour,
+    );
+    new
+}

@@ -1,0 +1,219 @@
+use super::write_error;
+use crate::conversation::{Answer, Form, Part, PartKind, Stop, Usage};
+use crate::json::{Json, Text, WriteJson};
+use crate::protocols::{Patch, ReplyWriter, named_event};
+use crate::{Error, carrier, target};
+
+#[derive(Debug, Default)]
+pub(crate) struct Writer {
+    /// The index of the open block, if it is a thinking block.
+    thinking_at: Option<u64>,
+}
+
+impl ReplyWriter for Writer {
+    fn start(&mut self, answer: &Answer, out: &mut Vec<u8>) {
+        named_event(out, "message_start", |out| {
+            out.key("message").object(|out| {
+                write_head(answer, out);
+                out.raw(r#""content":[],"stop_reason":null,"stop_sequence":null"#);
+                write_usage(answer.usage.unwrap_or_default(), out);
+            });
+        });
+    }
+
+    fn open(&mut self, answer: &Answer, part: &Part, out: &mut Vec<u8>) {
+        self.thinking_at =
+            (part.is_reasoning() && redacted_data(answer, part).is_none()).then(|| index(answer));
+        named_event(out, "content_block_start", |out| {
+            out.key("index").count(index(answer));
+            match self.thinking_at {
+                Some(_) => out
+                    .key("content_block")
+                    .raw(r#"{"type":"thinking","thinking":"","signature":""}"#),
+                None => write_block(answer, part, out.key("content_block")),
+            }
+        });
+    }
+
+    fn delta(&mut self, answer: &Answer, part: &Part, text: &str, out: &mut Vec<u8>) {
+        let opening = match part.kind {
+            PartKind::Reasoning { .. } => THINKING_DELTA,
+            PartKind::Call(_) => r#""input_json_delta","partial_json":"#,
+            _ => r#""text_delta","text":"#,
+        };
+        write_delta(index(answer), opening, text, out);
+    }
+
+    fn close(&mut self, answer: &Answer, part: &Part, out: &mut Vec<u8>) {
+        if let Some(index) = self.thinking_at.take() {
+            write_delta(
+                index,
+                r#""signature_delta","signature":"#,
+                signature(answer, part).as_str(),
+                out,
+            );
+        }
+        named_event(out, "content_block_stop", |out| out.key("index").count(index(answer)));
+    }
+
+    fn finish(&mut self, answer: &Answer, out: &mut Vec<u8>) {
+        named_event(out, "message_delta", |out| {
+            out.key("delta").object(|out| write_stop(answer, out));
+            write_usage(answer.usage.unwrap_or_default(), out);
+            answer.write_annexes(out);
+        });
+        named_event(out, "message_stop", |_| {});
+    }
+
+    fn whole(&mut self, answer: &Answer, out: &mut Vec<u8>) {
+        out.object(|out| {
+            write_head(answer, out);
+            out.key("content").list(&answer.parts, |out, part| write_block(answer, part, out));
+            write_stop(answer, out);
+            write_usage(answer.usage.unwrap_or_default(), out);
+            answer.write_annexes(out);
+        });
+    }
+
+    fn relay(&mut self, answer: &Answer, event: Json<'_>, _new_ids: &[Patch], out: &mut Vec<u8>) {
+        let name = event.get("type").word();
+        match name {
+            "" => return,
+            "content_block_start"
+                if event.get("content_block").get("type").word() == "thinking" =>
+            {
+                self.thinking_at = event.get("index").as_count();
+            }
+            "content_block_stop" => self.thinking_at = None,
+            _ => {}
+        }
+        out.put("event: ").put(name).put("\ndata: ");
+        match name {
+            "message_start" => out.patched(
+                event,
+                &mut [(event.get("message").get("model").span(), answer.model.as_str())],
+            ),
+            "message_stop" => out.object(|out| {
+                let own_members =
+                    event.members().filter(|(key, _)| !key.starts_with("amazon-bedrock-"));
+                own_members.for_each(|(key, value)| out.key(key).raw(value.raw()));
+            }),
+            _ => out.raw(event.raw()),
+        }
+        out.put("\n\n");
+    }
+
+    fn keep_alive(&mut self, _answer: &Answer, out: &mut Vec<u8>) {
+        named_event(out, "ping", |_| {});
+        // Claude Code stops counting pings after ten minutes, but not these.
+        if let Some(index) = self.thinking_at {
+            write_delta(index, THINKING_DELTA, "", out);
+        }
+    }
+
+    fn fail(&mut self, _answer: &Answer, error: &Error, out: &mut Vec<u8>) {
+        write_error(error, out.put("event: error\ndata: "));
+        out.put("\n\n");
+    }
+}
+
+const THINKING_DELTA: &str = r#""thinking_delta","thinking":"#;
+
+fn write_delta(index: u64, opening: &str, text: &str, out: &mut Vec<u8>) {
+    out.put("event: content_block_delta\ndata: {\"type\":\"content_block_delta\",\"index\":")
+        .count(index);
+    out.put(r#","delta":{"type":"#).put(opening).put("\"").put(text).put("\"}}\n\n");
+}
+
+fn index(answer: &Answer) -> u64 {
+    answer.parts.len().saturating_sub(1) as u64
+}
+
+fn write_head(answer: &Answer, out: &mut Vec<u8>) {
+    out.key("id").joined(["msg_", &answer.id]);
+    out.raw(r#""type":"message","role":"assistant""#);
+    out.key("model").text(&answer.model);
+}
+
+fn write_block(answer: &Answer, part: &Part, out: &mut Vec<u8>) {
+    out.object(|out| match &part.kind {
+        PartKind::Text | PartKind::Refusal | PartKind::Compaction => {
+            out.put(r#""type":"text","text":"#).text(&part.body)
+        }
+        PartKind::Reasoning { .. } => match redacted_data(answer, part) {
+            Some(data) => out.put(r#""type":"redacted_thinking","data":"#).text(data),
+            None => {
+                out.put(r#""type":"thinking","thinking":"#).text(&part.body);
+                out.key("signature").text(&signature(answer, part));
+            }
+        },
+        PartKind::Call(call) => {
+            out.put(r#""type":"tool_use","id":"#).text(&call.id);
+            out.key("name").text(&call.name);
+            part.write_arguments(out.key("input"));
+        }
+        PartKind::Image { mime } => out.put(r#""type":"image","source":"#).object(|out| {
+            out.put(r#""type":"base64","media_type":"#).text(mime);
+            out.key("data").text(&part.body);
+        }),
+    });
+}
+
+/// Claude's own values stay untagged, so that the conversation can move away from us.
+fn own_opaque<'p>(answer: &Answer, part: &'p Part) -> Option<&'p Text<'static>> {
+    match &part.kind {
+        PartKind::Reasoning { opaque, .. } if answer.issuer == target::CLAUDE_ISSUER => {
+            opaque.as_ref()
+        }
+        _ => None,
+    }
+}
+
+fn redacted_data<'p>(answer: &Answer, part: &'p Part) -> Option<&'p Text<'static>> {
+    own_opaque(answer, part)
+        .filter(|_| matches!(part.kind, PartKind::Reasoning { form: Form::Redacted, .. }))
+}
+
+fn signature(answer: &Answer, part: &Part) -> Text<'static> {
+    own_opaque(answer, part)
+        .cloned()
+        .unwrap_or_else(|| carrier::pack(&answer.issuer, std::slice::from_ref(part)))
+}
+
+fn write_stop(answer: &Answer, out: &mut Vec<u8>) {
+    let refused = answer.parts.iter().any(|part| part.kind == PartKind::Refusal);
+    out.key("stop_reason").word(match &answer.stop {
+        Some(Stop::ToolCalls) => "tool_use",
+        Some(Stop::Length) => "max_tokens",
+        Some(Stop::ContextFull) => "model_context_window_exceeded",
+        Some(Stop::Filtered) => "refusal",
+        Some(Stop::Sequence(_)) => "stop_sequence",
+        _ if refused => "refusal",
+        _ => "end_turn",
+    });
+    match &answer.stop {
+        Some(Stop::Sequence(sequence)) if !sequence.is_empty() => {
+            out.key("stop_sequence").text(sequence)
+        }
+        _ => out.key("stop_sequence").raw("null"),
+    }
+}
+
+fn write_usage(usage: Usage, out: &mut Vec<u8>) {
+    out.key("usage").object(|out| {
+        out.key("input_tokens").count(usage.input);
+        out.key("cache_read_input_tokens").count(usage.cache_read);
+        out.key("cache_creation_input_tokens").count(usage.cache_write());
+        out.key("output_tokens").count(usage.output);
+        if usage.cache_write() > 0 {
+            out.key("cache_creation").object(|out| {
+                out.key("ephemeral_5m_input_tokens").count(usage.cache_write_5m);
+                out.key("ephemeral_1h_input_tokens").count(usage.cache_write_1h);
+            });
+        }
+        if usage.reasoning > 0 {
+            out.key("output_tokens_details")
+                .object(|out| out.key("thinking_tokens").count(usage.reasoning));
+        }
+    });
+}

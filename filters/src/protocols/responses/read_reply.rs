@@ -1,0 +1,176 @@
+use std::collections::BTreeMap;
+
+use super::{OUTPUT_TOKENS, PROMPT_TOKENS, TOOL_SEARCH};
+use crate::Error;
+use crate::conversation::{CallKind, Event, Events, Form, Stop};
+use crate::json::{Json, Text};
+use crate::protocols::{ReplyReader, openai};
+
+#[derive(Debug, Default)]
+pub(crate) struct Reader {
+    /// By output index. Hosts differ in which events they send, so each item is read from the
+    /// first that has it: its deltas, its `done` event, or the terminal event.
+    items: BTreeMap<u64, Progress>,
+}
+
+#[derive(Debug, Default)]
+struct Progress {
+    announced: bool,
+    streamed: bool,
+    done: bool,
+}
+
+impl ReplyReader for Reader {
+    fn event(&mut self, _name: &[u8], data: Json<'_>, events: &mut dyn Events) {
+        let key = data.get("output_index").as_count().unwrap_or(0);
+        let (kind, text) = (data.get("type").word(), data.get("delta").as_text());
+        let delta = match kind.strip_prefix("response.").unwrap_or(kind) {
+            "output_text.delta" => Event::Text(text),
+            "function_call_arguments.delta" | "custom_tool_call_input.delta" => {
+                Event::Arguments { key, text }
+            }
+            "reasoning_summary_text.delta" | "reasoning_text.delta" => {
+                Event::Thought(text, Form::Block)
+            }
+            "refusal.delta" => Event::Refusal(text),
+            other => return self.read_lifecycle(other, key, data, events),
+        };
+        let progress = self.items.entry(key).or_default();
+        // Arguments for a call that was never announced are read from its `done` event.
+        if progress.announced || !matches!(delta, Event::Arguments { .. }) {
+            progress.streamed |= !data.get("delta").is_empty();
+            events.emit(delta);
+        }
+    }
+
+    fn whole(&mut self, body: Json<'_>, events: &mut dyn Events) {
+        self.read_response(body, body.get("status").word(), events);
+    }
+}
+
+impl Reader {
+    fn read_lifecycle(&mut self, kind: &str, key: u64, data: Json<'_>, events: &mut dyn Events) {
+        match kind {
+            "output_item.added" => self.announce(key, data.get("item"), events),
+            "output_item.done" => self.finish_item(key, data.get("item"), events),
+            "reasoning_summary_part.added"
+                if self.items.get(&key).is_some_and(|item| item.streamed) =>
+            {
+                events.emit(Event::Thought(Text::escaped(r"\n\n"), Form::Block));
+            }
+            "completed" | "incomplete" | "failed" | "cancelled" => {
+                self.read_response(data.get("response"), kind, events);
+                events.emit(Event::Done);
+            }
+            "error" => events.emit(Event::Failure(Error::in_reply(data))),
+            "" if data.has("error") => events.emit(Event::Failure(Error::in_reply(data))),
+            "created" | "queued" | "in_progress" | "keepalive" | "ping" => {}
+            // These restate an item, and an unknown item is reported once, when it is done.
+            _ if data.has("output_index") => {}
+            other => events.emit(Event::Unknown(other)),
+        }
+    }
+
+    fn announce(&mut self, key: u64, item: Json<'_>, events: &mut dyn Events) {
+        events.emit(Event::Activity);
+        let (kind, name) = match item.get("type").word() {
+            "function_call" => (CallKind::Function, item.get("name").as_text()),
+            "custom_tool_call" => (CallKind::Custom, item.get("name").as_text()),
+            "tool_search_call" if item.get("execution").word() == "client" => {
+                (CallKind::ToolSearch, Text::escaped(TOOL_SEARCH))
+            }
+            _ => return,
+        };
+        let progress = self.items.entry(key).or_default();
+        if !progress.announced && !name.is_empty() {
+            progress.announced = true;
+            events.emit(Event::Call {
+                key,
+                id: item.get("call_id"),
+                name,
+                namespace: openai::read_namespace(item),
+                kind,
+            });
+        }
+    }
+
+    fn finish_item(&mut self, key: u64, item: Json<'_>, events: &mut dyn Events) {
+        self.announce(key, item, events);
+        let progress = self.items.entry(key).or_default();
+        progress.done = true;
+        let unstreamed = |key| item.get(key).items().filter(|_| !progress.streamed);
+        match item.get("type").word() {
+            "message" => {
+                unstreamed("content").for_each(|part| match part.get("type").word() {
+                    "output_text" | "text" => events.emit(Event::Text(part.get("text").as_text())),
+                    "refusal" => events.emit(Event::Refusal(part.get("refusal").as_text())),
+                    other => events.emit(Event::Unknown(other)),
+                });
+                if item.get("content").items().any(|part| !part.get("annotations").is_empty()) {
+                    events.emit(Event::Unknown("citations"));
+                }
+            }
+            "reasoning" => {
+                let texts = unstreamed("summary")
+                    .chain(unstreamed("content"))
+                    .map(|part| part.get("text").word());
+                let pieces = texts.flat_map(|text| [r"\n\n", text]).skip(1);
+                pieces.for_each(|piece| {
+                    events.emit(Event::Thought(Text::escaped(piece), Form::Block))
+                });
+                events.emit(Event::Seal(item.get("encrypted_content").as_text(), Form::Block));
+            }
+            _ if progress.announced && progress.streamed => {}
+            _ if progress.announced => {
+                let input = item.get("arguments").or(item.get("input"));
+                let text = if input.members().next().is_some() {
+                    Text::plain(input.raw())
+                } else {
+                    input.as_text()
+                };
+                events.emit(Event::Arguments { key, text });
+            }
+            "image_generation_call" if item.has("result") => {
+                let format = Some(item.get("output_format").word())
+                    .filter(|format| !format.is_empty())
+                    .unwrap_or("png");
+                events.emit(Event::Image {
+                    mime: Text::concat(&["image/", format]),
+                    base64: item.get("result").as_text(),
+                });
+            }
+            other => events.emit(Event::Unknown(other)),
+        }
+        events.emit(Event::Stored(item.get("id").word()));
+        events.emit(Event::End { key });
+    }
+
+    fn read_response(&mut self, response: Json<'_>, status: &str, events: &mut dyn Events) {
+        if let Some(usage) = openai::read_usage(response.get("usage"), PROMPT_TOKENS, OUTPUT_TOKENS)
+        {
+            events.emit(Event::usage(usage));
+        }
+        events.emit(Event::ServiceTier(response.get("service_tier").word()));
+        if status == "failed" || response.has("error") {
+            let reason = response.get("error").present().map(Error::in_reply);
+            return events.emit(Event::Failure(
+                reason.unwrap_or_else(|| Error::upstream("the provider's response failed")),
+            ));
+        }
+        for (key, item) in (0..).zip(response.get("output").items()) {
+            if !self.items.get(&key).is_some_and(|progress| progress.done) {
+                self.finish_item(key, item, events);
+            }
+        }
+        events.emit(Event::Stored(response.get("id").word()));
+        events.emit(Event::Stop(
+            match (status, response.get("incomplete_details").get("reason").word()) {
+                ("", _) if !response.has("output") => return,
+                ("completed" | "", _) => Stop::Done,
+                ("incomplete", "content_filter") => Stop::Filtered,
+                ("incomplete", _) => Stop::Length,
+                (other, _) => Stop::Unusable(format!("the status {other}")),
+            },
+        ));
+    }
+}

@@ -1,0 +1,124 @@
+use super::read_item::read_item;
+use super::{SEND_FULL_INPUT, TOOL_SEARCH};
+use crate::conversation::{
+    Block, CallKind, Effort, Extras, Function, Request, Role, Schema, Tool, Turn, Weight,
+};
+use crate::json::{Json, Kind, Text};
+use crate::protocols::openai;
+use crate::recall::StoredItems;
+use crate::{Error, Protocol};
+
+const DEFAULTS: [(&str, &str); 8] = [
+    ("store", "false"),
+    ("background", "false"),
+    ("truncation", r#""disabled""#),
+    ("top_logprobs", "0"),
+    ("verbosity", r#""medium""#),
+    ("format", r#"{"type":"text"}"#),
+    ("include", r#"["reasoning.encrypted_content"]"#),
+    ("context", r#""auto""#),
+];
+
+pub(crate) fn read_request<'a>(
+    body: Json<'a>,
+    stored: &'a StoredItems,
+) -> Result<Request<'a>, Error> {
+    let mut request = Request::new(Protocol::Responses);
+    let mut spoken = |role, key, text: Text<'a>| {
+        request.turns.push(Turn {
+            spelling: Some(key),
+            bare: true,
+            ..Turn::new(role, vec![Block::text(text)])
+        });
+    };
+    if let Some(instructions) = body.optional("instructions", Json::text)? {
+        spoken(Role::System, "instructions", instructions);
+    }
+    let has_other_input =
+        ["prompt", "previous_response_id", "conversation"].into_iter().any(|key| body.has(key));
+    let input = if has_other_input { body.get("input") } else { body.require("input")? };
+    match input.kind() {
+        Kind::String => spoken(Role::User, "input", input.as_text()),
+        Kind::Array | Kind::Null => {
+            input.items().try_for_each(|item| read_item(stored.resolve(item), &mut request))?
+        }
+        _ => return Err(input.expected("a string or an array of items")),
+    }
+
+    for (key, value) in body.members().filter(|(_, value)| value.present().is_some()) {
+        match key {
+            "instructions" | "input" => {}
+            "tools" if !value.is_empty() => request.tools = value.list(read_tool)?,
+            "max_output_tokens" => request.max_tokens = Some(value.count()?),
+            "previous_response_id" => request.previous_response = Some(value.text()?),
+            "reasoning" => read_reasoning(&mut request, value.object()?),
+            "text" => {
+                let format = value.object()?.get("format");
+                let is_read = openai::read_format(&mut request, format.get("type").word(), format)?;
+                request.extras.gather("text", value, if is_read { &["format"] } else { &[] });
+            }
+            _ if openai::read_setting(&mut request, key, value)? => {}
+            _ => request.extras.keep("", key, value),
+        }
+    }
+    request.wants_storage = body.optional("store", Json::boolean)?.unwrap_or(true);
+    request.extras.quiet_defaults(&DEFAULTS);
+    request.extras.weigh(
+        &["client_metadata", "stream_options", "summary", "generate_summary"],
+        Weight::Quiet,
+    );
+    request.extras.weigh(&["conversation", "prompt"], Weight::Essential(SEND_FULL_INPUT));
+    Ok(request)
+}
+
+fn read_reasoning<'a>(request: &mut Request<'a>, reasoning: Json<'a>) {
+    let effort = Effort::parse(reasoning.get("effort").word());
+    effort.into_iter().for_each(|effort| request.thinking.ask_for(effort));
+    request.thinking.shown =
+        (reasoning.has("summary") || reasoning.has("generate_summary")).then_some(true);
+    request.extras.gather("reasoning", reasoning, if effort.is_some() { &["effort"] } else { &[] });
+}
+
+pub(super) fn read_tool(tool: Json<'_>) -> Result<Tool<'_>, Error> {
+    let label = tool.require("type")?.word();
+    let equivalent = match label {
+        "function" => {
+            let mut extras = Extras::of(tool, &openai::FUNCTION_KEYS);
+            extras.quiet_defaults(&[("defer_loading", "false")]);
+            return Ok(Tool::Function(Function { extras, ..openai::read_function(tool)? }));
+        }
+        "custom" => Some(vec![openai::read_custom_tool(tool)?]),
+        "namespace" => Some(read_namespace(tool)?),
+        "tool_search" if tool.get("execution").word() == "client" => Some(vec![Function {
+            name: Text::escaped(TOOL_SEARCH),
+            description: tool.optional("description", Json::text)?,
+            schema: tool.optional("parameters", Schema::given)?,
+            kind: CallKind::ToolSearch,
+            ..Function::default()
+        }]),
+        _ => None,
+    };
+    Ok(Tool::Native { source: tool, label, equivalent })
+}
+
+fn read_namespace(namespace: Json<'_>) -> Result<Vec<Function<'_>>, Error> {
+    let name = Some(namespace.require("name")?.text()?).filter(|name| name.as_str() != "functions");
+    let mut functions = Vec::new();
+    for member in namespace.require("tools")?.array()? {
+        let function = match read_tool(member)? {
+            Tool::Function(function) => function,
+            Tool::Native { label: "custom", .. } => openai::read_custom_tool(member)?,
+            Tool::Native { .. } => return Err(member.get("type").expected("function or custom")),
+        };
+        functions.push(Function { namespace: name.clone(), ..function });
+    }
+    // What the namespace says of itself is said once, on its first tool.
+    if let (Some(first), Some(about)) =
+        (functions.first_mut(), namespace.get("description").as_text().filled())
+    {
+        let own = first.description.take().unwrap_or_default();
+        let lead = [r"\n\nAbout the ", namespace.get("name").word(), " tools: "].concat();
+        first.description = Some(Text::concat(&[own.as_str(), &lead, about.as_str()]));
+    }
+    Ok(functions)
+}

@@ -1,0 +1,165 @@
+use crate::conversation::{
+    Block, CallKind, Content, MediaKind, Reasoning, Request, Role, Source, Tool, Turn,
+};
+use crate::json::{Text, WriteJson};
+use crate::protocols::openai;
+use crate::{Protocol, Target};
+
+pub(crate) fn write_request(request: &Request<'_>, target: &Target, out: &mut Vec<u8>) {
+    let is_own = request.dialect == Some(Protocol::Responses);
+    out.key("model").plain(target.id());
+    out.optional("max_output_tokens", request.max_tokens, Vec::count);
+    out.optional("previous_response_id", request.previous_response.as_ref(), Vec::text);
+    openai::write_settings(request, |out, name| out.key("name").text(name), out);
+    out.section("reasoning", |out| {
+        out.optional("effort", request.thinking.effort.map(|effort| effort.name()), Vec::word);
+        out.optional(
+            "summary",
+            (!is_own && request.thinking.shown == Some(true)).then_some("auto"),
+            Vec::word,
+        );
+        request.extras.write("reasoning", out);
+    });
+    out.section("text", |out| {
+        if let Some(format) = &request.format {
+            out.key("format").object(|out| match &format.schema {
+                None => out.key("type").word("json_object"),
+                Some(schema) => openai::write_schema_format(
+                    format,
+                    schema,
+                    &request.extras,
+                    out.put(r#""type":"json_schema""#),
+                ),
+            });
+        }
+        request.extras.write("text", out);
+    });
+    if !request.tools.is_empty() {
+        out.key("tools").list(&request.tools, write_tool);
+    }
+
+    let mut turns = request.turns.as_slice();
+    if let Some(instructions) = turns.first().and_then(|turn| string_field(turn, "instructions")) {
+        out.key("instructions").text(instructions);
+        turns = &turns[1..];
+    }
+    match turns {
+        [] => {}
+        [only] if let Some(input) = string_field(only, "input") => out.key("input").text(input),
+        _ => out.key("input").list(turns, |out, turn| write_turn(turn, is_own, out)),
+    }
+    request.extras.write("", out);
+}
+
+/// The text of a turn that the client gave as the top-level string `key`.
+fn string_field<'t>(turn: &'t Turn<'t>, key: &str) -> Option<&'t Text<'t>> {
+    let [only] = turn.blocks.as_slice() else { return None };
+    only.as_text().filter(|_| turn.spelling == Some(key))
+}
+
+fn write_tool(out: &mut Vec<u8>, tool: &Tool<'_>) {
+    match tool {
+        Tool::Native { source, .. } => out.raw(source.raw()),
+        Tool::Function(function) => out.object(|out| {
+            openai::write_function(function, out.put(r#""type":"function""#));
+            function.extras.write("", out);
+        }),
+    }
+}
+
+/// Each run of text and media is a message; everything else is an item of its own.
+fn write_turn(turn: &Turn<'_>, is_own: bool, out: &mut Vec<u8>) {
+    for run in turn.blocks.chunk_by(|a, b| a.is_message_part() && b.is_message_part()) {
+        match run {
+            [item] if !item.is_message_part() => write_item(item, out),
+            parts => out.object(|out| {
+                out.optional("type", (!is_own).then_some("message"), Vec::word);
+                let spelling =
+                    turn.spelling.filter(|word| !matches!(*word, "instructions" | "input"));
+                out.key("role").word(spelling.unwrap_or(match turn.role {
+                    Role::System => "developer",
+                    Role::User => "user",
+                    Role::Assistant => "assistant",
+                }));
+                write_content(parts, is_own && turn.bare, turn.role, out.key("content"));
+                turn.extras.write("", out);
+            }),
+        }
+    }
+}
+
+fn write_item(block: &Block<'_>, out: &mut Vec<u8>) {
+    let by_kind = |kind, custom, function| if kind == CallKind::Custom { custom } else { function };
+    match &block.content {
+        Content::Call(call) => out.object(|out| {
+            out.key("type").word(by_kind(call.kind, "custom_tool_call", "function_call"));
+            out.key("call_id").text(&call.id);
+            out.key("name").text(&call.name);
+            call.write_input(out.key(by_kind(call.kind, "input", "arguments")));
+            block.extras.write("", out);
+        }),
+        Content::Result(result) => out.object(|out| {
+            out.key("type").word(by_kind(
+                result.kind,
+                "custom_tool_call_output",
+                "function_call_output",
+            ));
+            out.key("call_id").text(&result.id);
+            write_content(&result.content, result.bare, Role::User, out.key("output"));
+            block.extras.write("", out);
+        }),
+        Content::Reasoning(Reasoning { source: Some(source), .. }) => out.raw(source.raw()),
+        // With no id, the provider does not look for the items that followed it.
+        Content::Reasoning(reasoning) => out.object(|out| {
+            out.put(r#""type":"reasoning","summary":[]"#).optional(
+                "encrypted_content",
+                reasoning.opaque.as_ref(),
+                Vec::text,
+            );
+        }),
+        _ => write_part(block, Role::User, out),
+    }
+}
+
+fn write_content(blocks: &[Block<'_>], as_string: bool, role: Role, out: &mut Vec<u8>) {
+    if as_string && blocks.iter().all(|block| block.as_plain_text().is_some()) {
+        out.paragraphs(blocks.iter().filter_map(Block::as_text));
+    } else {
+        out.list(blocks, |out, block| write_part(block, role, out));
+    }
+}
+
+fn write_part(block: &Block<'_>, role: Role, out: &mut Vec<u8>) {
+    if let Content::Native(native) = &block.content {
+        return out.raw(native.source.raw());
+    }
+    out.object(|out| {
+        match &block.content {
+            Content::Media(media) if media.kind == MediaKind::Image => {
+                media.write_url(out.put(r#""type":"input_image","image_url":"#));
+                out.optional("detail", media.detail.as_ref(), Vec::text);
+            }
+            Content::Media(media) => {
+                out.put(r#""type":"input_file""#).optional(
+                    "filename",
+                    media.name.as_ref(),
+                    Vec::text,
+                );
+                media.write_url(out.key(if matches!(media.source, Source::Url(_)) {
+                    "file_url"
+                } else {
+                    "file_data"
+                }));
+            }
+            _ => {
+                out.key("type").word(if role == Role::Assistant {
+                    "output_text"
+                } else {
+                    "input_text"
+                });
+                out.optional("text", block.as_text(), Vec::text);
+            }
+        }
+        block.extras.write("", out);
+    });
+}
