@@ -1,0 +1,122 @@
+//! What a client's URL asks for.
+
+use http::{HeaderMap, Method};
+use percent_encoding::percent_decode_str;
+
+use crate::{Error, ErrorKind, Protocol};
+
+const SERVED: &str = "POST /v1/chat/completions, /v1/responses, /v1/messages, /v1/messages/count_tokens and /v1/embeddings; \
+     POST /v1beta/models/{model}:generateContent, :streamGenerateContent and :countTokens; GET /v1/models";
+
+/// The kind of work that a request asks for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Operation {
+    /// Generate a reply.
+    Generate,
+    /// Count a prompt's tokens.
+    CountTokens,
+    /// Embed texts.
+    Embed,
+    /// List models, or show one.
+    ListModels,
+}
+
+/// A client protocol and an operation.
+#[derive(Clone, Debug)]
+pub struct Endpoint {
+    /// The protocol of the request, and of its reply.
+    pub protocol: Protocol,
+    /// What is asked.
+    pub operation: Operation,
+    /// The model that the URL names, if it does.
+    pub model: Option<String>,
+    /// Gemini asks for a stream in the URL.
+    pub(crate) stream: bool,
+    /// Without `alt=sse`, Gemini streams one JSON array.
+    pub(crate) json_array: bool,
+    /// Codex asks for a model catalogue of its own.
+    pub(crate) for_codex: bool,
+}
+
+impl Endpoint {
+    /// A protocol's endpoint for generating.
+    pub fn generate(protocol: Protocol) -> Self {
+        Self {
+            protocol,
+            operation: Operation::Generate,
+            model: None,
+            stream: false,
+            json_array: false,
+            for_codex: false,
+        }
+    }
+
+    /// Recognises a request line, or gives a 404 or a 405. Base URLs get typed in many ways, so
+    /// letter case, extra slashes and a missing or doubled version make no difference.
+    pub fn of(method: &Method, path_and_query: &str, headers: &HeaderMap) -> Result<Self, Error> {
+        let (path, query) = path_and_query.split_once('?').unwrap_or((path_and_query, ""));
+        let mut rest = path.trim_matches('/');
+        while let Some((first, after)) = rest.split_once('/')
+            && ["", "v1", "v1beta", "v1alpha"]
+                .iter()
+                .any(|version| version.eq_ignore_ascii_case(first))
+        {
+            rest = after;
+        }
+        let Some(mut endpoint) = Self::recognise(rest, || Protocol::guess(path, headers)) else {
+            return Err(Error::new(
+                ErrorKind::NotFound,
+                format!("there is no {method} {path:.200} here. We serve {SERVED}"),
+            ));
+        };
+        let allowed =
+            if endpoint.operation == Operation::ListModels { Method::GET } else { Method::POST };
+        if method != allowed {
+            return Err(Error::invalid(format!("{path:.200} takes {allowed}, not {method}"))
+                .with_status(405));
+        }
+        endpoint.json_array =
+            endpoint.stream && !query.split('&').any(|pair| pair.eq_ignore_ascii_case("alt=sse"));
+        endpoint.for_codex = query.split('&').any(|pair| pair.starts_with("client_version="));
+        Ok(endpoint)
+    }
+
+    fn recognise(path: &str, guess: impl Fn() -> Protocol) -> Option<Self> {
+        let endpoint = |protocol, operation| Self { operation, ..Self::generate(protocol) };
+        for (known, protocol, operation) in [
+            ("chat/completions", Protocol::Chat, Operation::Generate),
+            ("messages", Protocol::Messages, Operation::Generate),
+            ("responses", Protocol::Responses, Operation::Generate),
+            ("messages/count_tokens", Protocol::Messages, Operation::CountTokens),
+            ("embeddings", Protocol::Chat, Operation::Embed),
+        ] {
+            if path.eq_ignore_ascii_case(known) {
+                return Some(endpoint(protocol, operation));
+            }
+        }
+        let (first, model) = path.split_once('/').unwrap_or((path, ""));
+        let model = percent_decode_str(model)
+            .decode_utf8()
+            .ok()
+            .filter(|_| first.eq_ignore_ascii_case("models"))?;
+        // A model's name may itself hold a colon or a slash.
+        let (name, verb) = model.rsplit_once(':').unwrap_or((&model, ""));
+        let (operation, stream) = match verb.to_ascii_lowercase().as_str() {
+            "generatecontent" => (Operation::Generate, false),
+            "streamgeneratecontent" => (Operation::Generate, true),
+            "counttokens" => (Operation::CountTokens, false),
+            "embedcontent"
+            | "batchembedcontents"
+            | "predict"
+            | "predictlongrunning"
+            | "batchgeneratecontent" => return None,
+            _ => {
+                return Some(Self {
+                    model: (!model.is_empty()).then(|| model.to_string()),
+                    ..endpoint(guess(), Operation::ListModels)
+                });
+            }
+        };
+        Some(Self { model: Some(name.to_owned()), stream, ..endpoint(Protocol::Gemini, operation) })
+    }
+}

@@ -1,0 +1,215 @@
+//! A client's request, from its bytes to its translation.
+
+use http::HeaderMap;
+
+use crate::conversation::{Answer, Degradations, Request};
+use crate::json::{Document, Json, Text};
+use crate::passes::{self, BedrockHeaders, Job};
+use crate::protocols::{self, ReplyStyle, chat, gemini, messages, responses};
+use crate::recall::{ID_MARK, StoredItems};
+use crate::reply::{Plan, Setup};
+use crate::side::estimate_tokens;
+use crate::{
+    Context, Endpoint, Error, Protocol, ReplyTranslator, Target, UpstreamRequest, digest, envelope,
+};
+
+const MAX_MODEL_NAME: usize = 2048;
+
+/// A parsed request. It borrows the body, and can be translated for any number of targets.
+#[derive(Debug)]
+pub struct Incoming<'a> {
+    pub(crate) endpoint: &'a Endpoint,
+    headers: &'a HeaderMap,
+    pub(crate) document: Document<'a>,
+}
+
+/// A request made ready for one target. It borrows nothing.
+#[derive(Debug)]
+pub struct Translation {
+    /// What to send.
+    pub request: UpstreamRequest,
+    /// How its meaning differs from the client's.
+    pub degradations: Degradations,
+    /// For the reply, if that is a success. Otherwise see [`Error::from_upstream`].
+    pub reply: ReplyTranslator,
+    /// The service tier that was asked for, in lower case.
+    pub service_tier: Option<String>,
+    /// A rough count, for limits and for replies whose own count never comes.
+    pub estimated_input_tokens: u64,
+    /// The output cap that went upstream.
+    pub max_output_tokens: Option<u64>,
+}
+
+impl<'a> Incoming<'a> {
+    /// Parses a body, which must already be decompressed. A byte-order mark is skipped, and half
+    /// an emoji becomes U+FFFD. The limits are 256 levels and two million values.
+    pub fn parse(
+        endpoint: &'a Endpoint,
+        headers: &'a HeaderMap,
+        body: &'a [u8],
+    ) -> Result<Self, Error> {
+        let document = Document::from_bytes(body)?;
+        // A repeated key could mean one thing to us and another to the provider.
+        let mut keys: Vec<_> = document.root().object()?.members().map(|(key, _)| key).collect();
+        keys.sort_unstable();
+        if let Some(pair) = keys.windows(2).find(|pair| pair[0] == pair[1]) {
+            return Err(Error::invalid("this key is repeated").located(&format!("{:.64}", pair[0])));
+        }
+        Ok(Self { endpoint, headers, document })
+    }
+
+    /// The model name that the client asked for.
+    pub fn model(&self) -> Result<String, Error> {
+        let name = match &self.endpoint.model {
+            Some(name) => name.clone(),
+            None => self
+                .located(self.body().require("model").and_then(Json::text))?
+                .decode()
+                .into_owned(),
+        };
+        match name.trim().len() {
+            1..=MAX_MODEL_NAME => Ok(name),
+            _ => Err(Error::invalid("expected a name of 1 to 2048 characters").located("model")),
+        }
+    }
+
+    /// Whether the client wants a stream.
+    pub fn streams(&self) -> bool {
+        match self.endpoint.protocol {
+            Protocol::Gemini => self.endpoint.stream,
+            _ => self.body().get("stream").is_true(),
+        }
+    }
+
+    /// A number that is the same on every turn of one conversation. It reads the whole request.
+    pub fn conversation(&self) -> u64 {
+        let stored = StoredItems::default();
+        let name = self.read(&stored).map(|request| {
+            request
+                .cache_key
+                .as_ref()
+                .map_or_else(|| request.fingerprint(), |key| key.as_str().to_owned())
+        });
+        u64::from_str_radix(&digest::token(&[&name.unwrap_or_default()], 12), 32).unwrap_or(0)
+    }
+
+    /// Translates a request to generate. See [`Error::urls_to_fetch`] for one error that the caller
+    /// can mend.
+    pub fn translate(&self, target: &Target, context: &Context<'_>) -> Result<Translation, Error> {
+        self.prepared(target, context, |request, job| {
+            context.permit(&job.notes, target)?;
+            let mut body = Vec::with_capacity(self.body().raw().len() * 17 / 16 + 512);
+            protocols::write_request(&request, target, &mut body);
+            let path = envelope::generation_path(target, request.stream)?;
+            Ok(Translation {
+                request: UpstreamRequest::json(path, body).with_headers(&request, target)?,
+                degradations: job.notes,
+                reply: self.reply_translator(&request, job.plan, target, context),
+                service_tier: request
+                    .service_tier
+                    .as_ref()
+                    .map(|tier| tier.as_str().to_ascii_lowercase()),
+                estimated_input_tokens: estimate_tokens(&request),
+                max_output_tokens: request.max_tokens,
+            })
+        })
+    }
+
+    /// Reads the request, fits it to `target`, and hands it to `then`.
+    pub(crate) fn prepared<T>(
+        &self,
+        target: &Target,
+        context: &Context<'_>,
+        then: impl FnOnce(Request<'_>, Job<'_>) -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        let bedrock_headers = BedrockHeaders::read(self.headers)?;
+        let stored = context
+            .recall
+            .map(|recall| StoredItems::recall(self.body().get("input"), recall))
+            .unwrap_or_default();
+        self.located(self.read(&stored).and_then(|mut request| {
+            let mut job = Job::new(&request, target, context);
+            passes::run(&mut request, &bedrock_headers, &mut job)?;
+            then(request, job)
+        }))
+    }
+
+    pub(crate) fn read<'r>(&'r self, stored: &'r StoredItems) -> Result<Request<'r>, Error> {
+        let body = self.body();
+        let mut request = match self.endpoint.protocol {
+            // Cursor posts Responses bodies to the Chat path.
+            Protocol::Chat if body.has("input") && !body.has("messages") => {
+                let mut request = responses::read_request(body, stored)?;
+                request.extras.take("stream_options");
+                request.wants_usage_chunk =
+                    body.get("stream_options").get("include_usage").is_true();
+                request
+            }
+            Protocol::Chat => chat::read_request(body)?,
+            Protocol::Messages => messages::read_request(body, self.headers)?,
+            Protocol::Responses => responses::read_request(body, stored)?,
+            // A token count may wrap the request.
+            Protocol::Gemini => {
+                gemini::read_request(gemini::field(body, "generateContentRequest").or(body))?
+            }
+        };
+        if request.turns.is_empty()
+            && !request.is_stateful()
+            && request.extras.get("prompt").is_none()
+        {
+            let key =
+                ["messages", "input"].into_iter().find(|key| body.has(key)).unwrap_or("contents");
+            return Err(Error::invalid("expected at least one message").located(key));
+        }
+        request.stream = self.streams();
+        Ok(request)
+    }
+
+    fn reply_translator(
+        &self,
+        request: &Request<'_>,
+        plan: Plan,
+        target: &Target,
+        context: &Context<'_>,
+    ) -> ReplyTranslator {
+        let protocol = self.endpoint.protocol;
+        // InvokeModel reports on a guardrail in members of its own, which must be translated.
+        let is_guarded = request.bedrock.guardrail.is_some() || request.bedrock.trace.is_some();
+        ReplyTranslator::new(Setup {
+            api: target.api(),
+            protocol,
+            style: ReplyStyle {
+                usage_chunk: request.wants_usage_chunk,
+                stored: request.wants_storage,
+                json_array: self.endpoint.json_array,
+            },
+            streams: request.stream,
+            may_relay: target.api().protocol() == Some(protocol)
+                && !plan.changes_content()
+                && !is_guarded,
+            plan,
+            blank_answer: Answer {
+                id: [ID_MARK, &digest::letters(&context.seed[..20])].concat(),
+                model: self
+                    .endpoint
+                    .model
+                    .as_deref()
+                    .map_or_else(|| self.body().get("model").as_text().into_owned(), Text::plain),
+                created: context.now,
+                issuer: target.issuer().to_owned(),
+                ..Answer::default()
+            },
+            seed: context.seed,
+            has_operator_guardrail: target.guardrail().is_some(),
+            tracks_ownership: context.key_name.is_some(),
+        })
+    }
+
+    pub(crate) fn body(&self) -> Json<'_> {
+        self.document.root()
+    }
+
+    pub(crate) fn located<T>(&self, result: Result<T, Error>) -> Result<T, Error> {
+        result.map_err(|error| self.document.locate(error))
+    }
+}

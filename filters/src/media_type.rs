@@ -1,0 +1,54 @@
+//! Tells the media types that models take, from bytes and from names.
+
+use crate::encoding;
+
+pub(crate) fn of_base64(data: &str) -> Option<&'static str> {
+    Some(match encoding::decode(data.get(..16.min(data.len() / 4 * 4))?)?.as_slice() {
+        [0x89, b'P', b'N', b'G', ..] => "image/png",
+        [0xFF, 0xD8, 0xFF, ..] => "image/jpeg",
+        [b'G', b'I', b'F', b'8', b'7' | b'9', b'a', ..] => "image/gif",
+        [b'R', b'I', b'F', b'F', _, _, _, _, b'W', b'E', b'B', b'P'] => "image/webp",
+        [b'%', b'P', b'D', b'F', b'-', ..] => "application/pdf",
+        _ => return None,
+    })
+}
+
+/// From the ending of a file name or a URL.
+pub(crate) fn of_name(name: &str) -> Option<&'static str> {
+    let (_, ending) = name.split(['?', '#']).next()?.rsplit_once('.')?;
+    Some(match ending.to_ascii_lowercase().as_str() {
+        "png" => "image/png",
+        "jpg" | "jpeg" => "image/jpeg",
+        "gif" => "image/gif",
+        "webp" => "image/webp",
+        "pdf" => "application/pdf",
+        "txt" => "text/plain",
+        "md" => "text/markdown",
+        "csv" => "text/csv",
+        "html" | "htm" => "text/html",
+        "json" => "application/json",
+        "docx" => "application/vnd.openxmlformats-officedocument.wordprocessingml.document",
+        "xlsx" => "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet",
+        "mp3" => "audio/mpeg",
+        "wav" => "audio/wav",
+        "mp4" => "video/mp4",
+        _ => return None,
+    })
+}
+
+/// Without parameters, and in lower case. None for a type that says nothing.
+pub(crate) fn normalised(declared: &str) -> Option<String> {
+    match declared.split(';').next()?.trim().to_ascii_lowercase().as_str() {
+        "" | "application/octet-stream" => None,
+        "image/jpg" => Some("image/jpeg".into()),
+        "audio/x-wav" => Some("audio/wav".into()),
+        mime => Some(mime.into()),
+    }
+}
+
+pub(crate) fn is_text(mime: &str) -> bool {
+    let textual =
+        ["json", "xml", "yaml", "x-yaml", "toml", "javascript", "x-javascript", "x-python", "x-sh"];
+    mime.starts_with("text/")
+        || mime.strip_prefix("application/").is_some_and(|subtype| textual.contains(&subtype))
+}

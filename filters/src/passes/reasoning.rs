@@ -1,0 +1,177 @@
+//! Returns reasoning to its issuer, in its place, and keeps it from every other.
+
+use std::collections::VecDeque;
+use std::mem::take;
+
+use super::Job;
+use crate::carrier::{self, Carrier, Piece};
+use crate::conversation::{Block, Content, Form, Reasoning, Request, Role, Turn};
+use crate::json::Text;
+use crate::protocols::gemini::NO_SIGNATURE;
+use crate::{Api, Vendor, recall};
+
+pub(super) const FIELD: &str = "reasoning";
+
+pub(super) fn restore(request: &mut Request<'_>, job: &mut Job<'_>) {
+    // OpenAI refuses an item whose id it knows, if the reasoning before it is missing.
+    let mut reasoning_was_dropped = false;
+    for turn in &mut request.turns {
+        reasoning_was_dropped =
+            turn.role == Role::Assistant && (restore_turn(turn, job) || reasoning_was_dropped);
+        if turn.role != Role::Assistant && !job.native {
+            turn.blocks.retain(|block| !block.is_reasoning());
+        }
+        if job.native && job.api == Api::Responses {
+            for extras in
+                turn.blocks.iter_mut().map(|block| &mut block.extras).chain([&mut turn.extras])
+            {
+                extras.take_if(|extra| {
+                    extra.key == "id"
+                        && (reasoning_was_dropped || recall::is_minted(extra.value.as_str()))
+                });
+            }
+        }
+    }
+}
+
+/// True if any reasoning had to be dropped.
+fn restore_turn<'a>(turn: &mut Turn<'a>, job: &mut Job<'_>) -> bool {
+    let is_carried = |block: &Block<'_>| match &block.content {
+        Content::Reasoning(Reasoning { opaque: Some(value), .. }) => {
+            carrier::is_carrier(value.as_str())
+        }
+        _ => false,
+    };
+    let mut has_carrier = turn.blocks.iter().any(is_carried);
+    if let Some(stored) = recalled(turn, job).filter(|_| !has_carrier) {
+        turn.blocks.retain(|block| !block.is_reasoning());
+        turn.blocks.insert(
+            0,
+            Content::Reasoning(Reasoning { opaque: Some(stored), ..Reasoning::default() }).into(),
+        );
+        has_carrier = true;
+    }
+    if !turn.blocks.iter().any(Block::is_reasoning) {
+        return false;
+    }
+
+    let (mut layout, mut dropped) = (Vec::new(), false);
+    for block in take(&mut turn.blocks) {
+        let Content::Reasoning(reasoning) = &block.content else {
+            turn.blocks.push(block);
+            continue;
+        };
+        match &reasoning.opaque {
+            // The carrier has this text too.
+            None if has_carrier && (!job.native || job.api == Api::Chat) => {}
+            Some(value) if !job.native && NO_SIGNATURE.contains(&value.as_str()) => {}
+            _ if job.context.without_reasoning => dropped = true,
+            Some(value) if carrier::is_carrier(value.as_str()) => match carrier::unpack(value) {
+                Some(Carrier { issuer, layout: pieces }) if issuer == job.target.issuer() => {
+                    let stands_in_place =
+                        pieces.iter().all(|piece| matches!(piece, Piece::Reasoning(_)));
+                    let pieces = pieces.into_iter().filter(
+                        |piece| !matches!(piece, Piece::Reasoning(r) if !is_wanted(r, job)),
+                    );
+                    match stands_in_place {
+                        true => turn.blocks.extend(pieces.filter_map(into_block)),
+                        false => layout.extend(pieces),
+                    }
+                }
+                _ => dropped = true,
+            },
+            _ if job.native && is_own(reasoning, job) => turn.blocks.push(block),
+            _ => dropped = true,
+        }
+    }
+    if !layout.is_empty() {
+        turn.blocks = rebuild(take(&mut turn.blocks), layout);
+    }
+    if dropped {
+        job.notes.dropped(FIELD);
+    }
+    dropped
+}
+
+fn recalled(turn: &Turn<'_>, job: &Job<'_>) -> Option<Text<'static>> {
+    let recall = job.context.recall?;
+    let key = turn.calls().find_map(|call| recall::reasoning_key(&call.id))?;
+    recall.get(&key).map(|carrier| Text::plain(&carrier))
+}
+
+/// An untagged value belongs to the vendor of the client's protocol, unless we know better.
+fn is_own(reasoning: &Reasoning<'_>, job: &Job<'_>) -> bool {
+    match (&reasoning.opaque, job.api) {
+        (None, Api::Invoke | Api::Messages) => job.model.vendor != Vendor::Anthropic,
+        (Some(value), Api::Responses) => {
+            let origin =
+                job.context.recall.and_then(|recall| recall.get(&recall::origin_key(value)));
+            origin.is_none_or(|issuer| &*issuer == job.target.issuer())
+        }
+        _ => true,
+    }
+}
+
+/// Whether the issuer takes this back. Leaving out what it does not is no loss.
+fn is_wanted(reasoning: &Reasoning<'_>, job: &Job<'_>) -> bool {
+    match job.api {
+        Api::Chat => reasoning.form != Form::Block,
+        _ if reasoning.opaque.is_some() => true,
+        Api::Invoke | Api::Messages => job.model.vendor != Vendor::Anthropic,
+        Api::Converse => job.model.replay_reasoning,
+        Api::Gemini | Api::Responses => false,
+    }
+}
+
+fn into_block<'a>(piece: Piece) -> Option<Block<'a>> {
+    if let Piece::Reasoning(reasoning) = piece {
+        Some(Content::Reasoning(reasoning).into())
+    } else {
+        None
+    }
+}
+
+/// Puts a turn's text and calls back in the order that the model gave them, around its reasoning.
+fn rebuild<'a>(blocks: Vec<Block<'a>>, layout: Vec<Piece>) -> Vec<Block<'a>> {
+    let lengths: Vec<_> = layout
+        .iter()
+        .filter_map(|piece| if let Piece::Text(n) = piece { Some(*n) } else { None })
+        .collect();
+    let (mut calls, mut texts, mut others) = (VecDeque::new(), Vec::new(), Vec::new());
+    for block in blocks {
+        match &block.content {
+            Content::Call(_) => calls.push_back(block),
+            Content::Text(_) if !lengths.is_empty() => texts.push(block),
+            _ => others.push(block),
+        }
+    }
+    let mut texts = divide(texts, &lengths).into_iter();
+    let mut rebuilt = Vec::new();
+    for piece in layout {
+        match piece {
+            Piece::Call => rebuilt.extend(calls.pop_front()),
+            Piece::Text(_) => rebuilt.extend(texts.next().into_iter().flatten()),
+            reasoning => rebuilt.extend(into_block(reasoning)),
+        }
+    }
+    rebuilt.extend(calls.into_iter().chain(others));
+    rebuilt
+}
+
+/// Cuts text into as many runs as there are lengths. The last takes whatever is left.
+fn divide<'a>(texts: Vec<Block<'a>>, lengths: &[usize]) -> Vec<Vec<Block<'a>>> {
+    if lengths.len() < 2 {
+        return vec![texts];
+    }
+    let whole: String = texts.iter().filter_map(Block::as_text).map(Text::decode).collect();
+    let mut rest = whole.as_str();
+    let cut = |(position, &length): (usize, &usize)| {
+        let is_last = position + 1 == lengths.len();
+        let (run, after) =
+            rest.split_at(if is_last { rest.len() } else { rest.floor_char_boundary(length) });
+        rest = after;
+        let cache = texts.last().filter(|_| is_last).and_then(|block| block.cache);
+        vec![Block { cache, ..Block::text(Text::plain(run)) }]
+    };
+    lengths.iter().enumerate().map(cut).collect()
+}

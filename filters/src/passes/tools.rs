@@ -1,0 +1,95 @@
+//! Decides which tools the target is offered, and what it is told about using them.
+
+use std::collections::HashSet;
+
+use super::{Job, foreign};
+use crate::conversation::{Choice, Mode, Request, Tool};
+use crate::json::Text;
+use crate::{Api, Error};
+
+pub(super) fn select<'a>(request: &mut Request<'a>, job: &mut Job<'a>) -> Result<(), Error> {
+    drop_hosted(request, job)?;
+    if job.plan.compaction {
+        request.set_choice(Some(Choice::None));
+    }
+    if !job.native {
+        // A client's tool search finds the same tool more than once.
+        let mut seen = HashSet::new();
+        let allowed: Option<HashSet<_>> = request.allowed_tools.take().map(HashSet::from_iter);
+        request.tools.retain(|tool| match tool {
+            Tool::Function(function) => {
+                let is_allowed =
+                    allowed.as_ref().is_none_or(|names| names.contains(&function.name));
+                is_allowed && seen.insert((function.namespace.clone(), function.name.clone()))
+            }
+            Tool::Native { .. } => true,
+        });
+    }
+
+    let wants_none = request.choice == Some(Choice::None);
+    if !job.model.tools && !request.tools.is_empty() && !wants_none {
+        if request.forces_a_call() {
+            return Err(
+                Error::invalid(format!("{} cannot call tools", job.target)).located("tool_choice")
+            );
+        }
+        job.notes.dropped("tools");
+    }
+    // Converse has no way to offer tools and forbid them.
+    if !job.model.tools || (wants_none && job.api == Api::Converse) {
+        request.tools.clear();
+    }
+    if request.tools.is_empty() && job.reshapes() {
+        request.set_choice(None);
+        request.parallel_calls = None;
+    }
+    Ok(())
+}
+
+/// Tools that the client's vendor would run or define.
+fn drop_hosted(request: &mut Request<'_>, job: &mut Job<'_>) -> Result<(), Error> {
+    let is_refused = |tool: &mut Tool<'_>| matches!(tool, Tool::Native { label, .. } if !job.native || foreign::host_refuses(label, job));
+    let refused: Vec<_> = request.tools.extract_if(.., is_refused).collect();
+    let is_alone = request.tools.is_empty()
+        && request.history_tools.is_empty()
+        && request.choice != Some(Choice::None);
+    for tool in refused {
+        let Tool::Native { source, label, .. } = tool else { continue };
+        let names = [label, source.get("name").word()];
+        if is_alone
+            || matches!(&request.choice, Some(Choice::Named { name, .. }) if names.contains(&name.as_str()))
+        {
+            return Err(source.error(format!(
+                "the tool {label:.64} is its vendor's own, and {} does not have it",
+                job.target
+            )));
+        }
+        job.notes.dropped(label);
+    }
+    Ok(())
+}
+
+pub(super) fn can_force(request: &Request<'_>, job: &Job<'_>) -> bool {
+    job.model.forced_calls
+        && !(job.api.is_messages() && matches!(request.thinking.mode, Some(Mode::Budget(_))))
+}
+
+/// A model that cannot be made to call a tool is asked to.
+pub(super) fn fit_choice<'a>(request: &mut Request<'a>, job: &mut Job<'a>) {
+    if !job.reshapes() {
+        return;
+    }
+    if request.forces_a_call() && !can_force(request, job) {
+        request.instruct(match &request.choice {
+            Some(Choice::Named { name, .. }) => {
+                Text::concat(&["You must answer by calling the tool ", name.as_str(), "."])
+            }
+            _ => Text::escaped("You must answer by calling one of the tools."),
+        });
+        request.set_choice(Some(Choice::Auto));
+        job.notes.note("tool_choice", "emulated");
+    }
+    if !job.model.tool_choice && request.choice == Some(Choice::Auto) {
+        request.set_choice(None);
+    }
+}

@@ -1,0 +1,410 @@
+//! Turns a reader's events into an ordered answer, undoing what the request's passes did.
+
+use std::collections::BTreeSet;
+use std::mem::take;
+use std::sync::Arc;
+
+use super::Setup;
+use super::lanes::Lanes;
+use super::output::Output;
+use super::stops::StopFilter;
+use crate::conversation::{
+    CallHead, CallKind, Degradations, Event, Events, Form, PartKind, Stop, Usage,
+};
+use crate::json::{Document, Json, Text, Tree};
+use crate::protocols::{self, Patch};
+use crate::{Error, Protocol, digest, recall};
+
+/// Far above any model's output, so that only a runaway upstream meets it.
+pub(super) const MAX_REPLY_BYTES: usize = 64 << 20;
+/// What a part costs to keep, whatever its text.
+const PART_BYTES: usize = 512;
+
+#[derive(Debug)]
+pub(super) struct Sequencer {
+    setup: Arc<Setup>,
+    pub output: Output,
+    /// The upstream's own events go to the client, so only their outline is kept.
+    pub relays: bool,
+    lanes: Lanes,
+    stops: StopFilter,
+    /// Text that may only go out once we know whether a JSON answer came.
+    prose: Text<'static>,
+    has_json_answer: bool,
+    has_reasoning: bool,
+    has_text: bool,
+    call_ids: BTreeSet<String>,
+    parts_seen: usize,
+
+    /// Call ids to replace in the event being relayed.
+    pub new_ids: Vec<Patch>,
+    pub stored_ids: Vec<String>,
+    pub output_bytes: usize,
+    pub has_content: bool,
+    pub billed: Option<Usage>,
+    pub service_tier: String,
+    pub notes: Degradations,
+    pub failure: Option<Error>,
+    pub saw_terminal_event: bool,
+}
+
+impl Events for Sequencer {
+    fn emit(&mut self, event: Event<'_>) {
+        let is_cut = self.stops.matched.is_some();
+        match event {
+            Event::Text(text) => self.text(PartKind::Text, &text),
+            Event::Refusal(text) => self.text(PartKind::Refusal, &text),
+            Event::Thought(text, form) => {
+                if self.count(&text) && !is_cut {
+                    self.has_reasoning = true;
+                    self.flush_text();
+                    self.lanes.write(
+                        PartKind::Reasoning { form, opaque: None },
+                        &text,
+                        &mut self.output,
+                    );
+                }
+            }
+            Event::Arguments { key, text } => {
+                if self.count(&text)
+                    && !self.relays
+                    && !self.lanes.arguments(key, &text, &mut self.output)
+                {
+                    self.fail(Error::upstream(
+                        "the provider sent more arguments for a tool call that had ended",
+                    ));
+                }
+            }
+            Event::Seal(..) | Event::Call { .. } | Event::Image { .. }
+                if is_cut || !self.count_part() => {}
+            Event::Seal(opaque, form) => self.seal(opaque, form),
+            Event::Call { key, id, name, namespace, kind } => {
+                self.call(key, id, name, namespace, kind)
+            }
+            Event::Image { mime, base64 } => {
+                if self.count(&base64) && !self.relays {
+                    self.flush_text();
+                    self.lanes.insert(
+                        PartKind::Image { mime: mime.into_owned() },
+                        base64.into_owned(),
+                        &mut self.output,
+                    );
+                }
+            }
+            Event::End { key } => {
+                self.count_part();
+                self.flush_text();
+                self.lanes.end(key, &mut self.output);
+            }
+            Event::Activity => self.has_content = true,
+            Event::Usage { shown, billed } => {
+                (self.output.answer.usage, self.billed) = (Some(shown), Some(billed))
+            }
+            Event::ServiceTier(tier) => {
+                if !tier.is_empty() && !self.service_tier.eq_ignore_ascii_case(tier) {
+                    self.service_tier = format!("{tier:.32}").to_ascii_lowercase();
+                }
+            }
+            Event::Stored(id) => {
+                if self.relays && self.setup.style.stored && !id.is_empty() && self.count_part() {
+                    self.stored_ids.push(format!("{id:.256}"));
+                }
+            }
+            Event::Annex(name, value) => self.annex(name, value),
+            Event::Unknown(what) => {
+                self.has_content = true;
+                if !self.relays {
+                    self.notes.dropped(what);
+                }
+            }
+            Event::Stop(stop) => self.stop(stop),
+            Event::Done => self.saw_terminal_event = true,
+            Event::Failure(error) => self.fail(error),
+        }
+    }
+}
+
+impl Sequencer {
+    pub fn new(setup: Arc<Setup>, upstream_streams: bool) -> Self {
+        let relays = setup.may_relay && setup.streams == upstream_streams;
+        let writer = protocols::reply_writer(setup.protocol, setup.style);
+        Self {
+            output: Output::new(setup.blank_answer.clone(), writer, setup.streams && !relays),
+            setup,
+            relays,
+            lanes: Lanes::default(),
+            stops: StopFilter::default(),
+            prose: Text::default(),
+            has_json_answer: false,
+            has_reasoning: false,
+            has_text: false,
+            call_ids: BTreeSet::new(),
+            parts_seen: 0,
+            new_ids: Vec::new(),
+            stored_ids: Vec::new(),
+            output_bytes: 0,
+            has_content: false,
+            billed: None,
+            service_tier: String::new(),
+            notes: Degradations::default(),
+            failure: None,
+            saw_terminal_event: false,
+        }
+    }
+
+    /// Settles the answer. A reply that never said why it stopped was cut short.
+    pub fn finish(&mut self) -> Result<(), Error> {
+        let Some(stop) = self.output.answer.stop.take() else {
+            return Err(Error::upstream(
+                "the provider's reply ended before the answer was complete",
+            ));
+        };
+        self.flush_text();
+        self.lanes.finish(&mut self.output);
+        let has_calls = self.output.answer.has_calls();
+        let stop = match self.stops.matched.take().map_or(stop, Stop::Sequence) {
+            Stop::Done | Stop::ToolCalls | Stop::Other(_) | Stop::Sequence(_) if has_calls => {
+                Stop::ToolCalls
+            }
+            Stop::ToolCalls => Stop::Done,
+            stop => stop,
+        };
+        self.release_prose(&stop)?;
+        self.output.answer.stop = Some(stop);
+        self.output.finish();
+        Ok(())
+    }
+
+    fn fail(&mut self, error: Error) {
+        self.failure.get_or_insert(error);
+    }
+
+    /// False if there is nothing to keep, or no room for it.
+    #[inline]
+    fn count(&mut self, text: &Text<'_>) -> bool {
+        self.output_bytes += text.as_str().len();
+        self.has_content |= !text.is_empty();
+        !text.is_empty() && self.has_room()
+    }
+
+    fn count_part(&mut self) -> bool {
+        self.parts_seen += 1;
+        self.has_room()
+    }
+
+    #[inline]
+    fn has_room(&mut self) -> bool {
+        let parts = self.parts_seen.max(self.output.answer.parts.len());
+        if self.output_bytes + parts * PART_BYTES > MAX_REPLY_BYTES {
+            self.fail(super::too_large());
+        }
+        self.failure.is_none()
+    }
+
+    #[inline]
+    fn text(&mut self, kind: PartKind, text: &Text<'_>) {
+        if !self.count(text) || self.stops.matched.is_some() {
+            return;
+        }
+        self.has_text = true;
+        if self.relays {
+            self.lanes.write(kind, &Text::default(), &mut self.output);
+        } else if self.setup.plan.stops.is_empty() || kind == PartKind::Refusal {
+            self.deliver(kind, text);
+        } else {
+            let passed = self.stops.pass(text, &self.setup.plan.stops);
+            self.deliver(kind, &passed);
+        }
+    }
+
+    #[inline]
+    fn deliver(&mut self, kind: PartKind, text: &Text<'_>) {
+        if kind == PartKind::Text
+            && (self.setup.plan.json_answer.is_some() || self.setup.plan.compaction)
+        {
+            self.prose.push(text);
+        } else if !text.is_empty() {
+            self.lanes.write(kind, text, &mut self.output);
+        }
+    }
+
+    fn flush_text(&mut self) {
+        if !self.setup.plan.stops.is_empty() {
+            let held = self.stops.flush();
+            self.deliver(PartKind::Text, &held);
+        }
+    }
+
+    fn seal(&mut self, opaque: Text<'_>, form: Form) {
+        self.has_content = true;
+        self.parts_seen += opaque.as_str().len() / PART_BYTES;
+        let is_empty = opaque.is_empty();
+        let sealed = PartKind::Reasoning { form, opaque: opaque.into_owned().filled() };
+        let Some(alone) = self.lanes.seal(sealed, &mut self.output).filter(|_| !is_empty) else {
+            return;
+        };
+        // Messages clients read the first block or the last as the answer. An empty thinking
+        // block must not take that place for a signature that its issuer can do without.
+        let is_optional = matches!(form, Form::OnPart | Form::Details) && self.call_ids.is_empty();
+        let is_in_the_way =
+            self.has_text || (form == Form::OnPart && !self.setup.plan.asked_for_reasoning);
+        if !(self.setup.protocol == Protocol::Messages && is_optional && is_in_the_way) {
+            self.has_reasoning = true;
+            self.flush_text();
+            self.lanes.insert(alone, Text::default(), &mut self.output);
+        }
+    }
+
+    fn call(
+        &mut self,
+        key: u64,
+        id: Json<'_>,
+        name: Text<'_>,
+        namespace: Option<Text<'_>>,
+        kind: CallKind,
+    ) {
+        self.has_content = true;
+        self.parts_seen += (id.raw().len() + name.as_str().len()) / PART_BYTES;
+        self.flush_text();
+        let setup = Arc::clone(&self.setup);
+        if let Some(json) = setup
+            .plan
+            .json_answer
+            .as_ref()
+            .filter(|json| json.tool.as_deref() == Some(name.as_str()))
+        {
+            return match std::mem::replace(&mut self.has_json_answer, true) {
+                true => self.notes.dropped("second_answer"),
+                false => self.lanes.call(
+                    key,
+                    PartKind::Text,
+                    json.is_wrapped.then_some("value"),
+                    &mut self.output,
+                ),
+            };
+        }
+        let id = self.client_call_id(id);
+        let (head, unwrap) = match setup.plan.client_tools.get(name.as_str()) {
+            Some(tool) => {
+                let head = CallHead {
+                    id,
+                    name: tool.name.clone(),
+                    namespace: tool.namespace.clone(),
+                    kind: tool.kind,
+                };
+                (head, (tool.kind == CallKind::Custom).then_some("input"))
+            }
+            None => (
+                CallHead {
+                    id,
+                    name: name.into_owned(),
+                    namespace: namespace.map(Text::into_owned),
+                    kind,
+                },
+                None,
+            ),
+        };
+        match self.relays {
+            true => self.lanes.insert(PartKind::Call(head), Text::default(), &mut self.output),
+            false => self.lanes.call(key, PartKind::Call(head), unwrap, &mut self.output),
+        }
+    }
+
+    /// The upstream's id if it is new to the conversation. A Chat client's reasoning is stored
+    /// under a call's id, which must then be ours, since only ours cannot be guessed.
+    fn client_call_id(&mut self, upstream: Json<'_>) -> Text<'static> {
+        let (own, is_chat) = (upstream.word(), self.setup.protocol == Protocol::Chat);
+        let is_new = !own.is_empty()
+            && !self.setup.plan.history_has_call(own)
+            && !self.call_ids.contains(own);
+        let id = if is_new && !(is_chat && self.has_reasoning) {
+            own.to_owned()
+        } else {
+            let random =
+                digest::token(&[&self.setup.seed[..], &self.call_ids.len().to_be_bytes()[..]], 26);
+            let id = format!("call_{}{random}", recall::ID_MARK);
+            self.new_ids.extend((self.relays && is_chat).then(|| (upstream.span(), id.clone())));
+            id
+        };
+        self.call_ids.insert(id.clone());
+        Text::escaped(id)
+    }
+
+    fn stop(&mut self, stop: Stop) {
+        self.has_content = true;
+        // These two protocols can say so themselves.
+        let client_is_told =
+            self.relays && matches!(self.setup.protocol, Protocol::Messages | Protocol::Responses);
+        match &stop {
+            Stop::Unusable(reason) if !client_is_told => {
+                self.fail(Error::upstream(format!(
+                    "the model's output is unusable: it ended with {reason:.64}"
+                )));
+            }
+            Stop::Other(_) if !self.relays => self.notes.note("stop_reason", "converted"),
+            _ => {}
+        }
+        self.output.answer.stop = Some(stop);
+    }
+
+    fn annex(&mut self, name: &'static str, value: Json<'_>) {
+        /// A trace quotes what the guardrail blocked or masked, which would undo the operator's.
+        fn censor(tree: &mut Tree<'_>) {
+            match tree {
+                Tree::Object(members) => {
+                    members.retain(|(key, _)| !matches!(*key, "modelOutput" | "match"));
+                    members.iter_mut().for_each(|(_, value)| censor(value));
+                }
+                Tree::Array(items) => items.iter_mut().for_each(censor),
+                Tree::Leaf(_) => {}
+            }
+        }
+        let mut tree = Tree::of(value);
+        if self.setup.has_operator_guardrail {
+            censor(&mut tree);
+        }
+        self.output.answer.annexes.retain(|(known, _)| *known != name);
+        self.output.answer.annexes.push((name, tree.to_raw().as_str().to_owned()));
+    }
+
+    /// Prose is never passed off as the JSON that the client asked for.
+    fn release_prose(&mut self, stop: &Stop) -> Result<(), Error> {
+        let prose = take(&mut self.prose);
+        let is_final = matches!(stop, Stop::Done | Stop::Sequence(_) | Stop::Other(_));
+        let was_refused =
+            self.output.answer.parts.iter().any(|part| part.kind == PartKind::Refusal);
+        let (kind, text) = if self.setup.plan.compaction && is_final && !prose.is_blank() {
+            (PartKind::Compaction, prose)
+        } else if self.has_json_answer {
+            if !prose.is_blank() {
+                self.notes.dropped("text_beside_answer");
+            }
+            let answer = self.output.answer.parts.iter().find(|part| part.kind == PartKind::Text);
+            return answer
+                .filter(|_| is_final)
+                .map_or(Ok(()), |answer| as_json(&answer.body).map(drop));
+        } else if self.setup.plan.json_answer.is_some() && is_final && !was_refused {
+            (PartKind::Text, as_json(&prose)?)
+        } else {
+            (PartKind::Text, prose)
+        };
+        if !text.is_empty() {
+            self.lanes.insert(kind, text, &mut self.output);
+        }
+        Ok(())
+    }
+}
+
+/// The JSON in a model's text, without any code fence around it.
+fn as_json(text: &Text<'_>) -> Result<Text<'static>, Error> {
+    let text = text.decode();
+    let fenced = text
+        .trim()
+        .strip_prefix("```")
+        .and_then(|rest| rest.trim_start_matches("json").strip_suffix("```"));
+    let json = fenced.unwrap_or(&text).trim();
+    match Document::parse(json) {
+        Ok(_) => Ok(Text::plain(json)),
+        Err(_) => Err(Error::upstream("the model did not answer with the JSON that was asked for")),
+    }
+}

@@ -1,0 +1,372 @@
+//! The public face of reply translation.
+
+use std::mem::{swap, take};
+use std::sync::Arc;
+
+use http::HeaderMap;
+use http::header::CONTENT_TYPE;
+
+use super::Setup;
+use super::sequencer::{MAX_REPLY_BYTES, Sequencer};
+use crate::conversation::{Degradations, PartKind, Usage};
+use crate::framing::{Frame, Framing, MAX_EVENT_BYTES};
+use crate::json::{Index, Json};
+use crate::protocols::{self, Opening, ReplyReader, relay_json};
+use crate::{Api, Error, Protocol, encoding, recall};
+
+/// Translates one successful reply, streamed or whole, from bytes as they arrive.
+///
+/// Call [`push`](Self::push) with each read and [`finish`](Self::finish) at the end. If either
+/// fails while [`has_output`](Self::has_output) is false, the client has seen nothing, so retry
+/// or send [`Error::response`]. Otherwise end the stream with [`fail`](Self::fail).
+#[derive(Debug)]
+pub struct ReplyTranslator {
+    /// None while the reply is collected whole.
+    framing: Option<Framing>,
+    whole: Vec<u8>,
+    state: State,
+}
+
+#[derive(Debug)]
+struct State {
+    setup: Arc<Setup>,
+    reader: Box<dyn ReplyReader>,
+    sequencer: Sequencer,
+    index: Index,
+    /// The event inside an InvokeModel chunk.
+    unwrapped: Vec<u8>,
+    /// Relayed events that come ahead of any content. While they wait, a retry is still possible.
+    preamble: Vec<u8>,
+    /// How beats have opened the client's stream.
+    opening: Option<Opening>,
+    has_output: bool,
+    is_complete: bool,
+    client_knows_of_failure: bool,
+    keepsakes_taken: bool,
+}
+
+impl ReplyTranslator {
+    pub(crate) fn new(setup: Setup) -> Self {
+        let streams = setup.streams;
+        Self::start(Arc::new(setup), streams, None)
+    }
+
+    fn start(setup: Arc<Setup>, upstream_streams: bool, opening: Option<Opening>) -> Self {
+        let is_binary = matches!(setup.api, Api::Invoke | Api::Converse);
+        let mut sequencer = Sequencer::new(Arc::clone(&setup), upstream_streams);
+        opening.iter().for_each(|opening| sequencer.output.writer.resume(opening.clone()));
+        let state = State {
+            reader: protocols::reply_reader(setup.api),
+            setup,
+            sequencer,
+            index: Index::default(),
+            unwrapped: Vec::new(),
+            preamble: Vec::new(),
+            opening,
+            has_output: false,
+            is_complete: false,
+            client_knows_of_failure: false,
+            keepsakes_taken: false,
+        };
+        let framing =
+            upstream_streams.then(if is_binary { Framing::event_stream } else { Framing::sse });
+        Self { framing, whole: Vec::new(), state }
+    }
+
+    /// Shows the reply's headers, before any bytes. With them, a whole reply to a stream request
+    /// is understood, and the reverse.
+    pub fn begin(&mut self, headers: &HeaderMap) {
+        let header = |name: &str| {
+            headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default()
+        };
+        let content_type = header(CONTENT_TYPE.as_str());
+        let streams = content_type.contains("event-stream") || content_type.contains("eventstream");
+        if streams != self.framing.is_some()
+            && (streams || content_type.starts_with("application/json"))
+        {
+            *self = Self::start(Arc::clone(&self.state.setup), streams, self.state.opening.take());
+        }
+        self.state.sequencer.service_tier =
+            header("x-amzn-bedrock-service-tier").to_ascii_lowercase();
+    }
+
+    /// Reads more of the reply, and appends what the client should get now to `out`. That is
+    /// nothing until the model's first output, and nothing ever for an unstreamed request.
+    pub fn push(&mut self, bytes: &[u8], out: &mut Vec<u8>) -> Result<(), Error> {
+        let Self { framing, whole, state } = self;
+        match framing {
+            _ if state.is_complete => Ok(()),
+            Some(framing) => {
+                let result = state.writing_to(out, |state| {
+                    framing.push(bytes, &mut |frame| state.read_frame(frame))
+                });
+                if state.is_complete { Ok(()) } else { result }
+            }
+            None if whole.len() + bytes.len() > MAX_REPLY_BYTES => Err(super::too_large()),
+            None => {
+                whole.extend_from_slice(bytes);
+                Ok(())
+            }
+        }
+    }
+
+    /// The reply has ended. Fails if it was cut short. For an unstreamed request, this appends the
+    /// whole body.
+    pub fn finish(&mut self, out: &mut Vec<u8>) -> Result<(), Error> {
+        let Self { framing, whole, state } = self;
+        state.writing_to(out, |state| match framing {
+            _ if state.is_complete => Ok(()),
+            None => state.read_whole(&take(whole)),
+            Some(framing) => {
+                framing.finish(&mut |frame| state.read_frame(frame))?;
+                // Messages names its stop reason one event before its end. The other protocols
+                // end with theirs, but for usage, and many servers send no more.
+                if state.setup.api.is_messages() && !state.is_complete {
+                    state.sequencer.output.answer.stop = None;
+                }
+                if state.is_complete { Ok(()) } else { state.complete(None) }
+            }
+        })
+    }
+
+    /// Whether the model's output has begun to reach the client, which rules out a retry.
+    pub fn has_output(&self) -> bool {
+        self.state.has_output
+    }
+
+    /// Whether the client's last event has been written, so that a later fault does not matter.
+    pub fn is_complete(&self) -> bool {
+        self.state.is_complete
+    }
+
+    /// Appends a beat that the client's idle timer counts. It is not output.
+    pub fn keep_alive(&mut self, out: &mut Vec<u8>) {
+        if self.state.setup.streams && !self.state.is_complete {
+            self.state.open_stream(out);
+            let output = &mut self.state.sequencer.output;
+            output.writer.keep_alive(&output.answer, out);
+            self.state.opening = output.writer.opening();
+        }
+    }
+
+    /// Appends the error that ends a stream. Send it in a write of its own, for Google's clients.
+    pub fn fail(&mut self, error: &Error, out: &mut Vec<u8>) {
+        if !self.state.client_knows_of_failure && !self.state.is_complete {
+            self.state.open_stream(out);
+            let output = &mut self.state.sequencer.output;
+            output.writer.fail(&output.answer, error, out);
+            self.state.client_knows_of_failure = true;
+        }
+    }
+
+    /// Starts again, for another attempt at the same target.
+    pub fn restart(&mut self) {
+        *self = Self::start(
+            Arc::clone(&self.state.setup),
+            self.state.setup.streams,
+            self.state.opening.take(),
+        );
+    }
+
+    /// Takes over from another target's translator, whose beats may have opened the stream.
+    pub fn continue_from(&mut self, previous: &Self) {
+        self.state.opening.clone_from(&previous.state.opening);
+        self.restart();
+    }
+
+    /// The content type of what the client gets.
+    pub fn content_type(&self) -> &'static str {
+        if self.state.setup.streams && !self.state.setup.style.json_array {
+            "text/event-stream"
+        } else {
+            "application/json"
+        }
+    }
+
+    /// What the provider will bill, as far as it has said.
+    pub fn usage(&self) -> Option<Usage> {
+        self.state.sequencer.billed
+    }
+
+    /// A rough count of the output so far, for a reply whose own count never comes.
+    pub fn estimated_output_tokens(&self) -> u64 {
+        let parts = self.state.sequencer.output.answer.parts.iter();
+        let images = parts
+            .filter(|part| matches!(part.kind, PartKind::Image { .. }))
+            .map(|part| part.body.as_str().len());
+        self.state.sequencer.output_bytes.saturating_sub(images.sum()).div_ceil(4) as u64
+    }
+
+    /// The service tier that the provider says it used, in lower case.
+    pub fn service_tier(&self) -> Option<&str> {
+        Some(self.state.sequencer.service_tier.as_str()).filter(|tier| !tier.is_empty())
+    }
+
+    /// What the reply held that the client's protocol has no place for.
+    pub fn degradations(&self) -> &Degradations {
+        &self.state.sequencer.notes
+    }
+
+    /// Keys and values for a [`Recall`](crate::Recall) store, once the reply is complete. Store
+    /// them before the last bytes go out, since the client's next request may follow at once.
+    pub fn take_keepsakes(&mut self) -> Vec<(String, String)> {
+        if !self.state.is_complete || std::mem::replace(&mut self.state.keepsakes_taken, true) {
+            return Vec::new();
+        }
+        let Sequencer { output, stored_ids, relays, .. } = &self.state.sequencer;
+        let mut keepsakes = output.writer.keepsakes(&output.answer);
+        if *relays && self.state.setup.protocol == Protocol::Responses {
+            for part in &output.answer.parts {
+                if let PartKind::Reasoning { opaque: Some(opaque), .. } = &part.kind {
+                    keepsakes.push((recall::origin_key(opaque), output.answer.issuer.clone()));
+                }
+            }
+            let owned =
+                stored_ids.iter().filter(|_| self.state.setup.tracks_ownership).map(|id| (id, id));
+            let alias =
+                self.state.opening.as_ref().map(|opening| &opening.id).zip(stored_ids.last());
+            keepsakes.extend(
+                owned.chain(alias).map(|(seen, own)| (recall::stored_key(seen), own.clone())),
+            );
+        }
+        keepsakes
+    }
+}
+
+impl State {
+    fn writing_to(
+        &mut self,
+        out: &mut Vec<u8>,
+        work: impl FnOnce(&mut Self) -> Result<(), Error>,
+    ) -> Result<(), Error> {
+        let before = out.len();
+        swap(out, &mut self.sequencer.output.bytes);
+        let result = work(self);
+        swap(out, &mut self.sequencer.output.bytes);
+        self.has_output |= out.len() > before;
+        result
+    }
+
+    /// A beat on Responses needs `response.created` before it, which may be among the held events.
+    fn open_stream(&mut self, out: &mut Vec<u8>) {
+        if self.setup.protocol == Protocol::Responses {
+            out.append(&mut self.preamble);
+        }
+    }
+
+    fn read_frame(&mut self, frame: Frame<'_>) -> Result<(), Error> {
+        let (name, data) = match frame {
+            _ if self.is_complete => return Ok(()),
+            Frame::Exception { name, data } => return Err(Error::exception(name, data)),
+            Frame::Event { data: b"", .. } => return Ok(()),
+            Frame::Event { data, .. } if data.trim_ascii_end() == b"[DONE]" => {
+                return self.complete(None);
+            }
+            Frame::Event { name, data } => (name, data),
+        };
+        let (mut index, mut unwrapped) = (take(&mut self.index), take(&mut self.unwrapped));
+        let data = if self.setup.api == Api::Invoke {
+            unwrap_chunk(data, &mut index, &mut unwrapped)?
+        } else {
+            data
+        };
+        self.read_event(name, parse(data, &mut index)?)?;
+        // An open stream keeps small buffers only.
+        if data.len() < 2048 {
+            (self.index, self.unwrapped) = (index, unwrapped);
+        }
+        Ok(())
+    }
+
+    fn read_event(&mut self, name: &[u8], event: Json<'_>) -> Result<(), Error> {
+        self.reader.event(name, event, &mut self.sequencer);
+        if let Some(error) = self.sequencer.failure.take() {
+            if self.sequencer.relays
+                && self.has_output
+                && event.get("type").word() == "response.failed"
+            {
+                self.relay(event);
+                self.client_knows_of_failure = true;
+            }
+            return Err(error);
+        }
+        if self.sequencer.saw_terminal_event {
+            return self.complete(Some(event));
+        }
+        self.relay(event);
+        Ok(())
+    }
+
+    fn relay(&mut self, event: Json<'_>) {
+        let Sequencer { relays: true, output, new_ids, has_content, .. } = &mut self.sequencer
+        else {
+            return;
+        };
+        *has_content |= self.preamble.len() > MAX_EVENT_BYTES;
+        if *has_content && !self.preamble.is_empty() {
+            output.bytes.append(&mut take(&mut self.preamble));
+        }
+        output.writer.relay(
+            &output.answer,
+            event,
+            &take(new_ids),
+            if *has_content { &mut output.bytes } else { &mut self.preamble },
+        );
+    }
+
+    fn read_whole(&mut self, body: &[u8]) -> Result<(), Error> {
+        let mut index = Index::default();
+        let body = parse(body, &mut index)?;
+        self.reader.whole(body, &mut self.sequencer);
+        self.sequencer.failure.take().map_or(Ok(()), Err)?;
+        self.complete(Some(body))
+    }
+
+    /// `last` is the terminal event, or the whole body.
+    fn complete(&mut self, last: Option<Json<'_>>) -> Result<(), Error> {
+        self.sequencer.finish()?;
+        if self.setup.streams {
+            last.into_iter().for_each(|event| self.relay(event));
+        }
+        let Sequencer { relays, output, new_ids, .. } = &mut self.sequencer;
+        let earlier = if self.setup.streams { Vec::new() } else { take(&mut output.bytes) };
+        match (self.setup.streams, last.filter(|_| *relays)) {
+            (true, _) if *relays => output.writer.finish_relay(&mut output.bytes),
+            (true, _) => {}
+            (false, Some(body)) => relay_json(&output.answer, body, new_ids, &mut output.bytes),
+            (false, None) => output.writer.whole(&output.answer, &mut output.bytes),
+        }
+        output.bytes.splice(..0, earlier);
+        self.is_complete = true;
+        Ok(())
+    }
+}
+
+fn parse<'a>(bytes: &'a [u8], index: &'a mut Index) -> Result<Json<'a>, Error> {
+    let text = simdutf8::basic::from_utf8(bytes)
+        .map_err(|_| Error::upstream("the provider sent text that is not UTF-8"))?;
+    index.parse(text).map_err(|syntax| {
+        Error::upstream(format!("the provider sent malformed JSON: {}", syntax.problem))
+    })
+}
+
+/// InvokeModel wraps each event as `{"bytes": base64}`.
+fn unwrap_chunk<'a>(
+    chunk: &[u8],
+    index: &mut Index,
+    event: &'a mut Vec<u8>,
+) -> Result<&'a [u8], Error> {
+    event.clear();
+    let encoded = parse(chunk, index)?.get("bytes").as_text();
+    if encoded.is_empty() {
+        return Ok(b"{}");
+    }
+    if !encoding::decode_into(&encoded.decode(), event) {
+        return Err(Error::upstream("the provider sent a chunk that is not base64"));
+    }
+    // The event may be copied into one line of SSE.
+    if memchr::memchr2(b'\n', b'\r', event).is_some() {
+        event.retain(|byte| !matches!(byte, b'\n' | b'\r'));
+    }
+    Ok(event)
+}

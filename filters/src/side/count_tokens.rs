@@ -1,0 +1,162 @@
+//! Counts a prompt's tokens: at the provider where it can, and by estimate where it cannot.
+
+use crate::conversation::{Arguments, Block, Content, MediaKind, Request, Sampling, Source, Tool};
+use crate::envelope::{bedrock_path, google_path, versioned_path};
+use crate::json::{Document, Text, WriteJson};
+use crate::recall::StoredItems;
+use crate::{
+    Api, Context, Error, Host, Incoming, Protocol, Target, UpstreamRequest, encoding, protocols,
+};
+
+const PROFILE_PREFIXES: [&str; 9] =
+    ["global", "us", "us-gov", "eu", "apac", "jp", "au", "ca", "in"];
+
+/// A request to count tokens, made ready for one target.
+#[derive(Debug)]
+pub struct TokenCount {
+    /// What to send; none if the provider cannot count.
+    pub request: Option<UpstreamRequest>,
+    protocol: Protocol,
+    estimate: u64,
+}
+
+impl TokenCount {
+    /// The client's reply, from the provider's. None if that holds no count.
+    pub fn answer(&self, upstream_body: &[u8]) -> Option<Vec<u8>> {
+        let document = Document::from_bytes(upstream_body).ok()?;
+        let count = ["input_tokens", "inputTokens", "totalTokens"]
+            .into_iter()
+            .find_map(|key| document.root().get(key).as_count());
+        count.filter(|&count| count > 0).map(|count| self.reply(count))
+    }
+
+    /// The client's reply, with our own rough count.
+    pub fn estimate(&self) -> Vec<u8> {
+        self.reply(self.estimate)
+    }
+
+    fn reply(&self, count: u64) -> Vec<u8> {
+        let key = if self.protocol == Protocol::Gemini { "totalTokens" } else { "input_tokens" };
+        format!(r#"{{"{key}":{count}}}"#).into_bytes()
+    }
+}
+
+impl Incoming<'_> {
+    /// Translates a request to count tokens. The prompt is fitted as for a real call.
+    pub fn count_tokens(
+        &self,
+        target: &Target,
+        context: &Context<'_>,
+    ) -> Result<TokenCount, Error> {
+        let protocol = self.endpoint.protocol;
+        let counted = self.prepared(target, context, |mut request, _| {
+            let estimate = estimate_tokens(&request);
+            Ok(TokenCount { request: counting_request(&mut request, target)?, protocol, estimate })
+        });
+        match counted {
+            // A count is not worth a download.
+            Err(error) if !error.urls_to_fetch().is_empty() => Ok(TokenCount {
+                request: None,
+                protocol,
+                estimate: estimate_tokens(&self.read(&StoredItems::default())?),
+            }),
+            counted => counted,
+        }
+    }
+}
+
+fn counting_request(
+    request: &mut Request<'_>,
+    target: &Target,
+) -> Result<Option<UpstreamRequest>, Error> {
+    let host = target.host();
+    if host == Host::Echo
+        || target.api() == Api::Chat
+        || (host, target.api()) == (Host::Mantle, Api::Responses)
+    {
+        return Ok(None);
+    }
+    // Counting endpoints refuse the settings that bear only on generating.
+    request.max_tokens = request.max_tokens.filter(|_| target.api() == Api::Invoke);
+    (request.stream, request.sampling, request.stop) = (false, Sampling::default(), Vec::new());
+    (request.user, request.cache_key, request.service_tier) = (None, None, None);
+    request.bedrock = Default::default();
+    request.extras.take_if(|extra| matches!(extra.key, "store" | "include"));
+    if matches!(target.api(), Api::Converse | Api::Gemini) {
+        (request.format, request.thinking) = (None, Default::default());
+    }
+    let prompt = Vec::written(|out| protocols::write_request(request, target, out));
+    // Takes the prompt's members, and adds the model's name to them.
+    let naming =
+        |model: &str| format!(r#"{{"model":"{}",{}"#, Text::plain(model).as_str(), &prompt[1..]);
+
+    let (path, body) = match (target.api(), host) {
+        (Api::Invoke | Api::Converse, _) => {
+            let in_profile =
+                target.id().split_once('.').filter(|(prefix, _)| PROFILE_PREFIXES.contains(prefix));
+            let input = match target.api() {
+                Api::Invoke => {
+                    format!(r#""invokeModel":{{"body":"{}"}}"#, encoding::encode(prompt.as_bytes()))
+                }
+                _ => format!(r#""converse":{prompt}"#),
+            };
+            (
+                bedrock_path(in_profile.map_or(target.id(), |(_, base)| base), "count-tokens")?,
+                format!(r#"{{"input":{{{input}}}}}"#),
+            )
+        }
+        (Api::Gemini, Host::Vertex) => (google_path(target, target.id(), "countTokens"), prompt),
+        (Api::Gemini, _) => {
+            let wrapped = naming(&format!("models/{}", target.id().trim_start_matches("models/")));
+            (
+                google_path(target, target.id(), "countTokens"),
+                format!(r#"{{"generateContentRequest":{wrapped}}}"#),
+            )
+        }
+        (Api::Messages, Host::Vertex) => {
+            (google_path(target, "count-tokens", "rawPredict"), naming(target.id()))
+        }
+        (Api::Messages, _) => (versioned_path(target, "/messages/count_tokens"), prompt),
+        (Api::Responses | Api::Chat, _) => {
+            (versioned_path(target, "/responses/input_tokens"), prompt)
+        }
+    };
+    UpstreamRequest::json(path, body.into_bytes()).with_headers(request, target).map(Some)
+}
+
+/// Four bytes a token, and a usual figure for media. It reads lengths only, never text.
+pub(crate) fn estimate_tokens(request: &Request<'_>) -> u64 {
+    const PER_ENTRY: usize = 16;
+    let length = |text: &Text<'_>| text.as_str().len();
+    let tools = request.tools.iter().map(|tool| match tool {
+        Tool::Native { source, .. } => source.raw().len(),
+        Tool::Function(function) => {
+            let schema = function.schema.as_ref().map_or(0, |schema| schema.json.as_str().len());
+            length(&function.name) + function.description.as_ref().map_or(0, length) + schema
+        }
+    });
+    let bytes: usize =
+        tools.chain(request.blocks().map(block_bytes)).map(|bytes| bytes + PER_ENTRY).sum();
+    bytes.div_ceil(4).max(1) as u64
+}
+
+fn block_bytes(block: &Block<'_>) -> usize {
+    const IMAGE_TOKENS: usize = 1200;
+    match &block.content {
+        Content::Text(text) => text.as_str().len(),
+        Content::Media(media) => match &media.source {
+            Source::Plain(text) => text.as_str().len(),
+            Source::Base64(data) if media.kind != MediaKind::Image => {
+                (data.as_str().len() / 10).max(IMAGE_TOKENS * 4)
+            }
+            _ => IMAGE_TOKENS * 4,
+        },
+        Content::Call(call) => match &call.arguments {
+            Arguments::Object(json) => json.as_str().len(),
+            Arguments::Text(text) => text.as_str().len(),
+        },
+        Content::Result(result) => result.content.iter().map(block_bytes).sum(),
+        Content::Reasoning(reasoning) => reasoning.text.as_str().len(),
+        Content::Native(native) => native.source.raw().len(),
+    }
+}

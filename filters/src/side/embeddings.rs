@@ -1,0 +1,336 @@
+//! OpenAI's embeddings request, to each provider's own.
+
+use http::HeaderMap;
+
+use crate::conversation::{Degradations, Usage};
+use crate::envelope::{bedrock_path, google_path, versioned_path};
+use crate::json::{Index, Json, Kind, Text, WriteJson};
+use crate::{Context, Error, Host, Incoming, Target, UpstreamRequest, encoding};
+
+const MAX_INPUTS: usize = 2048;
+/// Room for the most inputs at 4,096 dimensions.
+const MAX_REPLY_VALUES: usize = 9_000_000;
+
+/// A request for embeddings, made ready for one target.
+#[derive(Debug)]
+pub struct Embedding {
+    /// What to send: several calls, where the provider takes fewer texts at once than were given.
+    pub requests: Vec<UpstreamRequest>,
+    /// How their meaning differs from the client's request.
+    pub degradations: Degradations,
+    service: Service,
+    model: Text<'static>,
+    inputs: usize,
+    as_base64: bool,
+    estimated_tokens: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Service {
+    OpenAi,
+    Titan,
+    Cohere,
+    Nova,
+    Gemini,
+    Vertex,
+}
+
+impl Service {
+    fn of(target: &Target) -> Result<Self, Error> {
+        let is = |family| target.model().name.contains(family);
+        Ok(match target.host() {
+            Host::OpenAiChat | Host::OpenAiResponses => Self::OpenAi,
+            Host::Gemini => Self::Gemini,
+            Host::Vertex => Self::Vertex,
+            Host::Bedrock if is("titan-embed") => Self::Titan,
+            Host::Bedrock if is("cohere.embed") => Self::Cohere,
+            Host::Bedrock if is("nova") && is("embed") => Self::Nova,
+            _ => {
+                return Err(Error::invalid(format!(
+                    "{target} is not an embedding model that we know"
+                ))
+                .located("model"));
+            }
+        })
+    }
+
+    fn batch_size(self, target: &Target) -> usize {
+        match self {
+            Self::OpenAi => MAX_INPUTS,
+            Self::Cohere => 96,
+            Self::Gemini => 100,
+            Self::Vertex if !target.model().name.contains("gemini") => 5,
+            Self::Titan | Self::Nova | Self::Vertex => 1,
+        }
+    }
+
+    /// The client's fields that it takes, beside the standard ones.
+    fn own_fields(self) -> &'static [&'static str] {
+        match self {
+            Self::Titan => &["normalize"],
+            Self::Cohere => &["input_type", "truncate"],
+            Self::Gemini => &["taskType", "task_type", "title"],
+            Self::Vertex => &["task_type", "title"],
+            Self::OpenAi | Self::Nova => &[],
+        }
+    }
+}
+
+impl Incoming<'_> {
+    /// Translates a request for embeddings.
+    pub fn embed(&self, target: &Target, context: &Context<'_>) -> Result<Embedding, Error> {
+        let embedding = self.located(plan(self.body(), target, context))?;
+        context.permit(&embedding.degradations, target).map(|()| embedding)
+    }
+}
+
+fn plan(body: Json<'_>, target: &Target, context: &Context<'_>) -> Result<Embedding, Error> {
+    let (service, input) = (Service::of(target)?, body.require("input")?);
+    let is_single = input.kind() == Kind::String
+        || input.items().next().is_some_and(|first| first.kind() == Kind::Number);
+    let inputs = if is_single { vec![input] } else { input.list(Ok)? };
+    if !(1..=MAX_INPUTS).contains(&inputs.len()) {
+        return Err(input.error("expected 1 to 2048 inputs"));
+    }
+    if let Some(tokens) =
+        inputs.iter().find(|input| input.kind() != Kind::String && service != Service::OpenAi)
+    {
+        return Err(
+            tokens.expected(&format!("text, as {target} does not share OpenAI's token ids"))
+        );
+    }
+    let as_base64 = match body.optional("encoding_format", Json::text)?.as_ref().map(Text::as_str) {
+        None | Some("float") => false,
+        Some("base64") => true,
+        Some(_) => return Err(body.get("encoding_format").expected("float or base64")),
+    };
+
+    let mut degradations = Degradations::default();
+    let others = body
+        .members()
+        .filter(|(key, _)| !matches!(*key, "model" | "input" | "dimensions" | "encoding_format"));
+    let picks_a_model =
+        |key: &str| context.key_name.is_some() && key.to_ascii_lowercase().starts_with("model");
+    let (forwarded, dropped): (Vec<_>, Vec<_>) =
+        others.filter(|(_, value)| value.present().is_some()).partition(|(key, _)| {
+            (service == Service::OpenAi && !key.starts_with("bedrock_") && !picks_a_model(key))
+                || service.own_fields().contains(key)
+        });
+    dropped.iter().for_each(|(key, _)| degradations.dropped(key));
+
+    let call = Call {
+        service,
+        target,
+        dimensions: body.optional("dimensions", Json::count)?,
+        as_base64,
+        forwarded,
+    };
+    Ok(Embedding {
+        requests: inputs
+            .chunks(service.batch_size(target))
+            .map(|batch| call.request(batch))
+            .collect::<Result<_, _>>()?,
+        degradations,
+        service,
+        model: body.get("model").as_text().into_owned(),
+        inputs: inputs.len(),
+        as_base64,
+        estimated_tokens: input.raw().len().div_ceil(4) as u64,
+    })
+}
+
+struct Call<'a> {
+    service: Service,
+    target: &'a Target,
+    dimensions: Option<u64>,
+    as_base64: bool,
+    forwarded: Vec<(&'a str, Json<'a>)>,
+}
+
+impl Call<'_> {
+    fn request(&self, batch: &[Json<'_>]) -> Result<UpstreamRequest, Error> {
+        let (target, id) = (self.target, self.target.id());
+        let path = match self.service {
+            Service::OpenAi => versioned_path(target, "/embeddings"),
+            Service::Titan | Service::Cohere | Service::Nova => bedrock_path(id, "invoke")?,
+            Service::Gemini => google_path(target, id, "batchEmbedContents"),
+            Service::Vertex => google_path(target, id, "predict"),
+        };
+        let mut body = Vec::new();
+        body.object(|out| self.write(batch, out));
+        Ok(UpstreamRequest::json(path, body))
+    }
+
+    fn write(&self, batch: &[Json<'_>], out: &mut Vec<u8>) {
+        let forward = |out: &mut Vec<u8>| {
+            self.forwarded.iter().for_each(|(key, value)| out.key(key).raw(value.raw()))
+        };
+        let (id, first) = (self.target.id(), batch.first().map_or("", |text| text.raw()));
+        match self.service {
+            Service::OpenAi => {
+                out.key("model").plain(id);
+                out.key("input").list(batch, |out, input| out.raw(input.raw()));
+                // Mistral has its own name for the field. Not every server has base64.
+                let is_mistral =
+                    ["mistral-embed", "codestral-embed"].iter().any(|name| id.starts_with(name));
+                out.optional(
+                    if is_mistral { "output_dimension" } else { "dimensions" },
+                    self.dimensions,
+                    Vec::count,
+                );
+                out.key("encoding_format").word(
+                    if self.as_base64 && !self.target.is_third_party() {
+                        "base64"
+                    } else {
+                        "float"
+                    },
+                );
+                forward(out);
+            }
+            Service::Titan => {
+                out.key("inputText").raw(first);
+                out.optional("dimensions", self.dimensions, Vec::count);
+                forward(out);
+            }
+            Service::Cohere => {
+                out.key("texts").list(batch, |out, text| out.raw(text.raw()));
+                out.optional("output_dimension", self.dimensions, Vec::count);
+                let names_type = self.forwarded.iter().any(|(key, _)| *key == "input_type");
+                out.optional("input_type", (!names_type).then_some("search_document"), Vec::word);
+                forward(out);
+            }
+            Service::Nova => {
+                out.put(r#""taskType":"SINGLE_EMBEDDING","singleEmbeddingParams":"#).object(|out| {
+                    out.put(r#""embeddingPurpose":"GENERIC_INDEX""#).optional(
+                        "embeddingDimension",
+                        self.dimensions,
+                        Vec::count,
+                    );
+                    out.key("text")
+                        .object(|out| out.put(r#""truncationMode":"NONE","value":"#).raw(first));
+                })
+            }
+            Service::Gemini => out.key("requests").list(batch, |out, text| {
+                out.object(|out| {
+                    out.key("model").plain(&format!("models/{}", id.trim_start_matches("models/")));
+                    out.put(r#","content":{"parts":[{"text":"#).put(text.raw()).put("}]}");
+                    out.optional("outputDimensionality", self.dimensions, Vec::count);
+                    forward(out);
+                });
+            }),
+            Service::Vertex => {
+                out.key("instances").list(batch, |out, text| {
+                    out.object(|out| forward(out.put(r#""content":"#).put(text.raw())))
+                });
+                out.section("parameters", |out| {
+                    out.optional("outputDimensionality", self.dimensions, Vec::count)
+                });
+            }
+        }
+    }
+}
+
+impl Embedding {
+    /// The client's reply and the tokens used, from the headers and bodies of the successful
+    /// replies to `requests`, in order. Where a provider gives no count, it is estimated.
+    pub fn answer(&self, replies: &[(&HeaderMap, &[u8])]) -> Result<(Vec<u8>, Usage), Error> {
+        let unreadable =
+            || Error::upstream("the provider's reply does not hold one embedding for each input");
+        let mut out = Vec::with_capacity(
+            replies.iter().map(|(_, body)| body.len()).sum::<usize>()
+                / if self.as_base64 { 2 } else { 1 },
+        );
+        let (mut index, mut written, mut tokens) = (Index::with_limit(MAX_REPLY_VALUES), 0, 0);
+        out.put(r#"{"object":"list","data":["#);
+        for (headers, body) in replies {
+            let text = simdutf8::basic::from_utf8(body).map_err(|_| unreadable())?;
+            let reply = index.parse(text).map_err(|_| unreadable())?;
+            for vector in self.vectors(reply) {
+                out.raw(r#"{"object":"embedding","index":"#);
+                out.count(written);
+                self.write_vector(vector, out.key("embedding")).ok_or_else(unreadable)?;
+                out.put("}");
+                written += 1;
+            }
+            tokens += count_tokens(reply, headers);
+        }
+        if written != self.inputs as u64 {
+            return Err(unreadable());
+        }
+        let usage = Usage {
+            input: if tokens == 0 { self.estimated_tokens } else { tokens },
+            ..Usage::default()
+        };
+        out.put("]").key("model").text(&self.model);
+        out.key("usage").object(|out| {
+            ["prompt_tokens", "total_tokens"]
+                .into_iter()
+                .for_each(|key| out.key(key).count(usage.input))
+        });
+        out.put("}");
+        Ok((out, usage))
+    }
+
+    fn vectors<'r>(&self, reply: Json<'r>) -> Vec<Json<'r>> {
+        let each = |list, key| reply.get(list).items().map(move |entry| entry.get(key));
+        match self.service {
+            Service::OpenAi => {
+                let mut entries: Vec<_> = reply.get("data").items().collect();
+                entries.sort_by_key(|entry| entry.get("index").as_count());
+                entries.into_iter().map(|entry| entry.get("embedding")).collect()
+            }
+            Service::Titan => vec![reply.get("embedding")],
+            Service::Cohere => {
+                reply.get("embeddings").get("float").or(reply.get("embeddings")).items().collect()
+            }
+            Service::Nova => each("embeddings", "embedding").collect(),
+            Service::Gemini => each("embeddings", "values").collect(),
+            Service::Vertex => {
+                each("predictions", "embeddings").map(|embedding| embedding.get("values")).collect()
+            }
+        }
+    }
+
+    /// Base64 is of little-endian 32-bit floats.
+    fn write_vector(&self, vector: Json<'_>, out: &mut Vec<u8>) -> Option<()> {
+        match (vector.kind(), self.as_base64) {
+            _ if vector.is_empty() => return None,
+            (Kind::Array, false) | (Kind::String, true) => out.raw(vector.raw()),
+            (Kind::Array, true) => {
+                let floats =
+                    vector.items().map(|number| number.raw().parse().ok().map(f32::to_le_bytes));
+                out.word(&encoding::encode(floats.collect::<Option<Vec<_>>>()?.as_flattened()));
+            }
+            (Kind::String, false) => {
+                let bytes = encoding::decode(&vector.as_text().decode())?;
+                let floats: Vec<_> =
+                    bytes.as_chunks().0.iter().map(|float| f32::from_le_bytes(*float)).collect();
+                serde_json::to_writer(out, &floats).ok()?;
+            }
+            _ => return None,
+        }
+        Some(())
+    }
+}
+
+fn count_tokens(reply: Json<'_>, headers: &HeaderMap) -> u64 {
+    let in_body = reply.get("usage").get("prompt_tokens").or(reply.get("inputTextTokenCount"));
+    let in_header = || {
+        headers
+            .get("x-amzn-bedrock-input-token-count")?
+            .to_str()
+            .ok()?
+            .parse::<u32>()
+            .ok()
+            .map(u64::from)
+    };
+    let statistics = reply
+        .get("predictions")
+        .items()
+        .map(|prediction| prediction.get("embeddings").get("statistics"));
+    let per_text =
+        || statistics.filter_map(|statistics| Usage::tokens(statistics.get("token_count"))).sum();
+    Usage::tokens(in_body.or(reply.get("usageMetadata").get("promptTokenCount")))
+        .or_else(in_header)
+        .unwrap_or_else(per_text)
+}
