@@ -1,0 +1,63 @@
+//! The client key, in whichever header an SDK puts it.
+
+use http::{HeaderMap, header::AUTHORIZATION};
+use subtle::ConstantTimeEq;
+use tolmach_filters::{Error, ErrorKind};
+
+pub fn require(headers: &HeaderMap, expected: &str) -> Result<(), Error> {
+    // Any one may match: some clients send a placeholder in one header and the key in another.
+    if presented(headers).any(|key| key.ct_eq(expected.as_bytes()).into()) {
+        return Ok(());
+    }
+    let message = match presented(headers).next() {
+        Some(_) => "the API key is not one that this Tolmach proxy accepts",
+        None => {
+            "this Tolmach proxy needs an API key, in `Authorization: Bearer`, `x-api-key` or `x-goog-api-key`"
+        }
+    };
+    Err(Error::new(ErrorKind::Authentication, message))
+}
+
+fn presented(headers: &HeaderMap) -> impl Iterator<Item = &[u8]> {
+    let bearer = headers.get(AUTHORIZATION).and_then(|value| {
+        let (scheme, key) = value.as_bytes().trim_ascii().split_at_checked("bearer ".len())?;
+        scheme.eq_ignore_ascii_case(b"bearer ").then_some(key)
+    });
+    let plain = ["x-api-key", "x-goog-api-key"].into_iter().filter_map(|name| headers.get(name));
+    bearer
+        .into_iter()
+        .chain(plain.map(|value| value.as_bytes()))
+        .map(<[u8]>::trim_ascii)
+        .filter(|key| !key.is_empty())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn accepts(headers: &[(&str, &str)]) -> bool {
+        let headers = headers
+            .iter()
+            .map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap()))
+            .collect();
+        require(&headers, "sesame").is_ok()
+    }
+
+    #[test]
+    fn takes_the_key_from_any_sdk_header() {
+        assert!(accepts(&[("authorization", "Bearer sesame")]));
+        assert!(accepts(&[("authorization", "bearer   sesame ")]));
+        assert!(accepts(&[("x-api-key", "sesame")]));
+        assert!(accepts(&[("x-goog-api-key", "sesame")]));
+        assert!(accepts(&[("x-api-key", "placeholder"), ("authorization", "Bearer sesame")]));
+    }
+
+    #[test]
+    fn refuses_anything_else() {
+        assert!(!accepts(&[]));
+        assert!(!accepts(&[("x-api-key", "")]));
+        assert!(!accepts(&[("x-api-key", "sesam")]));
+        assert!(!accepts(&[("x-api-key", "SESAME")]));
+        assert!(!accepts(&[("authorization", "Basic sesame")]));
+    }
+}

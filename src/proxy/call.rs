@@ -1,0 +1,232 @@
+//! A request on its way out: parsed, routed, and translated for one target after another.
+//!
+//! This is all that is held of the client's request, and it is dropped at the model's first output.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use http::HeaderMap;
+use pingora::protocols::http::ServerSession;
+use tolmach_filters::{Context, Endpoint, Error, ErrorKind, Fetched, Incoming};
+
+use super::body::{Body, PEAK};
+use super::retry::{Step, Tries};
+use super::{Gateway, blocking, client, fault::Fault, memory::Reservation};
+use crate::{access::Caller, config::Config, routing::Destination, telemetry::Record};
+
+/// A larger request is translated on a blocking thread, so that it delays no other stream.
+const INLINE_LIMIT: usize = 1 << 20;
+
+/// One of the operations of [`Incoming`], for one destination.
+pub type Translate<T> = fn(&Incoming, &Destination, &Context) -> Result<T, Error>;
+
+pub struct Call {
+    request: Arc<Request>,
+    plan: Plan,
+    tries: Tries,
+    memory: Reservation,
+}
+
+struct Request {
+    gateway: Arc<Gateway>,
+    config: Arc<Config>,
+    caller: Caller,
+    endpoint: Endpoint,
+    headers: HeaderMap,
+    body: Vec<u8>,
+    seed: [u8; 32],
+}
+
+#[derive(Default)]
+struct Plan {
+    /// `None` until the request has been routed.
+    model: Option<String>,
+    streams: bool,
+    /// The current target, then those not yet tried.
+    targets: VecDeque<Arc<Destination>>,
+    /// The route's own first target, wherever cool-downs have put it.
+    preferred: Option<Arc<Destination>>,
+    /// Only on a route with several targets.
+    conversation: Option<u64>,
+    fetched: Vec<Fetched>,
+    without_reasoning: bool,
+}
+
+impl Call {
+    pub fn new(
+        gateway: Arc<Gateway>,
+        config: Arc<Config>,
+        caller: Caller,
+        endpoint: Endpoint,
+        headers: HeaderMap,
+        body: Body,
+    ) -> Result<Self, Error> {
+        let mut seed = [0; 32];
+        getrandom::fill(&mut seed)
+            .map_err(|error| Error::new(ErrorKind::Internal, error.to_string()))?;
+        let request =
+            Request { gateway, config, caller, endpoint, headers, body: body.bytes, seed };
+        Ok(Self {
+            request: request.into(),
+            plan: Plan::default(),
+            tries: Tries::default(),
+            memory: body.memory,
+        })
+    }
+
+    /// Translates for the current target, fetching any media that it cannot fetch itself.
+    pub async fn translate<T: Send + 'static>(
+        &mut self,
+        client: &mut ServerSession,
+        translate: Translate<T>,
+    ) -> Result<(Arc<Destination>, T), Fault> {
+        loop {
+            let translated = if self.size() <= INLINE_LIMIT {
+                self.request.translate(&mut self.plan, translate)
+            } else {
+                let (request, mut plan) = (self.request.clone(), std::mem::take(&mut self.plan));
+                let translated;
+                (translated, self.plan) =
+                    blocking(move || (request.translate(&mut plan, translate), plan)).await?;
+                translated
+            };
+            match translated {
+                Err(error) if self.lacks(error.urls_to_fetch()) => {
+                    let fetch = Box::pin(self.request.config.media.fetch(error.urls_to_fetch()));
+                    self.plan.fetched.extend(client::attend(client, fetch).await??);
+                    self.memory.grow_to(self.size() * PEAK)?;
+                }
+                translated => return Ok(translated?),
+            }
+        }
+    }
+
+    fn lacks(&self, urls: &[String]) -> bool {
+        urls.iter().any(|url| self.plan.fetched.iter().all(|fetched| fetched.url != *url))
+    }
+
+    fn size(&self) -> usize {
+        self.request.body.len()
+            + self.plan.fetched.iter().map(|fetched| fetched.bytes.len()).sum::<usize>()
+    }
+
+    /// The peak is over: what stays is the request and a translation of `size` bytes.
+    pub fn holds_translation(&mut self, size: usize) {
+        self.memory.set(self.size() + size);
+    }
+
+    pub fn describe(&self, record: &mut Record) {
+        record.model.clone_from(&self.plan.model);
+        record.streams = self.plan.streams;
+    }
+
+    /// Decides what follows a failed attempt at `destination`, and moves on to it.
+    pub fn recover(&mut self, destination: &Destination, fault: &Fault) -> Step {
+        let Request { gateway, config, .. } = &*self.request;
+        match self
+            .tries
+            .after(fault, &config.retry, || gateway.health.spend_retry(destination.provider.name()))
+        {
+            Step::FailOver if !self.fail_over() => Step::GiveUp,
+            step => {
+                self.plan.without_reasoning |= step == Step::DropReasoning;
+                step
+            }
+        }
+    }
+
+    /// Leaves the current target to cool down. False if the route has no other.
+    pub fn fail_over(&mut self) -> bool {
+        if let Some(failed) = self.plan.targets.pop_front() {
+            self.request
+                .gateway
+                .health
+                .cool_down(&failed.label, self.request.config.retry.cooldown);
+        }
+        self.tries = Tries::default();
+        self.plan.without_reasoning = false;
+        !self.plan.targets.is_empty()
+    }
+
+    /// The current target has answered.
+    pub fn settle(self) {
+        if let (Some(conversation), Some(target)) =
+            (self.plan.conversation, self.plan.targets.front())
+        {
+            self.request.gateway.health.settle(
+                conversation,
+                &target.label,
+                self.plan.prefers(target),
+            );
+        }
+    }
+}
+
+impl Plan {
+    fn prefers(&self, target: &Arc<Destination>) -> bool {
+        self.preferred.as_ref().is_some_and(|preferred| Arc::ptr_eq(preferred, target))
+    }
+}
+
+impl Request {
+    /// One synchronous pass, since the parsed form borrows from the body.
+    fn translate<T>(
+        &self,
+        plan: &mut Plan,
+        translate: Translate<T>,
+    ) -> Result<(Arc<Destination>, T), Error> {
+        let incoming = Incoming::parse(&self.endpoint, &self.headers, &self.body)?;
+        if plan.model.is_none() {
+            self.route(&incoming, plan)?;
+        }
+        let recall = self.gateway.recall.of(&self.caller);
+        let context = Context {
+            policy: Some(&self.config.policy),
+            now: SystemTime::now()
+                .duration_since(UNIX_EPOCH)
+                .map_or(0, |elapsed| elapsed.as_secs()),
+            seed: self.seed,
+            recall: Some(&recall),
+            fetched: &plan.fetched,
+            without_reasoning: plan.without_reasoning,
+            key_name: self.caller.name.as_deref(),
+        };
+        while let Some(target) = plan.targets.front() {
+            match translate(&incoming, target, &context) {
+                // A fall-back that cannot take this request is passed over.
+                Err(error)
+                    if error.urls_to_fetch().is_empty()
+                        && plan.targets.len() > 1
+                        && !plan.prefers(target) =>
+                {
+                    plan.targets.pop_front();
+                }
+                translated => {
+                    self.gateway
+                        .health
+                        .earn_retry(target.provider.name(), self.config.retry.budget);
+                    return Ok((target.clone(), translated?));
+                }
+            }
+        }
+        Err(Error::new(ErrorKind::Internal, "the route has no target"))
+    }
+
+    /// Chooses the targets that this request may try, and their order.
+    fn route(&self, incoming: &Incoming, plan: &mut Plan) -> Result<(), Error> {
+        plan.streams = incoming.streams();
+        let route = self
+            .config
+            .router
+            .resolve(plan.model.insert(incoming.model()?), self.endpoint.protocol)?;
+        let mut targets = route.to_vec();
+        if targets.len() > 1 {
+            let conversation = *plan.conversation.insert(incoming.conversation());
+            plan.preferred = route.first().cloned();
+            self.gateway.health.arrange(&mut targets, |target| &target.label, conversation);
+        }
+        plan.targets = targets.into();
+        Ok(())
+    }
+}

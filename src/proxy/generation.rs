@@ -1,0 +1,230 @@
+//! A call to a model, from its first attempt to its last.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use http::{HeaderMap, StatusCode};
+use parking_lot::Mutex;
+use pingora::http::RequestHeader;
+use pingora::protocols::http::ServerSession;
+use pingora::upstreams::peer::HttpPeer;
+use tolmach_filters::{Context, Error, Host, Incoming, ReplyTranslator, Translation};
+
+use super::fault::{self, Fault};
+use super::retry::{self, Step};
+use super::{Gateway, call::Call, client, relay::Relay};
+use crate::telemetry::{Attempt, Losses, Record};
+use crate::{config::Config, providers::Prepared, routing::Destination};
+
+pub struct Generation {
+    pub relay: Arc<Mutex<Relay>>,
+    /// `None` from the model's first output on, when no retry can need it.
+    call: Option<Box<Call>>,
+    outgoing: Option<Outgoing>,
+    /// Signed for the attempt that is about to connect.
+    header: Option<Box<RequestHeader>>,
+    /// How the next attempt differs from the failed one.
+    next: Option<Step>,
+    estimated_input: u64,
+}
+
+enum Outgoing {
+    Request(Prepared),
+    /// The built-in model's whole reply.
+    Echo(Vec<u8>),
+}
+
+struct Translated {
+    outgoing: Outgoing,
+    losses: Losses,
+    reply: ReplyTranslator,
+    service_tier: Option<String>,
+    estimated_input: u64,
+}
+
+fn translate(
+    incoming: &Incoming,
+    destination: &Destination,
+    context: &Context,
+) -> Result<Translated, Error> {
+    let Translation { request, degradations, reply, service_tier, estimated_input_tokens, .. } =
+        incoming.translate(&destination.target, context)?;
+    let outgoing = match destination.target.host() {
+        Host::Echo => Outgoing::Echo(tolmach_filters::echo(&request)?),
+        _ => Outgoing::Request(destination.prepare(request)),
+    };
+    let losses = Losses::of(&degradations);
+    Ok(Translated {
+        outgoing,
+        losses,
+        reply,
+        service_tier,
+        estimated_input: estimated_input_tokens,
+    })
+}
+
+/// Translates for the call's current target, as attempt number 1.
+async fn translate_call(
+    call: &mut Call,
+    client: &mut ServerSession,
+    record: &mut Record,
+) -> Result<(Attempt, ReplyTranslator, Outgoing, u64), Fault> {
+    let translated = call.translate(client, translate).await;
+    call.describe(record);
+    let (destination, Translated { outgoing, losses, reply, service_tier, estimated_input }) =
+        translated?;
+    if let Outgoing::Request(request) = &outgoing {
+        call.holds_translation(request.body.len());
+    }
+    record.service_tier = service_tier;
+    Ok((
+        Attempt { destination, number: 1, losses, request_id: None },
+        reply,
+        outgoing,
+        estimated_input,
+    ))
+}
+
+impl Generation {
+    pub async fn begin(
+        gateway: Arc<Gateway>,
+        config: Arc<Config>,
+        mut call: Call,
+        client: &mut ServerSession,
+        record: &mut Record,
+    ) -> Result<Self, Fault> {
+        let (attempt, reply, outgoing, estimated_input) =
+            translate_call(&mut call, client, record).await?;
+        let relay =
+            Relay::new(gateway, config, record, client.req_header().version, attempt, reply);
+        Ok(Self {
+            relay: Arc::new(Mutex::new(relay)),
+            call: Some(Box::new(call)),
+            outgoing: Some(outgoing),
+            header: None,
+            next: None,
+            estimated_input,
+        })
+    }
+
+    /// If the current target is the built-in model, runs its reply through the relay and returns true.
+    pub fn answer_locally(&mut self) -> bool {
+        let Some(Outgoing::Echo(reply)) = &self.outgoing else { return false };
+        let mut relay = self.relay.lock();
+        relay.header(StatusCode::OK, &HeaderMap::new());
+        relay.body(reply);
+        relay.body_ended();
+        true
+    }
+
+    /// Gets an attempt ready: backs off or translates again, signs, and names the peer.
+    pub async fn prepare_attempt(
+        &mut self,
+        client: &mut ServerSession,
+        record: &mut Record,
+    ) -> pingora::Result<Box<HttpPeer>> {
+        match self.next.take() {
+            Some(Step::Repeat(pause)) => {
+                client::attend(client, tokio::time::sleep(pause)).await?;
+                self.relay.lock().repeat();
+            }
+            Some(_) => Box::pin(self.translate_again(client, record)).await?,
+            None => {}
+        }
+        if self.answer_locally() {
+            return Err(fault::halt());
+        }
+        let Some(Outgoing::Request(request)) = &self.outgoing else { return Err(fault::halt()) };
+        let destination = self.relay.lock().attempt.destination.clone();
+        match client::attend(client, destination.request_header(request)).await? {
+            Ok(header) => {
+                self.header = Some(Box::new(header));
+                Ok(destination.peer())
+            }
+            Err(error) => {
+                self.relay.lock().stop(Fault::Transport(error));
+                Err(fault::halt())
+            }
+        }
+    }
+
+    async fn translate_again(
+        &mut self,
+        client: &mut ServerSession,
+        record: &mut Record,
+    ) -> pingora::Result<()> {
+        self.outgoing = None;
+        let call = self.call.as_mut().ok_or_else(fault::halt)?;
+        match translate_call(call, client, record).await {
+            Ok((attempt, reply, outgoing, estimated_input)) => {
+                self.relay.lock().switch(attempt, reply);
+                (self.outgoing, self.estimated_input) = (Some(outgoing), estimated_input);
+            }
+            Err(Fault::ClientLeft) => self.relay.lock().stop(Fault::ClientLeft),
+            // That a fall-back cannot take the request matters less than why the last target failed.
+            Err(_) => {}
+        }
+        if self.outgoing.is_none() {
+            self.call = None;
+        }
+        Ok(())
+    }
+
+    pub fn take_header(&mut self) -> Option<RequestHeader> {
+        self.relay.lock().request_sent();
+        self.header.take().map(|header| *header)
+    }
+
+    pub fn body(&self) -> Option<Bytes> {
+        match &self.outgoing {
+            Some(Outgoing::Request(request)) => Some(request.body.clone()),
+            _ => None,
+        }
+    }
+
+    pub fn translate_chunk(&mut self, chunk: &[u8]) {
+        let mut relay = self.relay.lock();
+        relay.body(chunk);
+        if let Some(call) = self.call.take_if(|_| relay.has_output()) {
+            call.settle();
+            self.outgoing = None;
+        }
+    }
+
+    /// Takes note of an error that ended an attempt, and returns whether another attempt follows.
+    pub fn recover(&mut self, error: &pingora::Error, reused: bool, record: &mut Record) -> bool {
+        let mut relay = self.relay.lock();
+        match error.esource() {
+            _ if fault::is_halt(error) => {}
+            pingora::ErrorSource::Downstream => relay.stop(Fault::ClientLeft),
+            _ => relay.connection_failed(error, reused),
+        }
+        let (Some(call), Some(fault), false) = (&mut self.call, relay.fault(), relay.has_output())
+        else {
+            return false;
+        };
+        let destination = &relay.attempt.destination;
+        if let Fault::Provider(error) | Fault::Transport(error) = fault {
+            record.failures.push((destination.clone(), error.kind()));
+        }
+        self.next = Some(call.recover(destination, fault)).filter(|step| *step != Step::GiveUp);
+        self.next.is_some()
+    }
+
+    pub fn end(self, gateway: &Gateway, config: &Config, record: &mut Record) {
+        let relay = self.relay.lock();
+        relay.note_in(record, self.estimated_input);
+        let destination = &relay.attempt.destination;
+        match (relay.fault().and_then(Fault::upstream_error), self.call) {
+            // The client's own retry should find another target.
+            (Some(error), _) if relay.has_output() => {
+                record.failures.push((destination.clone(), error.kind()));
+                if retry::is_targets_fault(error.kind()) {
+                    gateway.health.cool_down(&destination.label, config.retry.cooldown);
+                }
+            }
+            (None, Some(call)) if relay.is_done() => call.settle(),
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,92 @@
+//! The budget for bodies held in memory, so that a burst of large requests gets 503s instead of a kill.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::time::Duration;
+
+use tolmach_filters::{Error, ErrorKind};
+
+#[derive(Default)]
+pub struct Memory {
+    used: Arc<AtomicUsize>,
+}
+
+impl Memory {
+    /// An empty share of a budget of `limit` bytes.
+    pub(super) fn reservation(&self, limit: usize) -> Reservation {
+        Reservation { used: self.used.clone(), limit, held: 0 }
+    }
+
+    pub fn used(&self) -> usize {
+        self.used.load(Relaxed)
+    }
+}
+
+pub(super) struct Reservation {
+    used: Arc<AtomicUsize>,
+    limit: usize,
+    held: usize,
+}
+
+impl Reservation {
+    /// Grows to `bytes` if there is room. A request that is alone always has room: no wait would help it.
+    pub fn grow_to(&mut self, bytes: usize) -> Result<(), Error> {
+        let more = bytes.saturating_sub(self.held);
+        if more == 0 {
+            return Ok(());
+        }
+        let before = self.used.fetch_add(more, Relaxed);
+        if before != self.held && before.saturating_add(more) > self.limit {
+            self.used.fetch_sub(more, Relaxed);
+            let message = format!(
+                "the proxy is holding as many request bytes as it may (limits.in_flight is {} bytes); try again shortly",
+                self.limit
+            );
+            return Err(Error::new(ErrorKind::Overloaded, message)
+                .with_status(503)
+                .with_retry_after(Duration::from_secs(1)));
+        }
+        self.held = bytes;
+        Ok(())
+    }
+
+    /// Records what is in fact held, whether or not there is room.
+    pub fn set(&mut self, bytes: usize) {
+        if bytes != self.held {
+            self.used.fetch_add(bytes.wrapping_sub(self.held), Relaxed);
+            self.held = bytes;
+        }
+    }
+}
+
+impl Drop for Reservation {
+    fn drop(&mut self) {
+        self.set(0);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn room_comes_back_when_a_request_shrinks_or_ends() {
+        let memory = Memory::default();
+        let (mut first, mut second) = (memory.reservation(100), memory.reservation(100));
+        assert!(first.grow_to(70).is_ok());
+        assert!(second.grow_to(31).is_err());
+        assert_eq!(memory.used(), 70);
+        first.set(40);
+        assert!(second.grow_to(60).is_ok());
+        drop((first, second));
+        assert_eq!(memory.used(), 0);
+    }
+
+    #[test]
+    fn a_lone_request_may_pass_the_limit() {
+        let memory = Memory::default();
+        let mut lone = memory.reservation(100);
+        assert!(lone.grow_to(90).is_ok() && lone.grow_to(500).is_ok());
+        assert!(memory.reservation(100).grow_to(1).is_err());
+    }
+}

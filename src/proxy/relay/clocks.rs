@@ -1,0 +1,76 @@
+//! Keep-alives, time limits and the shutdown deadline.
+
+use std::time::Duration;
+
+use tokio::time::Instant;
+use tolmach_filters::{Error, ErrorKind};
+
+use super::{Fault, Relay, State};
+
+/// The wait for the end of a body whose meaning is already known.
+const LAST_BYTES: Duration = Duration::from_secs(2);
+/// The clocks are read at least this often, so that no event has to reset a timer.
+const CHECK_INTERVAL: Duration = Duration::from_secs(1);
+
+/// What the clocks call for.
+pub enum Due {
+    NothingUntil(Instant),
+    Write,
+    Halt,
+}
+
+impl Relay {
+    /// Restarts the clocks. Time spent waiting for a slow client is not the provider's silence.
+    pub fn note_activity(&mut self, heard: bool, wrote: bool) {
+        let now = Instant::now();
+        if heard && self.received > 0 {
+            self.heard_at = now;
+        }
+        if wrote {
+            self.wrote_at = now;
+        }
+    }
+
+    pub fn check_clocks(&mut self) -> Due {
+        if *self.gateway.out_of_time.borrow() {
+            self.stop(Fault::shutting_down());
+            return Due::Halt;
+        }
+        let (now, timeouts) = (Instant::now(), &self.config.timeouts);
+        let mut wait = CHECK_INTERVAL.min(timeouts.first_byte).min(timeouts.idle);
+        if let Some((patience, setting)) = self.patience() {
+            wait = wait.min(patience.saturating_sub(now - self.heard_at));
+            if now - self.heard_at >= patience {
+                let provider = self.attempt.destination.provider.name();
+                let message =
+                    format!("provider {provider} sent nothing for {patience:?} ({setting})");
+                self.stop(Fault::Transport(Error::new(ErrorKind::Timeout, message)));
+                return Due::Halt;
+            }
+        }
+        if self.streams && !self.translator.is_complete() {
+            wait = wait.min(timeouts.keep_alive.saturating_sub(now - self.wrote_at));
+            if now - self.wrote_at >= timeouts.keep_alive {
+                self.translator.keep_alive(&mut self.unsent);
+                self.wrote_at = now;
+                return Due::Write;
+            }
+        }
+        Due::NothingUntil(now + wait)
+    }
+
+    /// How long the provider may now be silent, and the setting that says so.
+    fn patience(&self) -> Option<(Duration, &'static str)> {
+        let timeouts = &self.config.timeouts;
+        let last_bytes = (LAST_BYTES.min(timeouts.idle), "timeouts.idle");
+        match self.state {
+            State::Refusing(_) => Some(last_bytes),
+            State::Answering if self.translator.is_complete() => Some(last_bytes),
+            State::Answering if self.received > 0 => Some((timeouts.idle, "timeouts.idle")),
+            State::Answering | State::AwaitingHeader => {
+                Some((timeouts.first_byte, "timeouts.first_byte"))
+            }
+            State::Preparing | State::Done | State::Failed(_) => None,
+        }
+    }
+}

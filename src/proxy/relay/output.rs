@@ -1,0 +1,52 @@
+//! What the relay hands out to be written: the header, held until now, and the translated bytes.
+
+use http::header::{CACHE_CONTROL, TRANSFER_ENCODING};
+use http::{HeaderName, HeaderValue};
+
+use super::{Relay, State};
+use crate::proxy::client::{self, Output};
+
+const ACCEL_BUFFERING: HeaderName = HeaderName::from_static("x-accel-buffering");
+
+impl Relay {
+    /// What is ready for the client. Once the reply is done, that is its last piece.
+    pub fn take_output(&mut self) -> Option<Output> {
+        let is_last = self.is_done();
+        if !is_last && self.unsent() == 0 {
+            return None;
+        }
+        if is_last || self.translator.is_complete() {
+            // First, because the client may refer to them the moment that it has these bytes.
+            self.gateway.recall.of(&self.caller).keep(self.translator.take_keepsakes());
+        }
+        let body = std::mem::take(&mut self.unsent);
+        if std::mem::replace(&mut self.head_sent, true) {
+            return Some(Output { head: None, body, is_last });
+        }
+        let mut response = client::ok(self.translator.content_type(), body);
+        let headers = response.headers_mut();
+        if self.translator.degradations().is_empty() {
+            client::describe(headers, self.protocol, &self.attempt);
+        } else {
+            client::describe(headers, self.protocol, &self.attempt_with_reply_losses());
+        }
+        if !self.streams {
+            return Some(response.into());
+        }
+        headers.insert(CACHE_CONTROL, HeaderValue::from_static("no-cache"));
+        headers.insert(ACCEL_BUFFERING, HeaderValue::from_static("no"));
+        if self.chunked {
+            headers.insert(TRANSFER_ENCODING, HeaderValue::from_static("chunked"));
+        }
+        let (head, body) = response.into_parts();
+        Some(Output { head: Some(head), body, is_last })
+    }
+
+    /// The event that ends an open stream that has failed.
+    pub fn take_error_event(&mut self) -> Option<Output> {
+        let State::Failed(fault) = &self.state else { return None };
+        let mut body = Vec::new();
+        self.translator.fail(fault.error()?, &mut body);
+        Some(Output { head: None, body, is_last: true })
+    }
+}

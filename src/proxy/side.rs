@@ -1,0 +1,157 @@
+//! The routes beside generation: the model list, token counts and embeddings. Each gives one whole reply.
+
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures::{StreamExt, TryStreamExt, stream};
+use http::Response;
+use pingora::protocols::http::ServerSession;
+use tolmach_filters::{Endpoint, Error, ErrorKind, Host, UpstreamRequest};
+
+use super::retry::{self, Step, Tries};
+use super::{Gateway, call::Call, client, fault::Fault};
+use crate::telemetry::{Attempt, Losses, Record};
+use crate::{config::Config, routing::Destination};
+
+/// An agent waits for its counts, and an estimate will do.
+const COUNT_TIMEOUT: Duration = Duration::from_secs(10);
+/// For models that embed one text a call.
+const PARALLEL_CALLS: usize = 8;
+
+pub fn list_models(config: &Config, endpoint: &Endpoint) -> Result<Vec<u8>, Error> {
+    let listed = config.router.listed();
+    let models: Vec<_> = listed
+        .iter()
+        .filter_map(|(name, route)| Some((name.as_str(), route.first()?.target.model())))
+        .collect();
+    endpoint.list_models(&models)
+}
+
+pub struct SideCall<'a> {
+    pub gateway: &'a Gateway,
+    pub config: &'a Config,
+    pub client: &'a mut ServerSession,
+    pub record: &'a mut Record,
+    pub call: Call,
+}
+
+impl SideCall<'_> {
+    pub async fn count_tokens(mut self) -> Result<Vec<u8>, Fault> {
+        let translated = self
+            .call
+            .translate(self.client, |incoming, to, context| {
+                incoming.count_tokens(&to.target, context)
+            })
+            .await;
+        self.call.describe(self.record);
+        let (destination, mut count) = translated?;
+        let mut counted = None;
+        if let Some(request) =
+            count.request.take().filter(|_| destination.target.host() != Host::Echo)
+        {
+            let patience = COUNT_TIMEOUT.min(self.config.timeouts.first_byte);
+            let reply = self.attend(call_within(patience, &destination, request)).await?;
+            counted = reply.ok().and_then(|reply| count.answer(reply.body()));
+        }
+        let losses = if counted.is_some() {
+            Losses::default()
+        } else {
+            Losses::one("token_count", "estimated")
+        };
+        self.record.attempt = Some(Attempt { destination, number: 1, losses, request_id: None });
+        Ok(counted.unwrap_or_else(|| count.estimate()))
+    }
+
+    pub async fn embed(mut self) -> Result<Vec<u8>, Fault> {
+        let (gateway, config) = (self.gateway, self.config);
+        let attempts = AtomicU32::new(0);
+        let mut failure = None;
+        loop {
+            let translated = self
+                .call
+                .translate(self.client, |incoming, to, context| incoming.embed(&to.target, context))
+                .await;
+            self.call.describe(self.record);
+            let (destination, mut embedding) =
+                translated.map_err(|refusal| failure.take().unwrap_or(refusal))?;
+            attempts.fetch_add(1, Relaxed);
+            let calls = stream::iter(std::mem::take(&mut embedding.requests))
+                .map(|request| call_with_retries(gateway, config, &destination, request, &attempts))
+                .buffered(PARALLEL_CALLS);
+            let replies = self.attend(calls.try_collect::<Vec<_>>()).await;
+
+            let first_reply = replies.iter().flatten().flatten().next();
+            self.record.attempt = Some(Attempt {
+                destination: destination.clone(),
+                number: attempts.load(Relaxed),
+                losses: Losses::of(&embedding.degradations),
+                request_id: first_reply.and_then(|reply| client::request_id(reply.headers())),
+            });
+            let answer = replies?.and_then(|replies| {
+                let replies: Vec<_> =
+                    replies.iter().map(|reply| (reply.headers(), &reply.body()[..])).collect();
+                embedding.answer(&replies).map_err(|error| destination.sanitize(error))
+            });
+            match answer {
+                Ok((body, usage)) => {
+                    self.record.usage = usage;
+                    return Ok(body);
+                }
+                Err(error) => {
+                    self.record.failures.push((destination, error.kind()));
+                    if !retry::is_targets_fault(error.kind()) || !self.call.fail_over() {
+                        return Err(Fault::Provider(error));
+                    }
+                    failure = Some(Fault::Provider(error));
+                }
+            }
+        }
+    }
+
+    /// Awaits `work`, unless the client leaves or the proxy has to stop.
+    async fn attend<T>(&mut self, work: impl Future<Output = T>) -> Result<T, Fault> {
+        let mut out_of_time = self.gateway.out_of_time.subscribe();
+        tokio::select! {
+            result = client::attend(self.client, work) => Ok(result?),
+            _ = out_of_time.wait_for(|out| *out) => Err(Fault::shutting_down()),
+        }
+    }
+}
+
+async fn call_with_retries(
+    gateway: &Gateway,
+    config: &Config,
+    destination: &Destination,
+    request: UpstreamRequest,
+    attempts: &AtomicU32,
+) -> Result<Response<Bytes>, Error> {
+    let mut tries = Tries::for_side_call();
+    loop {
+        let error =
+            match call_within(config.timeouts.first_byte, destination, request.clone()).await {
+                Ok(reply) => return Ok(reply),
+                Err(error) => error,
+            };
+        let spend = || gateway.health.spend_retry(destination.provider.name());
+        let Step::Repeat(pause) =
+            tries.after(&Fault::Provider(error.clone()), &config.retry, spend)
+        else {
+            return Err(error);
+        };
+        tokio::time::sleep(pause).await;
+        attempts.fetch_add(1, Relaxed);
+    }
+}
+
+async fn call_within(
+    patience: Duration,
+    destination: &Destination,
+    request: UpstreamRequest,
+) -> Result<Response<Bytes>, Error> {
+    tokio::time::timeout(patience, destination.call(request)).await.unwrap_or_else(|_| {
+        let message =
+            format!("provider {} did not answer within {patience:?}", destination.provider.name());
+        Err(Error::new(ErrorKind::Timeout, message))
+    })
+}

@@ -1,0 +1,71 @@
+//! The admin port: `/healthz`, `/readyz` and `/metrics`. It stays up while the proxy drains.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use async_trait::async_trait;
+use http::header::{CONTENT_LENGTH, CONTENT_TYPE};
+use http::{HeaderValue, Response, StatusCode};
+use pingora::apps::{ServerApp, http_app::ServeHttp};
+use pingora::protocols::http::ServerSession;
+
+use super::listener::{self, Listener};
+use crate::proxy::Gateway;
+
+const TEXT: &str = "text/plain; charset=utf-8";
+
+pub async fn serve(listener: Listener, gateway: Arc<Gateway>, draining: Arc<AtomicBool>) {
+    let admin = Arc::new(Admin { gateway, draining });
+    let (_keep_open, never_stops) = tokio::sync::watch::channel(false);
+    loop {
+        let (connection, admin, never_stops) =
+            (listener.accept().await, admin.clone(), never_stops.clone());
+        tokio::spawn(async move {
+            admin
+                .process_new(listener::open(connection, None).await.ok()?, &never_stops)
+                .await
+                .map(drop)
+        });
+    }
+}
+
+struct Admin {
+    gateway: Arc<Gateway>,
+    draining: Arc<AtomicBool>,
+}
+
+#[async_trait]
+impl ServeHttp for Admin {
+    async fn response(&self, session: &mut ServerSession) -> Response<Vec<u8>> {
+        match session.req_header().uri.path().trim_end_matches('/') {
+            "/healthz" => reply(StatusCode::OK, TEXT, "ok\n"),
+            // Readiness never depends on a provider: its outage must not take the app's pod with it.
+            "/readyz" if self.draining.load(Relaxed) => {
+                reply(StatusCode::SERVICE_UNAVAILABLE, TEXT, "shutting down\n")
+            }
+            "/readyz" => reply(StatusCode::OK, TEXT, "ready\n"),
+            "/metrics" => match self.gateway.metrics.render(self.gateway.memory.used()) {
+                Ok(metrics) => reply(StatusCode::OK, prometheus::TEXT_FORMAT, metrics),
+                Err(error) => reply(StatusCode::INTERNAL_SERVER_ERROR, TEXT, error.to_string()),
+            },
+            _ => reply(
+                StatusCode::NOT_FOUND,
+                TEXT,
+                "this is the admin port: /healthz, /readyz, /metrics\n",
+            ),
+        }
+    }
+}
+
+fn reply(
+    status: StatusCode,
+    content_type: &'static str,
+    body: impl Into<Vec<u8>>,
+) -> Response<Vec<u8>> {
+    let mut response = Response::new(body.into());
+    let length = response.body().len();
+    *response.status_mut() = status;
+    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
+    response.headers_mut().insert(CONTENT_LENGTH, length.into());
+    response
+}

@@ -1,0 +1,58 @@
+//! The proxy inside another command: no signals, no admin port and no reloads.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::thread::JoinHandle;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::sync::oneshot;
+
+use super::{Listener, Result, Shutdown, Workers};
+use crate::{config::Config, proxy::Gateway, telemetry::Totals};
+
+/// Long enough for requests whose client has just exited to be recorded.
+const DRAIN: Duration = Duration::from_secs(1);
+
+pub struct Embedded {
+    address: SocketAddr,
+    totals: Arc<Mutex<Totals>>,
+    stop: oneshot::Sender<()>,
+    thread: JoinHandle<()>,
+}
+
+impl Embedded {
+    /// Serves on `config.listen`, whose port may be 0, from threads of its own.
+    pub fn start(config: Config) -> Result<Self> {
+        let runtime = super::runtime()?;
+        let listener = {
+            let _entered = runtime.enter();
+            Listener::bind(config.listen, "listen")?
+        };
+        let (address, totals) = (listener.address(), Arc::new(Mutex::new(Totals::default())));
+        let gateway = Arc::new(Gateway::new(config, vec![totals.clone()])?);
+        let shutdown = Shutdown::new(gateway.clone());
+        let workers = Workers::start(gateway, shutdown.watch())?;
+        let (stop, stopped) = oneshot::channel();
+        let serve = async move {
+            workers.serve(listener, async { stopped.await.unwrap_or_default() }).await;
+            shutdown.drain(DRAIN, std::future::pending()).await;
+        };
+        let thread = std::thread::Builder::new()
+            .name("listener".into())
+            .spawn(move || runtime.block_on(serve))?;
+        Ok(Self { address, totals, stop, thread })
+    }
+
+    pub fn address(&self) -> SocketAddr {
+        self.address
+    }
+
+    /// Stops serving, and returns what was used.
+    pub fn stop(self) -> Totals {
+        drop(self.stop);
+        // A panic there has been printed, and the totals still stand.
+        let _ = self.thread.join();
+        self.totals.lock().clone()
+    }
+}

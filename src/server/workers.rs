@@ -1,0 +1,122 @@
+//! The threads that serve clients. Connections go to them in turn, and each starts when first needed.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use pingora::apps::{HttpServerOptions, ServerApp};
+use pingora::protocols::http::v2::server::default_h2_options;
+use pingora::server::{ShutdownWatch, configuration::ServerConf};
+use pingora_proxy::HttpProxy;
+use tokio::net::TcpStream;
+use tokio::runtime::Handle;
+
+use super::Result;
+use super::listener::{self, Listener};
+use crate::proxy::{CLIENT_IDLE_SECONDS, FilterChain, Gateway};
+
+pub struct Workers {
+    gateway: Arc<Gateway>,
+    shutdown: ShutdownWatch,
+    started: Vec<Worker>,
+    wanted: usize,
+}
+
+struct Worker {
+    runtime: Handle,
+    proxy: Arc<HttpProxy<FilterChain>>,
+}
+
+impl Workers {
+    pub fn start(gateway: Arc<Gateway>, shutdown: ShutdownWatch) -> Result<Self> {
+        // Pingora's own timers need a thread that wakes a hundred times a second, even when idle.
+        pingora_timeout::fast_timeout::set_fast_timeout_to_tokio_threshold(Some(Duration::ZERO));
+        let started = vec![Worker::start(&gateway, &shutdown)?];
+        let wanted = gateway.config.load().threads.max(1);
+        Ok(Self { gateway, shutdown, started, wanted })
+    }
+
+    /// Hands out connections until `stop`, and then closes the listener.
+    pub async fn serve(mut self, listener: Listener, stop: impl Future<Output = ()>) {
+        let accept = async {
+            for turn in (0..self.wanted).cycle() {
+                let connection = listener.accept().await;
+                if turn == self.started.len() {
+                    match Worker::start(&self.gateway, &self.shutdown) {
+                        Ok(worker) => self.started.push(worker),
+                        Err(error) => log::warn!("cannot start another worker thread: {error}"),
+                    }
+                }
+                let header_timeout = self.gateway.config.load().timeouts.client_read;
+                self.started[turn % self.started.len()].serve(
+                    connection,
+                    header_timeout,
+                    self.shutdown.clone(),
+                );
+            }
+        };
+        tokio::select! {
+            () = accept => {}
+            () = stop => {}
+        }
+    }
+}
+
+impl Worker {
+    fn start(gateway: &Arc<Gateway>, shutdown: &ShutdownWatch) -> Result<Self> {
+        // Pingora reads the root certificates here, and panics if it cannot.
+        let proxy = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
+            Arc::new(proxy(gateway.clone()))
+        }))
+        .map_err(
+            |_| "cannot read the system's root certificates; check SSL_CERT_FILE and SSL_CERT_DIR",
+        )?;
+        let runtime = super::runtime()?;
+        let worker = Self { runtime: runtime.handle().clone(), proxy: proxy.clone() };
+        let mut shutdown = shutdown.clone();
+        std::thread::Builder::new().name("worker".into()).spawn(move || {
+            runtime.block_on(async move {
+                // A dropped sender means the same.
+                let _ = shutdown.wait_for(|stopping| *stopping).await;
+                // Closes the connections that are between requests.
+                proxy.cleanup().await;
+                drop(shutdown);
+                std::future::pending::<()>().await;
+            });
+        })?;
+        Ok(worker)
+    }
+
+    fn serve(&self, connection: TcpStream, header_timeout: Duration, shutdown: ShutdownWatch) {
+        let (connection, proxy) = (connection.into_std(), self.proxy.clone());
+        self.runtime.spawn(async move {
+            let mut stopping = shutdown.clone();
+            let stream = tokio::select! {
+                biased;
+                stream = async { listener::open(TcpStream::from_std(connection?)?, Some(header_timeout)).await } => stream.ok()?,
+                _ = stopping.wait_for(|stopping| *stopping) => return None,
+            };
+            proxy.process_new(stream, &shutdown).await.map(drop)
+        });
+    }
+}
+
+fn proxy(gateway: Arc<Gateway>) -> HttpProxy<FilterChain> {
+    // The chain counts attempts itself.
+    let conf = ServerConf {
+        max_retries: usize::MAX,
+        upstream_keepalive_pool_size: 256,
+        ..ServerConf::default()
+    };
+    let mut proxy = pingora_proxy::http_proxy(&Arc::new(conf), FilterChain(gateway));
+    let mut options = HttpServerOptions::default();
+    options.h2_idle_timeout = Some(Duration::from_secs(CLIENT_IDLE_SECONDS));
+    proxy.server_options = Some(options);
+    let mut http2 = default_h2_options();
+    // The default windows of 64 KB would make a large upload wait on round trips.
+    http2
+        .max_concurrent_streams(1000)
+        .initial_window_size(1 << 20)
+        .initial_connection_window_size(4 << 20);
+    proxy.h2_options = Some(http2);
+    proxy
+}

@@ -1,0 +1,147 @@
+//! The one log line of a request.
+
+use std::fmt::Write;
+
+use http::HeaderValue;
+
+use super::{Record, logging::JSON_TARGET};
+use crate::config::AccessLog;
+
+/// Clients and providers choose some of the values.
+const MAX_VALUE: usize = 1024;
+
+pub fn write(format: AccessLog, record: &Record) {
+    match format {
+        AccessLog::Text => log::info!(target: "tolmach::access", "{}", Line::of(record, false)),
+        AccessLog::Json => log::info!(target: JSON_TARGET, "{}", Line::of(record, true)),
+        AccessLog::Off => {}
+    }
+}
+
+struct Line {
+    json: bool,
+    text: String,
+}
+
+impl Line {
+    fn of(record: &Record, json: bool) -> String {
+        let mut line = Self { json, text: String::with_capacity(384) };
+        if json {
+            let _ = write!(line.text, "{{\"time\":\"{:.3}\"", jiff::Timestamp::now());
+            line.describe(record);
+            line.text.push('}');
+        } else {
+            line.text.push_str("request");
+            line.describe(record);
+        }
+        line.text
+    }
+
+    fn describe(&mut self, record: &Record) {
+        self.word("protocol", Some(record.protocol.name()));
+        self.word("operation", Some(record.operation_name()));
+        self.word("key", record.caller.name.as_deref());
+        self.word("model", record.model.as_deref());
+        self.flag("stream", record.streams);
+        self.number("status", record.status.map(u64::from));
+        self.word("outcome", Some(record.outcome.name()));
+        self.number("duration_ms", Some(record.duration.as_millis() as u64));
+        self.number("first_token_ms", record.first_token.map(|wait| wait.as_millis() as u64));
+        if let Some(attempt) = &record.attempt {
+            self.word("provider", Some(attempt.destination.provider.name()));
+            self.word("target", Some(attempt.destination.target.id()));
+            self.number("attempts", Some(attempt.number.into()));
+            self.header("request_id", attempt.request_id.as_ref());
+            self.word("degradations", attempt.losses.text());
+        }
+        for (name, tokens) in [
+            ("input", record.usage.input),
+            ("cache_read", record.usage.cache_read),
+            ("cache_write", record.usage.cache_write()),
+            ("output", record.usage.output),
+            ("reasoning", record.usage.reasoning),
+            ("estimated_input", record.estimated.input),
+            ("estimated_output", record.estimated.output),
+        ] {
+            self.number(name, (tokens > 0).then_some(tokens));
+        }
+        self.flag("partial", record.is_partial());
+        if !record.failures.is_empty() {
+            let failures: Vec<_> = record
+                .failures
+                .iter()
+                .map(|(failed, kind)| format!("{} {}", failed.label, kind.name()))
+                .collect();
+            self.word("failures", Some(&failures.join(", ")));
+        }
+        self.word("cause", record.cause.as_deref());
+        self.header("traceparent", record.traceparent.as_ref());
+    }
+
+    fn name(&mut self, name: &str) {
+        self.text.extend(if self.json { [",\"", name, "\":"] } else { [" ", name, "="] });
+    }
+
+    fn word(&mut self, name: &str, value: Option<&str>) {
+        let Some(value) = value else { return };
+        let value = &value[..value.floor_char_boundary(MAX_VALUE)];
+        self.name(name);
+        if self.json {
+            let _ = write!(self.text, "{}", serde_json::Value::from(value));
+        } else if !value.is_empty()
+            && value.bytes().all(|byte| byte.is_ascii_graphic() && !b"\"=\\".contains(&byte))
+        {
+            self.text.push_str(value);
+        } else {
+            let _ = write!(self.text, "{value:?}");
+        }
+    }
+
+    fn header(&mut self, name: &str, value: Option<&HeaderValue>) {
+        self.word(name, value.and_then(|value| value.to_str().ok()));
+    }
+
+    fn number(&mut self, name: &str, value: Option<u64>) {
+        if let Some(value) = value {
+            self.name(name);
+            let _ = write!(self.text, "{value}");
+        }
+    }
+
+    fn flag(&mut self, name: &str, set: bool) {
+        if set {
+            self.name(name);
+            self.text.push_str("true");
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const AWKWARD: &str = "x\" status=500\n\u{1b}[2J";
+
+    fn record(model: &str) -> Record {
+        Record { model: Some(model.to_owned()), status: Some(200), ..Record::begin() }
+    }
+
+    #[test]
+    fn a_model_name_stays_one_value() {
+        assert_eq!(
+            Line::of(&record(AWKWARD), false),
+            r#"request protocol=chat operation=none model="x\" status=500\n\u{1b}[2J" status=200 outcome=ok duration_ms=0"#
+        );
+        let parsed: serde_json::Value =
+            serde_json::from_str(&Line::of(&record(AWKWARD), true)).unwrap();
+        assert_eq!(
+            (parsed["model"].as_str(), parsed["status"].as_u64()),
+            (Some(AWKWARD), Some(200))
+        );
+    }
+
+    #[test]
+    fn a_long_value_is_cut() {
+        assert!(Line::of(&record(&"€".repeat(100_000)), false).len() < 2 * MAX_VALUE);
+    }
+}

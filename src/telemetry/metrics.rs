@@ -1,0 +1,263 @@
+//! Prometheus metrics. A label whose values a client can influence has a fixed number of them.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use http::StatusCode;
+use parking_lot::{Mutex, RwLock};
+use prometheus::core::Collector;
+use prometheus::{
+    Histogram, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge, Opts, Registry,
+    TextEncoder,
+};
+
+use super::{Outcome, Record, Sink};
+use crate::routing::Destination;
+
+const MAX_UNCONFIGURED_MODELS: usize = 200;
+const MAX_DEGRADED_FIELDS: usize = 200;
+const OTHER: &str = "other";
+const NONE: &str = "none";
+const SECONDS: [f64; 14] =
+    [0.01, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 20.0, 40.0, 90.0, 300.0, 900.0];
+
+pub struct Metrics {
+    registry: Registry,
+    requests: IntCounterVec,
+    tokens: IntCounterVec,
+    reasoning_tokens: IntCounterVec,
+    estimated_tokens: IntCounterVec,
+    degradations: IntCounterVec,
+    upstream_failures: IntCounterVec,
+    reloads: IntCounterVec,
+    duration: HistogramVec,
+    first_token: HistogramVec,
+    in_flight: IntGauge,
+    bytes_in_flight: IntGauge,
+    /// By the destination's label.
+    series: RwLock<HashMap<String, Arc<Series>>>,
+    models: Vocabulary,
+    fields: Vocabulary,
+}
+
+/// The handles of one provider and model, looked up once.
+struct Series {
+    model: String,
+    /// Input, cache read, cache write and output.
+    tokens: [IntCounter; 4],
+    reasoning_tokens: IntCounter,
+    duration: Histogram,
+    first_token: Histogram,
+}
+
+impl Metrics {
+    pub fn new() -> prometheus::Result<Self> {
+        let registry = Registry::new();
+        let counter = |name, help, labels: &[&str]| {
+            register(&registry, IntCounterVec::new(Opts::new(name, help), labels)?)
+        };
+        let gauge = |name, help| register(&registry, IntGauge::new(name, help)?);
+        let histogram = |name, help| {
+            let options = HistogramOpts::new(name, help).buckets(SECONDS.into());
+            register(&registry, HistogramVec::new(options, &["provider", "model"])?)
+        };
+        let metrics = Self {
+            requests: counter(
+                "tolmach_requests_total",
+                "Finished requests.",
+                &["protocol", "operation", "provider", "model", "status", "outcome"],
+            )?,
+            tokens: counter(
+                "tolmach_tokens_total",
+                "Tokens as the provider counted them. The types are disjoint.",
+                &["provider", "model", "type"],
+            )?,
+            reasoning_tokens: counter(
+                "tolmach_reasoning_tokens_total",
+                "The part of the output tokens that was reasoning.",
+                &["provider", "model"],
+            )?,
+            estimated_tokens: counter(
+                "tolmach_estimated_tokens_total",
+                "Estimated tokens that the provider never reported, as on an aborted stream.",
+                &["provider", "model", "type"],
+            )?,
+            degradations: counter(
+                "tolmach_degradations_total",
+                "Changes that translation made to the meaning of a request or reply.",
+                &["field", "action"],
+            )?,
+            upstream_failures: counter(
+                "tolmach_upstream_failures_total",
+                "Attempts that a provider failed, including those that a retry made good.",
+                &["provider", "model", "kind"],
+            )?,
+            reloads: counter(
+                "tolmach_config_reloads_total",
+                "Reloads of the configuration.",
+                &["result"],
+            )?,
+            duration: histogram(
+                "tolmach_request_duration_seconds",
+                "From a request's header to its reply's end.",
+            )?,
+            first_token: histogram(
+                "tolmach_time_to_first_token_seconds",
+                "From a streamed request's header to the model's first output.",
+            )?,
+            in_flight: gauge("tolmach_requests_in_flight", "Requests being served.")?,
+            bytes_in_flight: gauge(
+                "tolmach_bytes_in_flight",
+                "Memory set aside for bodies, of limits.in_flight.",
+            )?,
+            series: RwLock::default(),
+            models: Vocabulary::new(MAX_UNCONFIGURED_MODELS),
+            fields: Vocabulary::new(MAX_DEGRADED_FIELDS),
+            registry,
+        };
+        // A counter that first appears at 1 shows no increase.
+        for result in ["applied", "refused"] {
+            metrics.reloads.with_label_values(&[result]);
+        }
+        Ok(metrics)
+    }
+
+    pub fn render(&self, bytes_in_flight: usize) -> prometheus::Result<String> {
+        self.bytes_in_flight.set(bytes_in_flight as i64);
+        TextEncoder::new().encode_to_string(&self.registry.gather())
+    }
+
+    pub fn count_reload(&self, applied: bool) {
+        self.reloads.with_label_values(&[if applied { "applied" } else { "refused" }]).inc();
+    }
+
+    pub fn begin_request(&self) -> InFlight {
+        self.in_flight.inc();
+        InFlight(self.in_flight.clone())
+    }
+
+    pub fn requests_in_flight(&self) -> i64 {
+        self.in_flight.get()
+    }
+
+    /// A model that the client named gets a label of its own only once it has `answered`, so that
+    /// mistyped names do not use up the labels.
+    fn series(&self, destination: &Destination, answered: bool) -> Arc<Series> {
+        if let Some(series) = self.series.read().get(&destination.label) {
+            return series.clone();
+        }
+        let (provider, id) = (destination.provider.name(), destination.target.id());
+        let named = destination.configured || (answered && self.models.admits(&destination.label));
+        let (key, model) = if named { (destination.label.as_str(), id) } else { (provider, OTHER) };
+        let new = || Series {
+            model: model.to_owned(),
+            tokens: ["input", "cache_read", "cache_write", "output"]
+                .map(|kind| self.tokens.with_label_values(&[provider, model, kind])),
+            reasoning_tokens: self.reasoning_tokens.with_label_values(&[provider, model]),
+            duration: self.duration.with_label_values(&[provider, model]),
+            first_token: self.first_token.with_label_values(&[provider, model]),
+        };
+        self.series.write().entry(key.to_owned()).or_insert_with(|| new().into()).clone()
+    }
+
+    fn count_usage(&self, provider: &str, series: &Series, record: &Record) {
+        let Record { usage, estimated, .. } = record;
+        let counts = [usage.input, usage.cache_read, usage.cache_write(), usage.output];
+        series.tokens.iter().zip(counts).for_each(|(counter, tokens)| counter.inc_by(tokens));
+        series.reasoning_tokens.inc_by(usage.reasoning);
+        for (kind, tokens) in [("input", estimated.input), ("output", estimated.output)] {
+            if tokens > 0 {
+                self.estimated_tokens
+                    .with_label_values(&[provider, &series.model, kind])
+                    .inc_by(tokens);
+            }
+        }
+        series.duration.observe(record.duration.as_secs_f64());
+        if let Some(wait) = record.first_token {
+            series.first_token.observe(wait.as_secs_f64());
+        }
+    }
+
+    fn count_request(&self, provider: &str, model: &str, record: &Record) {
+        let status = record.status.and_then(|status| StatusCode::from_u16(status).ok());
+        let status = status.as_ref().map_or(NONE, StatusCode::as_str);
+        let labels = [
+            record.protocol.name(),
+            record.operation_name(),
+            provider,
+            model,
+            status,
+            record.outcome.name(),
+        ];
+        self.requests.with_label_values(&labels).inc();
+    }
+}
+
+impl Sink for Metrics {
+    fn record(&self, record: &Record) {
+        let Some(attempt) = &record.attempt else { return self.count_request(NONE, NONE, record) };
+        let provider = attempt.destination.provider.name();
+        let answered = record.first_token.is_some()
+            || (record.outcome == Outcome::Ok && record.usage.prompt() > 0);
+        let series = self.series(&attempt.destination, answered);
+        self.count_request(provider, &series.model, record);
+        self.count_usage(provider, &series, record);
+        for degradation in record.degradations() {
+            let field =
+                if self.fields.admits(&degradation.field) { &degradation.field } else { OTHER };
+            self.degradations.with_label_values(&[field, degradation.action]).inc();
+        }
+        for (failed, kind) in &record.failures {
+            let labels = [failed.provider.name(), &self.series(failed, false).model, kind.name()];
+            self.upstream_failures.with_label_values(&labels).inc();
+        }
+    }
+}
+
+fn register<C: Collector + Clone + 'static>(
+    registry: &Registry,
+    collector: C,
+) -> prometheus::Result<C> {
+    registry.register(Box::new(collector.clone()))?;
+    Ok(collector)
+}
+
+/// Counts a request as in flight until it is dropped.
+pub struct InFlight(IntGauge);
+
+impl Drop for InFlight {
+    fn drop(&mut self) {
+        self.0.dec();
+    }
+}
+
+/// The first so many distinct words.
+struct Vocabulary {
+    words: Mutex<HashSet<String>>,
+    capacity: usize,
+}
+
+impl Vocabulary {
+    fn new(capacity: usize) -> Self {
+        Self { words: Mutex::default(), capacity }
+    }
+
+    fn admits(&self, word: &str) -> bool {
+        let mut words = self.words.lock();
+        words.contains(word) || (words.len() < self.capacity && words.insert(word.to_owned()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_full_vocabulary_keeps_its_words_and_takes_no_more() {
+        let vocabulary = Vocabulary::new(2);
+        assert_eq!(
+            ["a", "b", "c", "a"].map(|word| vocabulary.admits(word)),
+            [true, true, false, true]
+        );
+    }
+}

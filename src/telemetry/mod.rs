@@ -1,0 +1,12 @@
+//! What the proxy says about itself. Each request ends in one [`Record`], which every sink reads.
+
+pub mod access_log;
+mod logging;
+mod metrics;
+mod record;
+mod totals;
+
+pub use logging::{BatchedLogs, init_logging};
+pub use metrics::{InFlight, Metrics};
+pub use record::{Attempt, Losses, Outcome, Record, Sink};
+pub use totals::Totals;
