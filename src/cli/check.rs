@@ -1,0 +1,120 @@
+//! `tolmach check`: what the config means and, on request, whether a model really answers.
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+use std::time::Instant;
+
+use clap::Args;
+use http::HeaderMap;
+use serde_json::{Value, json};
+use tolmach_filters::{Context, Endpoint, Error, Host, Incoming, Protocol};
+
+use super::{ConfigOption, Outcome};
+use crate::config::Config;
+use crate::providers::{Destination, Provider, Service};
+
+#[derive(Args)]
+pub struct Check {
+    #[command(flatten)]
+    config: ConfigOption,
+    /// Also make one small, real call to this model
+    #[arg(long, value_name = "MODEL")]
+    live: Option<String>,
+}
+
+impl Check {
+    pub(super) fn run(self) -> Outcome {
+        let config = self.config.source().load()?;
+        let mut out = io::stdout().lock();
+        describe(&config, &mut out)?;
+        if let Some(name) = &self.live {
+            let destination = &config.router.resolve(name, Protocol::Chat)?[0];
+            writeln!(out, "\ncalling {}", destination.label)?;
+            let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+            writeln!(out, "  {}", runtime.block_on(call(&config, destination, name))?)?;
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+fn describe(config: &Config, out: &mut impl Write) -> io::Result<()> {
+    let access = if config.client_key.is_some() { "clients need a key" } else { "no client key" };
+    writeln!(out, "listen  {} ({access})", config.listen)?;
+    writeln!(
+        out,
+        "admin   {}",
+        config.admin.map_or("off".to_owned(), |address| address.to_string())
+    )?;
+
+    writeln!(out, "\nproviders")?;
+    for provider in config.router.providers() {
+        let address = provider.address().unwrap_or_else(|| "no address: set AWS_REGION".to_owned());
+        writeln!(out, "  {} ({}): {address}", provider.name(), traits(provider).join(", "))?;
+        writeln!(out, "    credentials: {}", provider.credential_source())?;
+    }
+
+    writeln!(out, "\nroutes")?;
+    for (pattern, targets) in config.router.written() {
+        writeln!(out, "  {pattern} -> {}", targets.join(", then "))?;
+    }
+    let others = if config.router.is_routes_only() {
+        "refused"
+    } else {
+        "provider/model, then the built-in rules"
+    };
+    writeln!(out, "  other names: {others}\n\nThe config is valid.")
+}
+
+fn traits(provider: &Provider) -> Vec<String> {
+    let service = &provider.service;
+    let detail = match service {
+        Service::Bedrock { guardrail: Some(guardrail), .. } => {
+            Some(format!("guardrail {} version {}", guardrail.id, guardrail.version))
+        }
+        Service::OpenAi { compatible: true, .. } => Some("compatible server".to_owned()),
+        _ => None,
+    };
+    service
+        .kind()
+        .map(|kind| kind.name())
+        .into_iter()
+        .chain(service.region())
+        .map(str::to_owned)
+        .chain(detail)
+        .collect()
+}
+
+/// Goes through the same translation, signing and connection code as a client's request.
+async fn call(config: &Config, destination: &Destination, name: &str) -> Result<String, Error> {
+    let message = json!({ "role": "user", "content": "Answer with the one word OK." });
+    let body =
+        json!({ "model": name, "messages": [message], "max_completion_tokens": 256 }).to_string();
+    let (endpoint, headers) = (Endpoint::generate(Protocol::Chat), HeaderMap::new());
+    let context = Context { policy: Some(&config.policy), ..Context::default() };
+    let translation = Incoming::parse(&endpoint, &headers, body.as_bytes())?
+        .translate(&destination.target, &context)?;
+
+    let started = Instant::now();
+    let mut reply = translation.reply;
+    let upstream_body = if destination.target.host() == Host::Echo {
+        tolmach_filters::echo(&translation.request)?.into()
+    } else {
+        let response = destination.call(translation.request).await?;
+        reply.begin(response.headers());
+        response.into_body()
+    };
+    let mut answer = Vec::new();
+    let translated =
+        reply.push(&upstream_body, &mut answer).and_then(|()| reply.finish(&mut answer));
+    translated.map_err(|error| destination.sanitize(error))?;
+
+    let answer: Value = serde_json::from_slice(&answer).unwrap_or_default();
+    let usage =
+        reply.usage().map(|usage| format!(" ({} tokens in, {} out)", usage.prompt(), usage.output));
+    let text = &answer["choices"][0]["message"]["content"];
+    Ok(format!(
+        "answered {text} in {:.2} s{}",
+        started.elapsed().as_secs_f64(),
+        usage.unwrap_or_default()
+    ))
+}

@@ -1,0 +1,176 @@
+//! From the command line, the environment and a TOML file to a validated [`Config`].
+
+mod document;
+mod environment;
+mod error;
+pub mod file;
+mod secret;
+mod settings;
+#[cfg(test)]
+pub(crate) mod tests;
+mod values;
+
+use std::net::{Ipv4Addr, SocketAddr};
+use std::path::{Path, PathBuf};
+
+use tolmach_filters::{ModelTable, Policy};
+
+use self::document::Document;
+pub use self::environment::Environment;
+pub use self::error::{ConfigError, Problem, nearest};
+use self::file::{File, Lossy, UnknownModels};
+pub use self::secret::{Secret, SecretSource, Surroundings, TextOrSecret, read_text};
+pub use self::settings::*;
+pub use self::values::{AddressRange, Admin, Listen};
+use crate::providers::{MediaFetcher, Network, Providers};
+use crate::routing::Router;
+
+const DEFAULT_LISTEN: SocketAddr = SocketAddr::new(std::net::IpAddr::V4(Ipv4Addr::LOCALHOST), 8080);
+const DEFAULT_ADMIN: SocketAddr = SocketAddr::new(std::net::IpAddr::V4(Ipv4Addr::LOCALHOST), 9090);
+/// Each worker has a connection pool of its own, and a few of them outrun any provider's quota.
+const MOST_DEFAULT_THREADS: usize = 8;
+
+/// Everything that the proxy runs on. A reload replaces it as a whole.
+pub struct Config {
+    pub listen: SocketAddr,
+    pub admin: Option<SocketAddr>,
+    pub threads: usize,
+    pub client_key: Option<Secret>,
+    /// In lower case, with no trailing slash.
+    pub allowed_origins: Vec<String>,
+    /// In lower case.
+    pub allowed_hosts: Vec<String>,
+    pub policy: Policy,
+    pub access_log: AccessLog,
+    pub timeouts: Timeouts,
+    pub limits: Limits,
+    pub retry: Retry,
+    pub shutdown: Shutdown,
+    pub router: Router,
+    pub media: MediaFetcher,
+    /// The files that it was made from.
+    pub watched: Vec<PathBuf>,
+}
+
+/// Where a config comes from. What is set here beats the environment, which beats the file.
+#[derive(Clone, Debug, Default)]
+pub struct Source {
+    pub file: Option<PathBuf>,
+    pub listen: Option<SocketAddr>,
+    pub admin: Option<Admin>,
+    /// Answers for every name that has no route.
+    pub model: Option<String>,
+    pub client_key: Option<Secret>,
+    /// Nothing will be sent or served, so a missing secret is no error.
+    pub offline: bool,
+}
+
+impl Source {
+    /// Reads and validates the config, without touching the network.
+    pub fn load(&self) -> Result<Config, ConfigError> {
+        self.load_in(Environment::of_process())
+    }
+
+    pub fn load_in(&self, environment: Environment) -> Result<Config, ConfigError> {
+        let document = self.file.as_deref().map(Document::read).transpose()?.unwrap_or_default();
+        let directory = self.file.as_deref().and_then(Path::parent).unwrap_or(Path::new(""));
+        let surroundings = Surroundings::new(environment, directory, self.offline);
+        self.build(document.parse()?, surroundings).map_err(|problem| document.locate(problem))
+    }
+
+    fn build(&self, file: File, mut surroundings: Surroundings) -> Result<Config, Problem> {
+        let environment = &surroundings.environment;
+        let listen = match self.listen {
+            Some(address) => address,
+            None => environment
+                .parse("TOLMACH_LISTEN")?
+                .or(file.listen)
+                .map_or(DEFAULT_LISTEN, |listen| listen.0),
+        };
+        let admin = match self.admin {
+            Some(admin) => admin.0,
+            None => environment
+                .parse("TOLMACH_ADMIN")?
+                .or(file.admin)
+                .map_or(Some(DEFAULT_ADMIN), |admin| admin.0),
+        };
+        if admin == Some(listen) && listen.port() != 0 {
+            return Err(Problem::at(
+                "admin",
+                format!("{listen} is also the `listen` address; give it its own port"),
+            ));
+        }
+
+        let client_key = self.client_key(file.client_key.as_ref(), &mut surroundings)?;
+        if client_key.is_none() && !listen.ip().to_canonical().is_loopback() && !self.offline {
+            return Err(Problem::at(
+                "listen",
+                format!(
+                    "other machines can reach {listen}, so clients must present a key: \
+                     set TOLMACH_API_KEY, or listen on 127.0.0.1"
+                ),
+            ));
+        }
+
+        let network = Network::new(&surroundings.environment, &file.timeouts)?;
+        let providers = Providers::new(file.providers.0, &network, &mut surroundings)?;
+        let routes_only = file.unknown_models == UnknownModels::Reject;
+        let table = ModelTable::with_rules(file.models);
+        let router =
+            Router::new(providers, table, &file.routes, self.model.as_deref(), routes_only)?;
+
+        Ok(Config {
+            listen,
+            admin,
+            threads: file.threads.map_or_else(default_threads, |threads| threads.get().into()),
+            client_key,
+            allowed_origins: file
+                .allowed_origins
+                .iter()
+                .map(|o| o.trim_end_matches('/').to_lowercase())
+                .collect(),
+            allowed_hosts: file.allowed_hosts.iter().map(|host| host.to_lowercase()).collect(),
+            policy: Policy {
+                reject_lossy: file.lossy == Lossy::Reject,
+                lossy_allow: file.lossy_allow,
+                auto_cache: file.auto_cache.unwrap_or(true),
+            },
+            access_log: file.access_log,
+            timeouts: file.timeouts,
+            limits: file.limits,
+            retry: file.retry,
+            shutdown: file.shutdown,
+            router,
+            media: MediaFetcher::new(file.media, network),
+            watched: self.file.iter().cloned().chain(surroundings.into_files_read()).collect(),
+        })
+    }
+
+    fn client_key(
+        &self,
+        in_file: Option<&SecretSource>,
+        around: &mut Surroundings,
+    ) -> Result<Option<Secret>, Problem> {
+        match (
+            self.client_key
+                .clone()
+                .or_else(|| around.environment.get("TOLMACH_API_KEY").map(Secret::new)),
+            in_file,
+        ) {
+            (None, Some(source)) => {
+                around.secret(source).map(Some).map_err(|why| Problem::at("client_key", why))
+            }
+            (key, _) => Ok(key),
+        }
+    }
+}
+
+/// The JSON Schema of the config file, for editors.
+pub fn schema() -> serde_json::Value {
+    schemars::schema_for!(File).to_value()
+}
+
+/// The standard library's count follows a container's CPU limit.
+fn default_threads() -> usize {
+    std::thread::available_parallelism().map_or(1, |count| count.get().min(MOST_DEFAULT_THREADS))
+}

@@ -1,0 +1,67 @@
+//! A provider's `base_url`, as people copy it from its vendor's documentation.
+
+use url::Url;
+
+use crate::config::file::{Kind, ProviderEntry};
+use crate::config::{Environment, Problem};
+
+/// The address that replaces the service's usual one, if any.
+///
+/// `OPENAI_BASE_URL` and its like are never read: users point those at this proxy.
+pub fn of(entry: &ProviderEntry, environment: &Environment) -> Result<Option<Url>, Problem> {
+    if let Some(text) = &entry.base_url {
+        return parse(text, entry.kind).map(Some).map_err(|why| Problem::at("base_url", why));
+    }
+    let variable = match entry.kind {
+        Kind::Bedrock => "AWS_ENDPOINT_URL_BEDROCK_RUNTIME",
+        Kind::Mantle => "AWS_ENDPOINT_URL_BEDROCK_MANTLE",
+        _ => return Ok(None),
+    };
+    if environment
+        .get("AWS_IGNORE_CONFIGURED_ENDPOINT_URLS")
+        .is_some_and(|flag| flag.eq_ignore_ascii_case("true"))
+    {
+        return Ok(None);
+    }
+    let endpoint = environment.first(&[variable, "AWS_ENDPOINT_URL"]);
+    endpoint
+        .map(|(name, text)| parse(text, entry.kind).map_err(|why| Problem::outside(name, why)))
+        .transpose()
+}
+
+/// Whether this is the real OpenAI API, at OpenAI or at Azure.
+pub fn is_openai(url: &Url) -> bool {
+    let domains = [
+        ".api.openai.com",
+        ".openai.azure.com",
+        ".cognitiveservices.azure.com",
+        ".services.ai.azure.com",
+    ];
+    let host = format!(".{}", url.host_str().unwrap_or_default());
+    domains.iter().any(|domain| host.ends_with(domain))
+}
+
+fn parse(text: &str, kind: Kind) -> Result<Url, &'static str> {
+    let mut url = Url::parse(text)
+        .ok()
+        .filter(|url| matches!(url.scheme(), "http" | "https"))
+        .ok_or("not a URL; write it like https://host/path or http://127.0.0.1:8000")?;
+    if !url.username().is_empty() || url.password().is_some() {
+        return Err("a URL cannot carry credentials; use `api_key` or `headers`");
+    }
+    // Each request's path starts with these, and SDKs differ on whether the base URL has them too.
+    let repeated: &[&str] = match kind {
+        Kind::Bedrock => &[],
+        Kind::Mantle => &["/openai/v1", "/anthropic/v1", "/anthropic", "/v1"],
+        Kind::Gemini => &["/v1beta", "/v1"],
+        Kind::Vertex => &["/v1beta1", "/v1"],
+        Kind::Anthropic => &["/v1/messages", "/v1"],
+        Kind::OpenAi => &["/chat/completions", "/responses"],
+    };
+    let path = url.path().trim_end_matches('/');
+    let path =
+        repeated.iter().find_map(|suffix| path.strip_suffix(suffix)).unwrap_or(path).to_owned();
+    url.set_path(&path);
+    url.set_fragment(None);
+    Ok(url)
+}

@@ -1,0 +1,86 @@
+//! Google's application default credentials.
+//!
+//! The token calls go through our own client, so that they honour `HTTPS_PROXY` like every other.
+
+mod account;
+mod lookup;
+
+use std::fmt;
+use std::time::SystemTime;
+
+use http::header::AUTHORIZATION;
+use http::{HeaderName, HeaderValue};
+
+use self::account::Endpoints;
+pub use self::lookup::Lookup;
+use super::cache::Source;
+use super::sensitive;
+use crate::config::file::ProviderEntry;
+use crate::config::{Problem, Secret, Surroundings};
+use crate::providers::Network;
+
+pub struct Tokens {
+    lookup: Lookup,
+    endpoints: Endpoints,
+}
+
+pub struct Token {
+    pub headers: Vec<(HeaderName, HeaderValue)>,
+    pub secret: Secret,
+}
+
+impl Tokens {
+    pub fn of(
+        entry: &ProviderEntry,
+        network: &Network,
+        surroundings: &Surroundings,
+    ) -> Result<Self, Problem> {
+        let lookup = Lookup::of(entry, surroundings);
+        if entry.credentials_file.is_some() && !surroundings.offline {
+            lookup.read().map_err(|why| Problem::at("credentials_file", why))?;
+        }
+        Ok(Self { lookup, endpoints: Endpoints(network.clone()) })
+    }
+
+    async fn token(&self) -> Result<(Token, Option<SystemTime>), String> {
+        let file = self.lookup.read()?;
+        let grant = match &file {
+            Some(file) => self.endpoints.grant(&file.account).await?,
+            None => self.endpoints.metadata_grant(&self.lookup.metadata_host).await?,
+        };
+        let invalid = |_| "the token or the quota project is not valid in a header";
+        let mut headers =
+            vec![(AUTHORIZATION, sensitive(&format!("Bearer {}", grant.token)).map_err(invalid)?)];
+        if let Some(project) = file.and_then(|file| file.quota_project_id) {
+            headers.push((
+                HeaderName::from_static("x-goog-user-project"),
+                project.try_into().map_err(invalid)?,
+            ));
+        }
+        Ok((Token { headers, secret: Secret::new(grant.token) }, Some(grant.expiry)))
+    }
+}
+
+impl Source for Tokens {
+    type Value = Token;
+
+    async fn fetch(&self) -> Result<(Token, Option<SystemTime>), String> {
+        self.token().await.map_err(|why| {
+            format!(
+                "tried {self}: {why}. Run `gcloud auth application-default login`, or point \
+                 GOOGLE_APPLICATION_CREDENTIALS at a valid key file"
+            )
+        })
+    }
+}
+
+impl fmt::Display for Tokens {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        match self.lookup.path() {
+            Some(path) => write!(formatter, "the Google credentials in {}", path.display()),
+            None => {
+                formatter.write_str("Google's metadata server, as there is no credentials file")
+            }
+        }
+    }
+}

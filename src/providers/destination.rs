@@ -1,0 +1,197 @@
+//! One model at one provider: the peer to connect to and the header to send.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use http::header::{CONTENT_LENGTH, InvalidHeaderValue};
+use http::{HeaderMap, HeaderName, HeaderValue, Method, Response};
+use pingora::ErrorType;
+use pingora::http::RequestHeader;
+use pingora_core::upstreams::peer::HttpPeer;
+use sha2::{Digest, Sha256};
+use tolmach_filters::{Error, ErrorKind, Target, UpstreamRequest};
+use url::Url;
+
+use super::credentials::{Credential, Scope};
+use super::network::{self, Origin};
+use super::{Provider, Service};
+
+/// The most that a token count or a batch of embeddings may bring back.
+const LARGEST_SIDE_REPLY: usize = 256 << 20;
+
+pub struct Destination {
+    pub provider: Arc<Provider>,
+    pub target: Target,
+    /// `provider/model`, valid in a header.
+    pub label: String,
+    /// The model is written in the config, as opposed to derived from a client's word.
+    pub configured: bool,
+    /// On mantle, this may differ from the provider's.
+    region: Option<String>,
+    base: Url,
+    origin: Origin,
+}
+
+/// A translated request, ready to be signed for any number of attempts.
+#[derive(Clone)]
+pub struct Prepared {
+    pub path: String,
+    pub headers: Vec<(HeaderName, HeaderValue)>,
+    pub body: Bytes,
+    sha256: Option<[u8; 32]>,
+}
+
+impl Destination {
+    pub fn new(
+        provider: Arc<Provider>,
+        target: Target,
+        region: Option<&str>,
+        configured: bool,
+    ) -> Result<Self, Error> {
+        let unusable = |why: &str| {
+            Error::new(ErrorKind::Credentials, format!("provider `{}`: {why}", provider.name))
+        };
+        let base = provider.url(region).ok_or_else(|| unusable(Service::NO_REGION))?;
+        let origin = provider.network.origin(&base).map_err(|why| unusable(&why))?;
+        let label = format!("{}/{}", provider.name, target.id());
+        Ok(Self {
+            provider,
+            target,
+            label,
+            configured,
+            region: region.map(str::to_owned),
+            base,
+            origin,
+        })
+    }
+
+    /// The URL of a request, for people to read. The base URL's query is left out, since it may hold a secret.
+    pub fn url(&self, path: &str) -> String {
+        format!("{}{path}", self.base[..url::Position::AfterPath].trim_end_matches('/'))
+    }
+
+    pub fn peer(&self) -> Box<HttpPeer> {
+        Box::new(self.origin.peer())
+    }
+
+    /// Hashes the body if this provider signs it, so call it where the translation ran.
+    pub fn prepare(&self, request: UpstreamRequest) -> Prepared {
+        let sha256 = matches!(self.provider.credential, Credential::Aws(_))
+            .then(|| Sha256::digest(&request.body).into());
+        Prepared { path: request.path, headers: request.headers, body: request.body.into(), sha256 }
+    }
+
+    /// The whole header of one attempt, built from nothing and signed last.
+    pub async fn request_header(&self, request: &Prepared) -> Result<RequestHeader, Error> {
+        let invalid = |what| {
+            Error::new(
+                ErrorKind::InvalidRequest,
+                format!("the request to {} has {what}", self.label),
+            )
+        };
+        let uri = self
+            .path_and_query(&request.path)
+            .try_into()
+            .map_err(|_| invalid("an invalid path"))?;
+        let mut parts = self.origin.request(Method::POST, uri);
+        parts.headers.insert(CONTENT_LENGTH, request.body.len().into());
+        parts.headers.extend(request.headers.iter().cloned());
+        self.add_static_headers(&mut parts.headers).map_err(|_| invalid("an invalid header"))?;
+
+        let scope = Scope {
+            region: self.region.as_deref().unwrap_or_default(),
+            service: self.provider.service.signing_name(),
+            body_sha256: &request.sha256.unwrap_or_default(),
+        };
+        self.provider.credential.authorize(&mut parts, &scope).await.map_err(|why| {
+            let message = format!(
+                "the proxy has no credentials for provider `{}`: {why}",
+                self.provider.name
+            );
+            Error::new(ErrorKind::Credentials, message)
+        })?;
+        Ok(parts.into())
+    }
+
+    /// Sends a request outside the proxy's phases and reads the whole reply. Any status but 2xx is an error.
+    pub async fn call(&self, request: UpstreamRequest) -> Result<Response<Bytes>, Error> {
+        let request = self.prepare(request);
+        match self.call_once(&request).await {
+            Err(error) if error.kind() == ErrorKind::ExpiredCredentials => {
+                self.call_once(&request).await
+            }
+            result => result,
+        }
+    }
+
+    async fn call_once(&self, request: &Prepared) -> Result<Response<Bytes>, Error> {
+        let header = self.request_header(request).await?;
+        let reply = self.origin.exchange(header, request.body.clone(), LARGEST_SIDE_REPLY).await;
+        let reply = reply.map_err(|error| self.transport_error(&error))?;
+        if !reply.status().is_success() {
+            return Err(self.upstream_error(
+                reply.status().as_u16(),
+                reply.headers(),
+                reply.body(),
+            ));
+        }
+        Ok(reply)
+    }
+
+    /// The error for an upstream status other than 2xx, fit for the client.
+    pub fn upstream_error(&self, status: u16, headers: &HeaderMap, body: &[u8]) -> Error {
+        let now = jiff::Timestamp::now().as_second().unsigned_abs();
+        self.sanitize(Error::from_upstream(&self.target, status, headers, body, now))
+    }
+
+    /// Takes the provider's secrets out of an upstream's error. If it is about our credentials, also says where they
+    /// came from and has them read again.
+    pub fn sanitize(&self, mut error: Error) -> Error {
+        let Provider { name, credential, header_secrets, .. } = &*self.provider;
+        credential.redact(&mut error);
+        header_secrets.iter().for_each(|secret| error.redact(secret.expose()));
+        let kind = error.kind();
+        if !matches!(kind, ErrorKind::Credentials | ErrorKind::ExpiredCredentials) {
+            return error;
+        }
+        credential.refused(kind == ErrorKind::ExpiredCredentials);
+        Error::new(
+            kind,
+            format!("{} (Credentials of provider `{name}`: {credential}.)", error.message()),
+        )
+    }
+
+    /// A failure of the connection, in words that are safe for the client and the log.
+    pub fn transport_error(&self, error: &pingora::Error) -> Error {
+        let kind = match error.etype() {
+            ErrorType::ReadTimedout | ErrorType::WriteTimedout => ErrorKind::Timeout,
+            _ => ErrorKind::Upstream,
+        };
+        let (name, host) =
+            (&self.provider.name, &self.base[url::Position::BeforeHost..url::Position::AfterPort]);
+        Error::new(kind, format!("provider `{name}` at {host}: {}", network::describe(error)))
+    }
+
+    fn path_and_query(&self, path: &str) -> String {
+        let mut joined = [self.base.path().trim_end_matches('/'), path].concat();
+        if let Some(query) = self.base.query() {
+            joined.push(if path.contains('?') { '&' } else { '?' });
+            joined.push_str(query);
+        }
+        joined
+    }
+
+    /// The operator's headers replace the request's, but for the list of betas, which both may need.
+    fn add_static_headers(&self, headers: &mut HeaderMap) -> Result<(), InvalidHeaderValue> {
+        for (name, value) in &self.provider.headers {
+            let value = match headers.get(name).filter(|_| name == "anthropic-beta") {
+                Some(betas) => {
+                    HeaderValue::from_bytes(&[betas.as_bytes(), value.as_bytes()].join(&b','))?
+                }
+                None => value.clone(),
+            };
+            headers.insert(name, value);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,228 @@
+//! Connections to other hosts: TLS, HTTP/2, pooling and the outbound proxy.
+
+mod dial;
+mod exchange;
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::net::{Ipv4Addr, SocketAddr};
+use std::path::Path;
+use std::sync::{Arc, LazyLock};
+use std::time::{Duration, Instant};
+
+use http::header::{HOST, USER_AGENT, VIA};
+use http::{HeaderMap, HeaderValue, Method, Uri};
+use hyper_util::client::proxy::matcher::Matcher;
+use pingora::ErrorType;
+use pingora_core::protocols::l4::ext::TcpKeepalive;
+use pingora_core::tls::{CertificateDer, RootCertStore};
+use pingora_core::upstreams::peer::{ALPN, HttpPeer};
+use pingora_core::utils::tls::{WrappedX509, parse_x509};
+use rustls_pki_types::pem::PemObject;
+use url::{Position, Url};
+
+use self::dial::Dialer;
+pub use self::dial::lookup;
+pub use self::exchange::TOO_LARGE;
+use crate::config::{Environment, Problem, Timeouts};
+
+/// After this long a connection takes no new requests, so that a busy one too follows a change in DNS.
+const CONNECTION_LIFETIME: Duration = Duration::from_secs(300);
+const H2_STREAMS: u32 = 100;
+/// What a slow client can make us hold. The connection's window is the sum, so that it never stalls the others.
+const H2_STREAM_WINDOW: u32 = 256 << 10;
+
+static STARTED: LazyLock<Instant> = LazyLock::new(Instant::now);
+static OWN_VIA: LazyLock<HeaderValue> = LazyLock::new(|| {
+    HeaderValue::try_from(format!("1.1 tolmach-{:016x}", fastrand::u64(..)))
+        .expect("hex digits are valid in a header")
+});
+
+/// Whether this process sent the request, which means that a provider's address leads back here.
+pub fn is_own_request(headers: &HeaderMap) -> bool {
+    headers
+        .get_all(VIA)
+        .iter()
+        .any(|via| memchr::memmem::find(via.as_bytes(), OWN_VIA.as_bytes()).is_some())
+}
+
+/// How to connect, to whichever host.
+#[derive(Clone)]
+pub struct Network {
+    pub(super) http2: bool,
+    outbound_proxy: Arc<Matcher>,
+    authorities: Option<Arc<[WrappedX509]>>,
+    timeouts: Timeouts,
+}
+
+impl Network {
+    pub fn new(environment: &Environment, timeouts: &Timeouts) -> Result<Self, Problem> {
+        // Pingora panics when it cannot load the system's roots.
+        if let Some(path) = environment.get("SSL_CERT_FILE") {
+            let roots = crate::config::read_text(Path::new(path)).and_then(|pem| authorities(&pem));
+            roots.map_err(|why| Problem::outside("SSL_CERT_FILE", why))?;
+        }
+        let (variable, proxy) =
+            environment.first(&["HTTPS_PROXY", "https_proxy"]).unwrap_or_default();
+        let (_, exceptions) = environment.first(&["NO_PROXY", "no_proxy"]).unwrap_or_default();
+        let is_plain_http =
+            proxy.split_once("://").is_none_or(|(scheme, _)| scheme.eq_ignore_ascii_case("http"));
+        let matcher = Matcher::builder()
+            .https(proxy)
+            .no(exceptions)
+            .build_strict()
+            .ok()
+            .filter(|_| is_plain_http);
+        let matcher = matcher.ok_or_else(|| {
+            Problem::outside(variable, "expected http://[user:password@]host:port")
+        })?;
+        Ok(Self {
+            http2: true,
+            outbound_proxy: Arc::new(matcher),
+            authorities: None,
+            timeouts: timeouts.clone(),
+        })
+    }
+
+    /// Replaces the system's certificate authorities with those of a PEM file.
+    pub(super) fn trust_only(&mut self, pem: &str) -> Result<(), String> {
+        let wrap = |certificate: CertificateDer| WrappedX509::new(certificate.to_vec(), parse_x509);
+        self.authorities = Some(authorities(pem)?.into_iter().map(wrap).collect());
+        Ok(())
+    }
+
+    /// The URL's host, reached at whatever its name resolves to.
+    pub(super) fn origin(&self, url: &Url) -> Result<Origin, String> {
+        self.origin_at(url, None)
+    }
+
+    /// The URL's host, reached at the `pinned` addresses only, if there are any.
+    pub(super) fn origin_at(
+        &self,
+        url: &Url,
+        pinned: Option<Vec<SocketAddr>>,
+    ) -> Result<Origin, String> {
+        let invalid = || format!("`{}` is not a valid host", url.host_str().unwrap_or_default());
+        let uri: Uri = url.origin().ascii_serialization().parse().map_err(|_| invalid())?;
+        let host = HeaderValue::try_from(&url[Position::BeforeHost..Position::AfterPort])
+            .map_err(|_| invalid())?;
+        let tls = url.scheme() == "https";
+
+        // The dialer picks the real address. Pingora does not compare this one with a pooled socket's, and tells pools
+        // apart by the group key.
+        let placeholder = SocketAddr::from((
+            Ipv4Addr::UNSPECIFIED,
+            url.port_or_known_default().ok_or_else(invalid)?,
+        ));
+        let mut peer = HttpPeer::new(placeholder, tls, dial::host_of(&uri).to_owned());
+        let mut pool = DefaultHasher::new();
+        (&uri, &pinned, self.http2).hash(&mut pool);
+        self.authorities
+            .iter()
+            .flat_map(|list| list.iter())
+            .for_each(|ca| ca.borrow_raw_cert().hash(&mut pool));
+        peer.group_key = pool.finish();
+
+        let options = &mut peer.options;
+        let proxy = self.outbound_proxy.intercept(&uri);
+        options.custom_l4 = Some(Arc::new(Dialer::new(uri, pinned, proxy)));
+        options.ca = self.authorities.clone();
+        options.total_connection_timeout = Some(self.timeouts.connect);
+        options.write_timeout = Some(self.timeouts.idle);
+        options.idle_timeout = Some(self.timeouts.pool_idle);
+        // Well inside the 350 s after which AWS's NAT forgets a quiet connection.
+        options.tcp_keepalive = Some(TcpKeepalive {
+            idle: Duration::from_secs(30),
+            interval: Duration::from_secs(10),
+            count: 3,
+            #[cfg(target_os = "linux")]
+            user_timeout: Duration::ZERO,
+        });
+        if tls && self.http2 {
+            options.alpn = ALPN::H2H1;
+            options.max_h2_streams = H2_STREAMS as usize;
+            options.h2_stream_window_size = Some(H2_STREAM_WINDOW);
+            options.h2_connection_window_size = Some(H2_STREAM_WINDOW * H2_STREAMS);
+        }
+        Ok(Origin { peer, host, read_timeout: self.timeouts.first_byte })
+    }
+}
+
+/// A scheme, host and port, ready to be connected to.
+pub struct Origin {
+    peer: HttpPeer,
+    host: HeaderValue,
+    read_timeout: Duration,
+}
+
+impl Origin {
+    pub fn peer(&self) -> HttpPeer {
+        let mut peer = self.peer.clone();
+        peer.group_key ^= STARTED.elapsed().as_secs() / CONNECTION_LIFETIME.as_secs();
+        peer
+    }
+
+    /// The head of a request, with the headers that all of ours have.
+    pub fn request(&self, method: Method, path_and_query: Uri) -> http::request::Parts {
+        let (mut parts, ()) = http::Request::new(()).into_parts();
+        (parts.method, parts.uri) = (method, path_and_query);
+        parts.headers.reserve(12);
+        parts.headers.insert(HOST, self.host.clone());
+        parts.headers.insert(
+            USER_AGENT,
+            HeaderValue::from_static(concat!("tolmach/", env!("CARGO_PKG_VERSION"))),
+        );
+        parts.headers.insert(VIA, OWN_VIA.clone());
+        parts
+    }
+}
+
+/// What went wrong with a connection. Pingora's own text can quote the bytes that it read, so little of it is used.
+pub fn describe(error: &pingora::Error) -> String {
+    let mut chain = std::iter::successors(Some(error), |error| {
+        error.cause.as_ref()?.downcast_ref::<pingora::BError>().map(|e| &**e)
+    });
+    let context = chain
+        .by_ref()
+        .filter_map(|error| error.context.as_ref())
+        .last()
+        .map_or("", |text| text.as_str());
+    match error.etype() {
+        ErrorType::ConnectError => format!("cannot connect: {context}"),
+        ErrorType::ConnectTimedout | ErrorType::TLSHandshakeTimedout => {
+            "cannot connect: timed out".to_owned()
+        }
+        ErrorType::TLSHandshakeFailure | ErrorType::InvalidCert
+            if context.contains("UnknownIssuer") =>
+        {
+            "its TLS certificate is not from a trusted authority; for a private one, set `ca_file`"
+                .to_owned()
+        }
+        ErrorType::TLSHandshakeFailure | ErrorType::InvalidCert => {
+            format!("the TLS handshake failed: {context}")
+        }
+        ErrorType::ReadTimedout | ErrorType::WriteTimedout => "timed out".to_owned(),
+        ErrorType::ConnectionClosed => {
+            "the connection closed before the reply was complete".to_owned()
+        }
+        ErrorType::InvalidHTTPHeader => {
+            "the reply is not valid HTTP; check the URL's scheme and port".to_owned()
+        }
+        kind if *kind == TOO_LARGE => "the reply is too large".to_owned(),
+        kind => format!("the connection failed ({})", kind.as_str()),
+    }
+}
+
+fn authorities(pem: &str) -> Result<Vec<CertificateDer<'static>>, String> {
+    let certificates: Option<Vec<_>> =
+        CertificateDer::pem_slice_iter(pem.as_bytes()).map(Result::ok).collect();
+    // Pingora panics on a certificate that its own parser refuses.
+    let usable = |der: &CertificateDer| {
+        RootCertStore::empty().add(der.clone()).is_ok()
+            && x509_parser::parse_x509_certificate(der).is_ok()
+    };
+    certificates
+        .filter(|certificates| !certificates.is_empty() && certificates.iter().all(usable))
+        .ok_or_else(|| {
+            "expected PEM certificates, each starting with -----BEGIN CERTIFICATE-----".to_owned()
+        })
+}
