@@ -23,7 +23,7 @@ mod retry;
 mod side;
 mod socket;
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -33,6 +33,7 @@ use pingora::http::{RequestHeader, ResponseHeader};
 use pingora::modules::http::HttpModules;
 use pingora::upstreams::peer::HttpPeer;
 use pingora_proxy::{FailToProxy, ProxyHttp, Session};
+use tokio::sync::Semaphore;
 use tolmach_filters::{Error, ErrorKind};
 
 pub use self::exchange::CLIENT_IDLE_SECONDS;
@@ -72,6 +73,22 @@ impl ProxyHttp for FilterChain {
         let peer =
             generation.prepare_attempt(&mut session.downstream_session, &mut exchange.record).await;
         peer.map_err(|error| decide_retry(exchange, error, false))
+    }
+
+    /// Nothing watched the client during the handshakes, and a request costs money once it is sent.
+    async fn connected_to_upstream(
+        &self,
+        session: &mut Session,
+        reused: bool,
+        _: &HttpPeer,
+        _: std::os::fd::RawFd,
+        _: Option<&pingora::protocols::Digest>,
+        _: &mut Self::CTX,
+    ) -> Result<()> {
+        if !reused {
+            Box::pin(client::attend(&mut session.downstream_session, async {})).await?;
+        }
+        Ok(())
     }
 
     /// Replaces the whole header with the freshly signed one.
@@ -197,6 +214,11 @@ fn decide_retry(
 async fn blocking<T: Send + 'static>(
     work: impl FnOnce() -> T + Send + 'static,
 ) -> Result<T, Error> {
+    // More at once than there are cores would only multiply the parsers' memory.
+    static TURNS: LazyLock<Semaphore> = LazyLock::new(|| {
+        Semaphore::new(std::thread::available_parallelism().map_or(1, usize::from))
+    });
+    let _turn = TURNS.acquire().await;
     let failed = |_| Error::new(ErrorKind::Internal, "the proxy failed while reading this request");
     tokio::task::spawn_blocking(work).await.map_err(failed)
 }
