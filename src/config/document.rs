@@ -27,11 +27,13 @@ struct Entry {
 
 impl Document {
     pub fn read(path: &Path) -> Result<Self, ConfigError> {
-        let text = read_text(path).map_err(|message| ConfigError {
-            place: None,
-            key: String::new(),
-            message,
-        })?;
+        let unusable = |message| ConfigError { place: None, key: String::new(), message };
+        let text = read_text(path).map_err(unusable)?;
+        // A file in the middle of being rewritten must not swap a guardrail or a key for the defaults.
+        if text.trim().is_empty() {
+            let fix = "to run on the defaults, give no config file";
+            return Err(unusable(format!("{} is empty; {fix}", path.display())));
+        }
         Ok(Self { path: path.to_owned(), text })
     }
 
@@ -76,6 +78,8 @@ impl Document {
             "; replace the curly quotes with straight ones"
         } else if line.contains(|c: char| c.is_whitespace() && !c.is_ascii()) {
             "; replace the no-break space with a plain one"
+        } else if line.starts_with("```") {
+            "; remove the Markdown fence"
         } else {
             ""
         };

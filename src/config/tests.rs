@@ -23,7 +23,7 @@ pub fn load_with(
 }
 
 pub fn load(text: &str, variables: &[(&str, &str)]) -> Result<Config, String> {
-    load_with(Source::default(), text, variables, &[])
+    load_with(Source::default(), format!("{text}\n# The end."), variables, &[])
 }
 
 #[track_caller]
@@ -245,6 +245,12 @@ fn a_wrong_variable_or_encoding_is_named() {
     }
     let utf16 = load_with(Source::default(), b"\xff\xfel\0", &[], &[]).err().unwrap();
     assert_eq!(utf16, "t.toml is not UTF-8 text; save it as UTF-8");
+}
+
+#[test]
+fn an_empty_file_is_not_taken_for_the_defaults() {
+    let message = load_with(Source::default(), " \r\n", &[], &[]).err().unwrap();
+    assert!(message.starts_with("t.toml is empty"), "{message}");
 }
 
 #[test]

@@ -17,9 +17,7 @@ pub fn choose(name: &str, providers: &Providers, table: &ModelTable) -> Result<C
 
     let (provider, wanted) = if names_profile(&name) {
         (bedrock, "bedrock")
-    } else if name.trim_start_matches("models/").starts_with("gemini-")
-        || is_google_own(&name, model.vendor)
-    {
+    } else if name.trim_start_matches("models/").starts_with("gemini-") {
         (of_kind(Kind::Gemini).or(of_kind(Kind::Vertex)), "gemini or vertex")
     } else if model.vendor == Vendor::OpenAi && !is_bedrock_id(&name) {
         let openai = providers
@@ -48,9 +46,4 @@ pub fn choose(name: &str, providers: &Providers, table: &ModelTable) -> Result<C
             names.join(", ")
         )
     })
-}
-
-/// Google's other names, such as `text-embedding-004`.
-fn is_google_own(name: &str, vendor: Vendor) -> bool {
-    vendor == Vendor::Google && !is_bedrock_id(name)
 }

@@ -48,12 +48,7 @@ impl Choice {
                 )
             }
             Service::Mantle { .. } => {
-                // Mantle's Claude ids carry neither the date nor the version of the runtime host's.
-                let id = if name.starts_with("claude-") {
-                    format!("anthropic.{name}")
-                } else {
-                    bedrock_id(name, table)
-                };
+                let id = mantle_id(name, table);
                 region = region
                     .map(|r| geography::mantle_region(&id, &table.lookup(&id), r))
                     .transpose()
@@ -108,6 +103,19 @@ fn bedrock_id(name: &str, table: &ModelTable) -> String {
         .then(|| table.lookup(name).bedrock_id())
         .flatten()
         .unwrap_or_else(|| name.to_owned())
+}
+
+/// Mantle's Claude ids carry neither the date nor the version of the runtime host's.
+fn mantle_id(name: &str, table: &ModelTable) -> String {
+    let id = bedrock_id(name, table);
+    if !name.starts_with("claude-") {
+        return id;
+    }
+    let is_date = |word: &str| word.len() == 8 && word.bytes().all(|byte| byte.is_ascii_digit());
+    id.split('-')
+        .take_while(|word| !is_date(word) && !word.starts_with("v1"))
+        .collect::<Vec<_>>()
+        .join("-")
 }
 
 /// Left to us, OpenAI gets a Chat client's request unchanged. For the others, only Responses carries reasoning.

@@ -98,7 +98,7 @@ fn built_in_rules_follow_the_name_and_the_keys_that_are_set() {
         (&[anthropic], "claude-sonnet-4-5", "anthropic/claude-sonnet-4-5"),
         (&[US, anthropic], "claude-sonnet-4-5", &sonnet_on_bedrock),
         (&[US], SONNET, &sonnet_on_bedrock),
-        (&[US], "mantle/claude-haiku-4-5", "mantle/anthropic.claude-haiku-4-5"),
+        (&[US], "mantle/claude-haiku-4-5-20251001", "mantle/anthropic.claude-haiku-4-5"),
         (
             &[US],
             "arn:aws:bedrock:us-east-1:1:prompt/ABC",
