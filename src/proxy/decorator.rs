@@ -172,7 +172,7 @@ impl Session for Decorator {
             biased;
             left = self.client.session().read_body_or_idle(true) => left,
             tick = next_tick(&self.relay, &mut self.alarm) => {
-                self.ticked = true;
+                self.ticked = tick.is_ok();
                 tick.map(|()| Some(Bytes::new()))
             }
         }
