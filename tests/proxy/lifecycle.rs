@@ -1,0 +1,129 @@
+//! Shutdown and reload.
+
+use crate::prelude::*;
+
+fn route_to(form: Form) -> String {
+    format!("[[routes]]\nmatch = 'alias'\nto = ['{}']", form.target(""))
+}
+
+async fn form_behind_alias(upstream: &StandIn, proxy: &Proxy) -> Form {
+    proxy.ask(&Chat.ask("alias")).await.assert_whole();
+    upstream.take().pop().unwrap().form
+}
+
+#[tokio::test]
+async fn f59_sigterm_turns_unready_finishes_open_requests_and_then_exits() {
+    let (upstream, mut proxy) = start("").await;
+    let (gate, whole) = (Gate::default(), Chat.ask("to-converse"));
+    let mut streams = Vec::new();
+    for ask in Protocol::ALL.map(|protocol| protocol.ask("to-invoke").streamed()) {
+        streams.push((open_held_stream(&upstream, &proxy, &ask, &gate).await, ask));
+    }
+    upstream.next(Reply::default().held(Moment::BeforeHeader, &gate));
+    let terminate = async {
+        upstream.until_open_replies(5).await;
+        proxy.signal("TERM");
+        until("the proxy to turn unready", async || proxy.admin_get("/readyz").await.status == 503)
+            .await;
+        assert_eq!(proxy.admin_get("/healthz").await.status, 200);
+        gate.open();
+    };
+    tokio::join!(proxy.ask(&whole), terminate).0.assert_whole();
+    for (stream, ask) in streams {
+        ask.read(&stream.finish().await).assert_whole();
+    }
+    assert!(proxy.exited().await.success());
+}
+
+#[tokio::test]
+async fn f59_at_the_deadline_open_requests_get_an_error() {
+    let (upstream, mut proxy) = start("[shutdown]\ndrain = '500ms'").await;
+    let (never, whole) = (Gate::default(), Chat.ask("to-converse"));
+    let mut streams = Vec::new();
+    for ask in Protocol::ALL.map(|protocol| protocol.ask("to-invoke").streamed()) {
+        streams.push((open_held_stream(&upstream, &proxy, &ask, &never).await, ask));
+    }
+    upstream.next(Reply::default().held(Moment::BeforeHeader, &never));
+    let terminate = async {
+        upstream.until_open_replies(5).await;
+        proxy.signal("TERM");
+    };
+    tokio::join!(proxy.ask(&whole), terminate).0.assert_error(503);
+    for (stream, ask) in streams {
+        ask.read(&stream.finish().await).assert_error(200);
+    }
+    proxy.exited().await;
+}
+
+#[tokio::test]
+async fn an_idle_proxy_stops_without_waiting_for_idle_connections() {
+    for signal in ["INT", "TERM"] {
+        let (_upstream, mut proxy) = start("").await;
+        let mut idle = proxy.connect().await;
+        assert_eq!(idle.send(Chat.ask("to-chat")).await.unwrap().status, 200);
+        proxy.signal(signal);
+        assert!(proxy.exited().await.success(), "SIG{signal}");
+    }
+}
+
+#[tokio::test]
+async fn a_changed_config_takes_effect_without_dropping_a_stream() {
+    let (upstream, mut proxy) = start(&route_to(Form::Invoke)).await;
+    let (ask, gate) = (Messages.ask("alias").streamed(), Gate::default());
+    let stream = open_held_stream(&upstream, &proxy, &ask, &gate).await;
+
+    proxy.reconfigure(route_to(Form::Gemini));
+    until("the changed file to be read", async || {
+        form_behind_alias(&upstream, &proxy).await == Form::Gemini
+    })
+    .await;
+    proxy.reconfigure(route_to(Form::Chat));
+    proxy.signal("HUP");
+    until("SIGHUP to be obeyed", async || form_behind_alias(&upstream, &proxy).await == Form::Chat)
+        .await;
+
+    gate.open();
+    ask.read(&stream.finish().await).assert_whole();
+}
+
+#[tokio::test]
+async fn a_bad_config_is_refused_and_the_old_one_stays() {
+    let (upstream, mut proxy) = start(&route_to(Form::Invoke)).await;
+    proxy.reconfigure(format!("no_such_key = 1\n{}", route_to(Form::Gemini)));
+    proxy.signal("HUP");
+    proxy.logged("no_such_key").await;
+    assert_eq!(form_behind_alias(&upstream, &proxy).await, Form::Invoke);
+    assert!(proxy.is_ready().await);
+
+    proxy.reconfigure(route_to(Form::Gemini));
+    until("the mended file to be read", async || {
+        form_behind_alias(&upstream, &proxy).await == Form::Gemini
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_rotated_secret_file_takes_effect() {
+    let upstream = StandIn::plain();
+    let config = format!(
+        "[providers.p]\nkind = 'anthropic'\nbase_url = '{}'\napi_key = {{ file = 'key' }}",
+        upstream.url()
+    );
+    let proxy = launch().file("key", "old-key\n").config(config).start().await;
+    let sends = async |key: &str| {
+        proxy.ask(&Chat.ask("p/claude-sonnet-4-5")).await.assert_whole();
+        upstream.take_one().headers.values().any(|value| value.as_bytes().ends_with(key.as_bytes()))
+    };
+    assert!(sends("old-key").await);
+    proxy.write("key", "new-key\n");
+    until("the new key to be used", async || sends("new-key").await).await;
+}
+
+#[tokio::test]
+async fn readiness_does_not_depend_on_a_provider() {
+    let (_upstream, proxy) = start_over(Transport::Refusing, NO_RETRIES).await;
+    for form in Form::ALL {
+        proxy.ask(&Chat.ask(form.route())).await.assert_error(502);
+    }
+    assert!(proxy.is_ready().await);
+}

@@ -1,0 +1,112 @@
+//! Input past a limit gets a clear refusal, and the proxy goes on serving.
+
+use crate::prelude::*;
+use crate::transport::{gzip, zstd};
+
+#[tokio::test]
+async fn f50_a_body_of_32_mb_is_taken_by_default() {
+    let (upstream, proxy) = start("").await;
+    let ask = Chat.ask("to-chat").saying("PROMPT");
+    let body = ask.body().to_string().replace("PROMPT", &"x".repeat(32_000_000));
+    ask.read(&proxy.send(ask.request().body(body)).await).assert_whole();
+    assert!(upstream.take_one().body.len() > 32_000_000);
+}
+
+#[tokio::test]
+async fn f50_a_body_past_the_limit_gets_a_413_that_states_it() {
+    let (upstream, proxy) = start("[limits]\nrequest_body = '1MiB'").await;
+    for protocol in Protocol::ALL {
+        let ask = protocol.ask("to-chat").saying(&"x".repeat(1 << 20));
+        let plain = ask.request();
+        let requests = [
+            plain.clone().header("content-encoding", "gzip").body(gzip(&plain.body)),
+            plain.clone().header("content-encoding", "zstd").body(zstd(&plain.body)),
+            plain.clone().in_pieces(50_000),
+            plain,
+        ];
+        for request in requests {
+            assert_contains(
+                ask.read(&proxy.send(request).await).assert_error(413),
+                "1048576 bytes",
+            );
+        }
+    }
+    assert_eq!(upstream.requests(), 0);
+    proxy.ask(&Chat.ask("to-chat").saying(&"x".repeat(1_000_000))).await.assert_whole();
+}
+
+#[tokio::test]
+async fn deep_nesting_is_refused() {
+    let (_upstream, proxy) = start("").await;
+    let nested = "[".repeat(100_000) + &"]".repeat(100_000);
+    for protocol in Protocol::ALL {
+        let ask = protocol
+            .ask("to-gemini")
+            .tools([("f".to_owned(), json!({"type": "object", "default": "NESTED"}))]);
+        let body = ask.body().to_string().replace(r#""NESTED""#, &nested);
+        assert_contains(
+            ask.read(&proxy.send(ask.request().body(body)).await).assert_error(400),
+            "nest",
+        );
+    }
+    proxy.ask(&Chat.ask("to-gemini")).await.assert_whole();
+}
+
+#[tokio::test]
+async fn an_endless_event_reply_or_error_is_cut_off() {
+    let (upstream, proxy) = start(NO_RETRIES).await;
+    let endless = Step::Repeat(vec![b'x'; 1 << 16].into());
+    let ask = Chat.ask("to-chat");
+    let cases = [
+        (
+            ask.clone().streamed(),
+            Reply::stream([Step::Send("data: ".into()), endless.clone()]),
+            502,
+        ),
+        (ask.clone(), Reply::default().at(Moment::MidStream, endless.clone()), 502),
+        (ask.clone(), Reply::error(400, "No").at(Moment::MidStream, endless), 400),
+    ];
+    for (ask, reply, status) in cases {
+        upstream.next(reply);
+        proxy.ask(&ask).await.assert_error(status);
+        upstream.until_open_replies(0).await;
+    }
+    proxy.ask(&ask).await.assert_whole();
+}
+
+#[tokio::test]
+async fn bytes_in_flight_past_the_limit_get_a_503_until_replies_begin() {
+    let (upstream, proxy) = start("[limits]\nrequest_body = '1MiB'\nin_flight = '4MiB'").await;
+    let ask = Chat.ask("to-chat").saying(&"x".repeat(900_000)).streamed();
+    let (header_gate, end_gate) = (Gate::default(), Gate::default());
+    upstream.always(
+        Reply::default()
+            .held(Moment::BeforeHeader, &header_gate)
+            .held(Moment::MidStream, &end_gate),
+    );
+
+    let open = async || {
+        let reply = proxy.open(&ask).await;
+        if reply.so_far.status != 200 {
+            header_gate.open();
+            return Err(reply.finish().await);
+        }
+        Ok(reply.until(Answer::OPENING).await)
+    };
+    let (mut streams, refusals): (Vec<_>, Vec<_>) =
+        join_all((0..8).map(|_| open())).await.into_iter().partition(Result::is_ok);
+    assert!(!streams.is_empty() && !refusals.is_empty());
+    for refusal in refusals.into_iter().filter_map(Result::err) {
+        ask.read(&refusal).assert_error(503);
+        assert!(refusal.header("retry-after").is_some(), "{refusal:?}");
+    }
+
+    // A stream that has begun holds none of its request.
+    for _ in 0..8 {
+        streams.push(open().await);
+    }
+    end_gate.open();
+    for stream in streams {
+        ask.read(&stream.unwrap().finish().await).assert_whole();
+    }
+}

@@ -1,0 +1,153 @@
+//! A request for a model's answer, in any client protocol.
+
+use serde_json::{Value, json};
+
+use crate::{Outcome, Received, Request};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Protocol {
+    Chat,
+    Messages,
+    Responses,
+    Gemini,
+}
+
+impl Protocol {
+    pub const ALL: [Self; 4] = [Self::Chat, Self::Messages, Self::Responses, Self::Gemini];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Chat => "chat",
+            Self::Messages => "messages",
+            Self::Responses => "responses",
+            Self::Gemini => "gemini",
+        }
+    }
+
+    /// A one-line question to `model`, not streamed.
+    pub fn ask(self, model: &str) -> Ask {
+        Ask { protocol: self, model: model.to_owned(), stream: false, fields: json!({}) }
+            .saying("What is a tolmach?")
+    }
+
+    /// The key under which this protocol lists a conversation's turns.
+    pub fn turns_key(self) -> &'static str {
+        match self {
+            Self::Chat | Self::Messages => "messages",
+            Self::Responses => "input",
+            Self::Gemini => "contents",
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Ask {
+    pub protocol: Protocol,
+    pub model: String,
+    pub stream: bool,
+    fields: Value,
+}
+
+impl Ask {
+    pub fn streamed(self) -> Self {
+        self.streaming(true)
+    }
+
+    pub fn streaming(self, stream: bool) -> Self {
+        Self { stream, ..self }
+    }
+
+    pub fn saying(self, text: &str) -> Self {
+        self.turns([text])
+    }
+
+    /// Turns of the user and of the model by turns, the user first.
+    pub fn turns(self, texts: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
+        let protocol = self.protocol;
+        let turns = texts.into_iter().enumerate().map(|(index, text)| match protocol {
+            Protocol::Gemini => {
+                json!({"role": (["user", "model"][index % 2]), "parts": [{"text": text.as_ref()}]})
+            }
+            _ => json!({"role": (["user", "assistant"][index % 2]), "content": text.as_ref()}),
+        });
+        self.with(protocol.turns_key(), turns.collect::<Value>())
+    }
+
+    /// Sets a top-level field of the body.
+    pub fn with(mut self, key: &str, value: impl Into<Value>) -> Self {
+        self.fields[key] = value.into();
+        self
+    }
+
+    /// Offers functions, each a name and the JSON Schema of its arguments.
+    pub fn tools(self, functions: impl IntoIterator<Item = (String, Value)>) -> Self {
+        let protocol = self.protocol;
+        let tools = functions.into_iter().map(|(name, schema)| match protocol {
+            Protocol::Chat => {
+                json!({"type": "function", "function": {"name": name, "parameters": schema}})
+            }
+            Protocol::Messages => json!({"name": name, "input_schema": schema}),
+            Protocol::Responses => {
+                json!({"type": "function", "name": name, "parameters": schema, "strict": false})
+            }
+            Protocol::Gemini => json!({"name": name, "parametersJsonSchema": schema}),
+        });
+        let tools: Value = tools.collect();
+        self.with(
+            "tools",
+            if protocol == Protocol::Gemini {
+                json!([{"functionDeclarations": tools}])
+            } else {
+                tools
+            },
+        )
+    }
+
+    pub fn body(&self) -> Value {
+        let Self { model, stream, .. } = self;
+        let mut body = match self.protocol {
+            Protocol::Chat if *stream => {
+                json!({"model": model, "stream": true, "stream_options": {"include_usage": true}})
+            }
+            Protocol::Chat => json!({"model": model}),
+            Protocol::Messages => json!({"model": model, "stream": stream, "max_tokens": 1024}),
+            Protocol::Responses => json!({"model": model, "stream": stream, "store": false}),
+            Protocol::Gemini => json!({}),
+        };
+        body.as_object_mut().unwrap().extend(self.fields.as_object().unwrap().clone());
+        body
+    }
+
+    pub fn request(&self) -> Request {
+        let body = self.body();
+        match self.protocol {
+            Protocol::Chat => Request::post("/v1/chat/completions", body),
+            Protocol::Messages => {
+                Request::post("/v1/messages", body).header("anthropic-version", "2023-06-01")
+            }
+            Protocol::Responses => Request::post("/v1/responses", body),
+            Protocol::Gemini => {
+                let verb =
+                    if self.stream { "streamGenerateContent?alt=sse" } else { "generateContent" };
+                Request::post(&format!("/v1beta/models/{}:{verb}", self.model), body)
+            }
+        }
+    }
+
+    /// What this request's client makes of a reply.
+    pub fn read(&self, reply: &Received) -> Outcome {
+        Outcome::read(self, reply)
+    }
+}
+
+impl From<&Ask> for Request {
+    fn from(ask: &Ask) -> Self {
+        ask.request()
+    }
+}
+
+impl From<Ask> for Request {
+    fn from(ask: Ask) -> Self {
+        ask.request()
+    }
+}

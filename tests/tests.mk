@@ -1,0 +1,31 @@
+# The checks that `make test` leaves out, since they need other programs or take minutes. See docs/testing.md.
+
+SDK_PYTHON := target/sdk/bin/python
+OPT_IN_TEST := TOLMACH_TEST_PYTHON=$(SDK_PYTHON) $(CARGO) test --locked --workspace --test proxy -- --ignored
+
+SOAK ?= mixed=1000000 streams=8000 sigterm=1000 memory=200
+# The binary under load. Naming one skips the release build.
+LOADED := $(or $(TOLMACH),target/release/tolmach)
+RUN_DRIVER := $(CARGO) run --locked --profile driver --package
+
+.PHONY: test-sdk test-prometheus test-recordings soak bench
+
+test-sdk: cmake target/sdk/installed ## Have the vendors' SDKs read every pair and the fault matrix
+	$(OPT_IN_TEST) sdk
+
+test-prometheus: cmake ## Have a real Prometheus scrape the proxy
+	$(OPT_IN_TEST) prometheus::
+
+test-recordings: cmake target/sdk/installed ## Replay recorded token counts and embeddings from RECORDINGS=folder
+	TOLMACH_TEST_RECORDINGS="$(or $(RECORDINGS),$(error name the folder: RECORDINGS=...))" $(OPT_IN_TEST) --nocapture recordings::
+
+soak: $(if $(TOLMACH),,release) ## Run a million mixed requests, 8,000 streams and oversize input (Linux)
+	ulimit -n "$$(ulimit -Hn)" && $(RUN_DRIVER) tolmach-soak -- $(LOADED) $(SOAK)
+
+bench: $(if $(TOLMACH),,release) ## Measure every pair and workload through the binary (Linux)
+	$(RUN_DRIVER) tolmach-bench -- $(LOADED) $(BENCH)
+
+target/sdk/installed: tests/sdk/requirements.txt
+	python3 -m venv $(@D)
+	$(@D)/bin/pip install --quiet --requirement $<
+	touch $@
