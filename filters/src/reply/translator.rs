@@ -281,9 +281,8 @@ impl State {
     fn read_event(&mut self, name: &[u8], event: Json<'_>) -> Result<(), Error> {
         self.reader.event(name, event, &mut self.sequencer);
         if let Some(error) = self.sequencer.failure.take() {
-            if self.sequencer.relays
-                && self.has_output
-                && event.get("type").word() == "response.failed"
+            let has_output = self.has_output || !self.sequencer.output.bytes.is_empty();
+            if self.sequencer.relays && has_output && event.get("type").word() == "response.failed"
             {
                 self.relay(event);
                 self.client_knows_of_failure = true;
