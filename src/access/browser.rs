@@ -6,9 +6,14 @@ use http::header::{CONTENT_TYPE, HOST, ORIGIN};
 use http::{HeaderMap, request::Parts, uri::Authority};
 use tolmach_filters::{Error, ErrorKind};
 
+use crate::config::ANY_ORIGIN;
+
 pub fn require_listed_origin(headers: &HeaderMap, allowed: &[String]) -> Result<(), Error> {
-    let is_listed =
-        |origin: &[u8]| allowed.iter().any(|listed| origin.eq_ignore_ascii_case(listed.as_bytes()));
+    let is_listed = |origin: &[u8]| {
+        allowed
+            .iter()
+            .any(|listed| listed == ANY_ORIGIN || origin.eq_ignore_ascii_case(listed.as_bytes()))
+    };
     if headers.get(ORIGIN).is_none_or(|origin| is_listed(origin.as_bytes())) {
         return Ok(());
     }

@@ -1,6 +1,8 @@
 //! Who may use the proxy. These checks run on every path, before the body is read.
 
+pub mod admin;
 mod browser;
+pub mod cors;
 mod key;
 
 use std::sync::Arc;

@@ -39,7 +39,8 @@ impl Check {
 
 fn describe(config: &Config, out: &mut impl Write) -> io::Result<()> {
     let access = if config.client_key.is_some() { "clients need a key" } else { "no client key" };
-    writeln!(out, "listen  {} ({access})", config.listen)?;
+    let tls = if config.tls.is_some() { "TLS, " } else { "" };
+    writeln!(out, "listen  {} ({tls}{access})", config.listen)?;
     writeln!(
         out,
         "admin   {}",

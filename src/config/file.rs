@@ -10,6 +10,7 @@ use tolmach_filters::{Guardrail, ModelRule};
 
 use super::secret::{SecretSource, TextOrSecret};
 use super::settings::{AccessLog, Limits, Media, Retry, Shutdown, Timeouts};
+use super::tls::Tls;
 use super::values::{self, Admin, InOrder, Listen, OneOrMany};
 
 /// The configuration of Tolmach. Every key is optional.
@@ -19,13 +20,16 @@ use super::values::{self, Admin, InOrder, Listen, OneOrMany};
 pub struct File {
     /// Where clients connect. Default `127.0.0.1:8080`. Any address off loopback needs a client key.
     pub listen: Option<Listen>,
-    /// Where `/metrics`, `/healthz` and `/readyz` are served, or `"off"`. Default `127.0.0.1:9090`.
+    /// Where the status page, `/metrics`, `/healthz` and `/readyz` are served, or `"off"`. Default `127.0.0.1:9090`.
     pub admin: Option<Admin>,
     /// Worker threads. Default: one for each CPU that the process may use, up to 8.
     pub threads: Option<NonZeroU16>,
     /// The key that clients must present. `TOLMACH_API_KEY` beats it.
     pub client_key: Option<SecretSource>,
-    /// The web origins whose pages may call the proxy, such as `https://chat.example.com`.
+    /// The key of the status page, which needs one when `admin` is off loopback. `TOLMACH_ADMIN_KEY` beats it.
+    pub admin_key: Option<SecretSource>,
+    pub tls: Option<Tls>,
+    /// The web origins whose pages may call the proxy, such as `https://chat.example.com`. With a client key, also `*`.
     pub allowed_origins: Vec<String>,
     /// Host names, besides loopback ones, by which a proxy without a client key may be called.
     pub allowed_hosts: Vec<String>,

@@ -4,21 +4,26 @@ mod document;
 mod environment;
 mod error;
 pub mod file;
+mod origins;
 mod secret;
 mod settings;
 #[cfg(test)]
 pub(crate) mod tests;
+mod tls;
 mod values;
 
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
+use pingora::tls::ServerConfig;
 use tolmach_filters::{ModelTable, Policy};
 
 use self::document::Document;
 pub use self::environment::Environment;
 pub use self::error::{ConfigError, Problem, nearest};
 use self::file::{File, Lossy, UnknownModels};
+pub use self::origins::ANY_ORIGIN;
 pub use self::secret::{Secret, SecretSource, Surroundings, TextOrSecret, read_text};
 pub use self::settings::*;
 pub use self::values::{AddressRange, Admin, Listen};
@@ -36,6 +41,8 @@ pub struct Config {
     pub admin: Option<SocketAddr>,
     pub threads: usize,
     pub client_key: Option<Secret>,
+    pub admin_key: Option<Secret>,
+    pub tls: Option<Arc<ServerConfig>>,
     /// In lower case, with no trailing slash.
     pub allowed_origins: Vec<String>,
     /// In lower case.
@@ -50,6 +57,13 @@ pub struct Config {
     pub media: MediaFetcher,
     /// The files that it was made from.
     pub watched: Vec<PathBuf>,
+}
+
+impl Config {
+    /// Of the client port.
+    pub fn scheme(&self) -> &'static str {
+        if self.tls.is_some() { "https" } else { "http" }
+    }
 }
 
 /// Where a config comes from. What is set here beats the environment, which beats the file.
@@ -112,6 +126,11 @@ impl Source {
             ));
         }
 
+        let admin_key = admin_key(file.admin_key.as_ref(), &mut surroundings)?;
+        let allowed_origins =
+            origins::parse(&file.allowed_origins, client_key.is_some() || self.offline)?;
+        let tls = file.tls.filter(|_| !self.offline).map(|tls| tls.load(&mut surroundings));
+
         let network = Network::new(&surroundings.environment, &file.timeouts)?;
         let providers = Providers::new(file.providers.0, &network, &mut surroundings)?;
         let routes_only = file.unknown_models == UnknownModels::Reject;
@@ -124,11 +143,9 @@ impl Source {
             admin,
             threads: file.threads.map_or_else(default_threads, |threads| threads.get().into()),
             client_key,
-            allowed_origins: file
-                .allowed_origins
-                .iter()
-                .map(|o| o.trim_end_matches('/').to_lowercase())
-                .collect(),
+            admin_key,
+            tls: tls.transpose()?,
+            allowed_origins,
             allowed_hosts: file.allowed_hosts.iter().map(|host| host.to_lowercase()).collect(),
             policy: Policy {
                 reject_lossy: file.lossy == Lossy::Reject,
@@ -162,6 +179,18 @@ impl Source {
             }
             (key, _) => Ok(key),
         }
+    }
+}
+
+fn admin_key(
+    in_file: Option<&SecretSource>,
+    around: &mut Surroundings,
+) -> Result<Option<Secret>, Problem> {
+    match (around.environment.get("TOLMACH_ADMIN_KEY").map(Secret::new), in_file) {
+        (None, Some(source)) => {
+            around.secret(source).map(Some).map_err(|why| Problem::at("admin_key", why))
+        }
+        (key, _) => Ok(key),
     }
 }
 

@@ -9,7 +9,7 @@ use pingora::protocols::http::ServerSession;
 use tolmach_filters::Protocol;
 
 use super::socket::ClientSocket;
-use crate::telemetry::Attempt;
+use crate::{access::cors, telemetry::Attempt};
 
 /// How long the rest of a refused upload is read and thrown away.
 const LINGER: Duration = Duration::from_secs(10);
@@ -79,7 +79,8 @@ pub async fn send(client: &mut ServerSession, output: Output) -> pingora::Result
 async fn write(client: &mut ServerSession, output: Output) -> pingora::Result<()> {
     let Output { head, body, is_last } = output;
     let mut body = Bytes::from(body);
-    if let Some(head) = head {
+    if let Some(mut head) = head {
+        cors::share(client.req_header(), &mut head.headers);
         if client.req_header().method == Method::HEAD {
             body.clear();
         }

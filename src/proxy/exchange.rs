@@ -55,6 +55,11 @@ impl Exchange {
         if client.get_keepalive().is_some() {
             client.set_keepalive(Some(CLIENT_IDLE_SECONDS));
         }
+        let origins = &self.config.allowed_origins;
+        if let Some(preflight) = access::cors::screen(client.req_header_mut(), origins) {
+            Box::pin(self.reply(client, preflight)).await;
+            return true;
+        }
         match self.accept(client).await {
             Ok(Accepted::Generation(mut generation)) => {
                 let (answered, relay) = (generation.answer_locally(), generation.relay.clone());

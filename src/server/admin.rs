@@ -1,4 +1,4 @@
-//! The admin port: `/healthz`, `/readyz` and `/metrics`. It stays up while the proxy drains.
+//! The admin port: the status page, `/healthz`, `/readyz` and `/metrics`. It stays up while the proxy drains.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -10,19 +10,20 @@ use pingora::apps::{ServerApp, http_app::ServeHttp};
 use pingora::protocols::http::ServerSession;
 
 use super::listener::{self, Listener};
+use super::status::StatusPage;
 use crate::proxy::Gateway;
 
-const TEXT: &str = "text/plain; charset=utf-8";
+pub const TEXT: &str = "text/plain; charset=utf-8";
 
 pub async fn serve(listener: Listener, gateway: Arc<Gateway>, draining: Arc<AtomicBool>) {
-    let admin = Arc::new(Admin { gateway, draining });
+    let admin = Arc::new(Admin { status: StatusPage::start(gateway.clone()), gateway, draining });
     let (_keep_open, never_stops) = tokio::sync::watch::channel(false);
     loop {
         let (connection, admin, never_stops) =
             (listener.accept().await, admin.clone(), never_stops.clone());
         tokio::spawn(async move {
             admin
-                .process_new(listener::open(connection, None).await.ok()?, &never_stops)
+                .process_new(listener::open(connection, None, None).await.ok()?, &never_stops)
                 .await
                 .map(drop)
         });
@@ -32,6 +33,7 @@ pub async fn serve(listener: Listener, gateway: Arc<Gateway>, draining: Arc<Atom
 struct Admin {
     gateway: Arc<Gateway>,
     draining: Arc<AtomicBool>,
+    status: Arc<StatusPage>,
 }
 
 #[async_trait]
@@ -48,16 +50,18 @@ impl ServeHttp for Admin {
                 Ok(metrics) => reply(StatusCode::OK, prometheus::TEXT_FORMAT, metrics),
                 Err(error) => reply(StatusCode::INTERNAL_SERVER_ERROR, TEXT, error.to_string()),
             },
-            _ => reply(
-                StatusCode::NOT_FOUND,
-                TEXT,
-                "this is the admin port: /healthz, /readyz, /metrics\n",
-            ),
+            path => self.status.respond(path, session.req_header()).unwrap_or_else(|| {
+                reply(
+                    StatusCode::NOT_FOUND,
+                    TEXT,
+                    "this is the admin port: /, /healthz, /readyz, /metrics\n",
+                )
+            }),
         }
     }
 }
 
-fn reply(
+pub fn reply(
     status: StatusCode,
     content_type: &'static str,
     body: impl Into<Vec<u8>>,

@@ -1,4 +1,4 @@
-//! The proxy inside another command: no signals, no admin port and no reloads.
+//! The proxy inside another command: no signals, no admin port, no TLS and no reloads.
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -30,7 +30,7 @@ impl Embedded {
             Listener::bind(config.listen, "listen")?
         };
         let (address, totals) = (listener.address(), Arc::new(Mutex::new(Totals::default())));
-        let gateway = Arc::new(Gateway::new(config, vec![totals.clone()])?);
+        let gateway = Arc::new(Gateway::new(Config { tls: None, ..config }, vec![totals.clone()])?);
         let shutdown = Shutdown::new(gateway.clone());
         let workers = Workers::start(gateway, shutdown.watch())?;
         let (stop, stopped) = oneshot::channel();

@@ -3,9 +3,10 @@
 use std::io;
 use std::net::SocketAddr;
 use std::os::fd::AsRawFd;
+use std::sync::Arc;
 use std::time::Duration;
 
-use pingora::protocols::Stream;
+use pingora::{protocols::Stream, tls::ServerConfig};
 use socket2::{SockRef, TcpKeepalive};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 
@@ -52,8 +53,12 @@ impl Listener {
     }
 }
 
-/// Waits for a connection's first bytes, which tell HTTP/2 from HTTP/1.
-pub async fn open(connection: TcpStream, header_timeout: Option<Duration>) -> io::Result<Stream> {
+/// Waits for a connection's first bytes or its handshake, which tell HTTP/2 from HTTP/1.
+pub async fn open(
+    connection: TcpStream,
+    tls: Option<Arc<ServerConfig>>,
+    header_timeout: Option<Duration>,
+) -> io::Result<Stream> {
     connection.set_nodelay(true)?;
     SockRef::from(&connection)
         .set_tcp_keepalive(&TcpKeepalive::new().with_time(Duration::from_secs(30)))?;
@@ -61,7 +66,13 @@ pub async fn open(connection: TcpStream, header_timeout: Option<Duration>) -> io
     let patience = header_timeout.unwrap_or(Duration::from_secs(CLIENT_IDLE_SECONDS));
     tokio::time::timeout(patience, connection.peek(&mut start)).await??;
     let fd = connection.as_raw_fd();
-    Ok(Box::new(ClientSocket::new(connection, fd, start == *b"PRI ", header_timeout)))
+    let Some(tls) = tls else {
+        return Ok(Box::new(ClientSocket::new(connection, fd, start == *b"PRI ", header_timeout)));
+    };
+    // Boxed, so that a plain connection's task does not carry its size.
+    let handshake = Box::pin(super::tls::accept(connection, tls, start[0]));
+    let (stream, speaks_http2) = tokio::time::timeout(patience, handshake).await??;
+    Ok(Box::new(ClientSocket::new(stream, fd, speaks_http2, header_timeout)))
 }
 
 /// A stream takes two descriptors, and the usual soft limit is 1,024 or less.

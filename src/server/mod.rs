@@ -8,6 +8,8 @@ mod embedded;
 mod listener;
 mod reload;
 mod shutdown;
+mod status;
+mod tls;
 mod workers;
 
 use std::sync::Arc;
@@ -53,7 +55,7 @@ async fn serve_until_signalled(config: Config, load: Arc<Loader>) -> Result<()> 
     let gateway = Arc::new(Gateway::new(config, Vec::new())?);
     let shutdown = Shutdown::new(gateway.clone());
     let workers = Workers::start(gateway.clone(), shutdown.watch())?;
-    log::info!("listening on http://{}", clients.address());
+    log::info!("listening on {}://{}", gateway.config.load().scheme(), clients.address());
     if let Some(admin) = admin {
         log::info!("admin port on http://{}", admin.address());
         tokio::spawn(admin::serve(admin, gateway.clone(), shutdown.has_begun()));

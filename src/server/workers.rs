@@ -12,6 +12,7 @@ use tokio::runtime::Handle;
 
 use super::Result;
 use super::listener::{self, Listener};
+use crate::config::Config;
 use crate::proxy::{CLIENT_IDLE_SECONDS, FilterChain, Gateway};
 
 pub struct Workers {
@@ -46,10 +47,10 @@ impl Workers {
                         Err(error) => log::warn!("cannot start another worker thread: {error}"),
                     }
                 }
-                let header_timeout = self.gateway.config.load().timeouts.client_read;
+                let config = self.gateway.config.load();
                 self.started[turn % self.started.len()].serve(
                     connection,
-                    header_timeout,
+                    &config,
                     self.shutdown.clone(),
                 );
             }
@@ -86,13 +87,14 @@ impl Worker {
         Ok(worker)
     }
 
-    fn serve(&self, connection: TcpStream, header_timeout: Duration, shutdown: ShutdownWatch) {
+    fn serve(&self, connection: TcpStream, config: &Config, shutdown: ShutdownWatch) {
+        let (tls, header_timeout) = (config.tls.clone(), config.timeouts.client_read);
         let (connection, proxy) = (connection.into_std(), self.proxy.clone());
         self.runtime.spawn(async move {
             let mut stopping = shutdown.clone();
             let stream = tokio::select! {
                 biased;
-                stream = async { listener::open(TcpStream::from_std(connection?)?, Some(header_timeout)).await } => stream.ok()?,
+                stream = async { listener::open(TcpStream::from_std(connection?)?, tls, Some(header_timeout)).await } => stream.ok()?,
                 _ = stopping.wait_for(|stopping| *stopping) => return None,
             };
             proxy.process_new(stream, &shutdown).await.map(drop)

@@ -127,6 +127,10 @@ impl Metrics {
         TextEncoder::new().encode_to_string(&self.registry.gather())
     }
 
+    pub fn gather(&self) -> Vec<prometheus::proto::MetricFamily> {
+        self.registry.gather()
+    }
+
     pub fn count_reload(&self, applied: bool) {
         self.reloads.with_label_values(&[if applied { "applied" } else { "refused" }]).inc();
     }
