@@ -164,7 +164,10 @@ impl Destination {
     /// A failure of the connection, in words that are safe for the client and the log.
     pub fn transport_error(&self, error: &pingora::Error) -> Error {
         let kind = match error.etype() {
-            ErrorType::ReadTimedout | ErrorType::WriteTimedout => ErrorKind::Timeout,
+            ErrorType::ConnectTimedout
+            | ErrorType::TLSHandshakeTimedout
+            | ErrorType::ReadTimedout
+            | ErrorType::WriteTimedout => ErrorKind::Timeout,
             _ => ErrorKind::Upstream,
         };
         let (name, host) =

@@ -1,9 +1,14 @@
 //! Tests of the real binary, between a client and a stand-in for the providers. One crate, so that it links once.
 
+mod aws_credentials;
+mod cli;
 mod errors;
 mod fault_matrix;
+mod google_credentials;
 mod lifecycle;
 mod limits;
+mod media;
+mod outbound;
 mod pairs;
 mod prelude;
 mod prometheus;
