@@ -11,8 +11,6 @@ use tolmach_filters::Protocol;
 use super::socket::ClientSocket;
 use crate::{access::cors, telemetry::Attempt};
 
-/// How long the rest of a refused upload is read and thrown away.
-const LINGER: Duration = Duration::from_secs(10);
 /// The write timeout applies to each write, and a slow client is not a stalled one.
 const LARGEST_WRITE: usize = 256 << 10;
 
@@ -94,7 +92,7 @@ async fn write(client: &mut ServerSession, output: Output) -> pingora::Result<()
     if is_last {
         ClientSocket::cork(client, false);
         // Pingora's write timeout does not cover this.
-        let patience = client.get_write_timeout().unwrap_or(LINGER);
+        let patience = client.get_write_timeout().unwrap_or_default();
         let finished = pingora_timeout::timeout(patience, client.finish_body()).await;
         finished.map_err(|_| pingora::Error::new(pingora::WriteTimedout))??;
     }
@@ -125,8 +123,8 @@ pub async fn flush(client: &mut ServerSession) -> pingora::Result<()> {
 }
 
 /// Closing on a client that is still sending resets the connection, and it would never read our refusal.
-pub async fn linger(client: &mut ServerSession) {
-    client.set_total_drain_timeout(Some(LINGER));
+pub async fn linger(client: &mut ServerSession, patience: Duration) {
+    client.set_total_drain_timeout(Some(patience));
     // The connection closes either way.
     let _ = client.drain_request_body().await;
 }

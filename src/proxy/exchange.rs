@@ -191,7 +191,7 @@ impl Exchange {
         self.gateway.account(&self.config, &self.record);
         self.in_flight = None;
         if self.upload_unread {
-            Box::pin(client::linger(client)).await;
+            Box::pin(client::linger(client, self.config.timeouts.client_read)).await;
         }
         ClientSocket::await_header(client, true);
     }
