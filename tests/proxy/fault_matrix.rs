@@ -58,9 +58,9 @@ fn stalls(_: Form, _: bool) -> Vec<Trouble> {
 }
 
 /// Each case has a model name of its own, which its usage record shows.
-fn cases(protocol: Protocol, troubles: fn(Form, bool) -> Vec<Trouble>) -> Vec<Case> {
+fn cases(protocols: &[Protocol], troubles: fn(Form, bool) -> Vec<Trouble>) -> Vec<Case> {
     let mut cases = Vec::new();
-    for (form, ask) in every_pair().filter(|(_, ask)| ask.protocol == protocol) {
+    for (form, ask) in every_pair().filter(|(_, ask)| protocols.contains(&ask.protocol)) {
         for (trouble, is_lasting) in troubles(form, ask.stream)
             .into_iter()
             .flat_map(|trouble| [(trouble, false), (trouble, true)])
@@ -70,7 +70,8 @@ fn cases(protocol: Protocol, troubles: fn(Form, bool) -> Vec<Trouble>) -> Vec<Ca
                 Trouble::Refused => "ajar",
                 _ => "open",
             };
-            let ask = protocol
+            let ask = ask
+                .protocol
                 .ask(&format!("{}-{route}-{}", form.route(), cases.len()))
                 .streaming(ask.stream);
             cases.push(Case { ask, trouble, is_lasting });
@@ -165,9 +166,9 @@ fn judge(case: &Case, outcome: &Outcome, records: &[&Value]) -> Result<(), &'sta
 
 /// On a busy machine a short time limit may strike a sound attempt too, so a case that should have
 /// been made good gets another run with a long one.
-async fn run_stalls(protocol: Protocol, reader: Reader) -> Vec<Finding> {
+async fn run_stalls(protocols: &[Protocol], reader: Reader) -> Vec<Finding> {
     let limits = |limit| format!("first_byte = '{limit}'\nidle = '{limit}'");
-    let mut findings = run(cases(protocol, stalls), &limits("500ms"), reader).await;
+    let mut findings = run(cases(protocols, stalls), &limits("500ms"), reader).await;
     let doubtful = findings.extract_if(.., |finding| finding.verdict == NOT_MADE_GOOD);
     let doubtful = Vec::from_iter(doubtful.map(|finding| finding.case));
     if !doubtful.is_empty() {
@@ -176,9 +177,9 @@ async fn run_stalls(protocol: Protocol, reader: Reader) -> Vec<Finding> {
     findings
 }
 
-async fn run_matrix(protocol: Protocol, reader: Reader) {
-    let mut findings = run(cases(protocol, troubles), "", reader).await;
-    findings.extend(run_stalls(protocol, reader).await);
+async fn run_matrix(protocols: &[Protocol], reader: Reader) {
+    let mut findings = run(cases(protocols, troubles), "", reader).await;
+    findings.extend(run_stalls(protocols, reader).await);
     for Finding { verdict, case, evidence } in findings.iter().take(5) {
         println!("{verdict}: {case:?}\n{evidence}\n");
     }
@@ -187,28 +188,26 @@ async fn run_matrix(protocol: Protocol, reader: Reader) {
 
 #[tokio::test]
 async fn chat() {
-    run_matrix(Chat, Reader::Own).await;
+    run_matrix(&[Chat], Reader::Own).await;
 }
 
 #[tokio::test]
 async fn messages() {
-    run_matrix(Messages, Reader::Own).await;
+    run_matrix(&[Messages], Reader::Own).await;
 }
 
 #[tokio::test]
 async fn responses() {
-    run_matrix(Responses, Reader::Own).await;
+    run_matrix(&[Responses], Reader::Own).await;
 }
 
 #[tokio::test]
 async fn gemini() {
-    run_matrix(Gemini, Reader::Own).await;
+    run_matrix(&[Gemini], Reader::Own).await;
 }
 
 #[tokio::test]
 #[ignore = "needs the vendors' SDKs: make test-sdk"]
 async fn as_the_sdks_see_it() {
-    for protocol in Protocol::ALL {
-        run_matrix(protocol, Reader::Sdk).await;
-    }
+    run_matrix(&Protocol::ALL, Reader::Sdk).await;
 }
