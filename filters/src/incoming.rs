@@ -34,6 +34,9 @@ pub struct Translation {
     pub reply: ReplyTranslator,
     /// The service tier that was asked for, in lower case.
     pub service_tier: Option<String>,
+    /// Options that go upstream and may cost extra, in lower case: a `speed` such as `fast`, an
+    /// `inference_geo` such as `us`, Bedrock's `optimized` latency, or a cache lifetime of `12h`.
+    pub surcharges: Vec<String>,
     /// A rough count, for limits and for replies whose own count never comes.
     pub estimated_input_tokens: u64,
     /// The output cap that went upstream.
@@ -109,6 +112,7 @@ impl<'a> Incoming<'a> {
                     .service_tier
                     .as_ref()
                     .map(|tier| tier.as_str().to_ascii_lowercase()),
+                surcharges: surcharges(&request),
                 estimated_input_tokens: estimate_tokens(&request),
                 max_output_tokens: request.max_tokens,
             })
@@ -212,4 +216,26 @@ impl<'a> Incoming<'a> {
     pub(crate) fn located<T>(&self, result: Result<T, Error>) -> Result<T, Error> {
         result.map_err(|error| self.document.locate(error))
     }
+}
+
+fn surcharges(request: &Request<'_>) -> Vec<String> {
+    let extras = request.extras.iter().map(|extra| (extra.key, &extra.value));
+    let forwarded =
+        extras.chain(request.bedrock.additional_fields.iter().map(|(key, value)| (*key, value)));
+    let chosen = forwarded.filter_map(|(key, value)| match key {
+        "speed" | "inference_geo" | "service_tier" => {
+            Some(value.inspect(|word| format!("{:.32}", word.word())))
+        }
+        "prompt_cache_options" => {
+            Some(value.inspect(|options| format!("{:.32}", options.get("ttl").word())))
+        }
+        _ => None,
+    });
+    let all = chosen
+        .chain(request.bedrock.latency.map(str::to_owned))
+        .map(|word| word.to_ascii_lowercase());
+    all.filter(|word| {
+        !matches!(word.as_str(), "" | "standard" | "default" | "auto" | "global" | "30m")
+    })
+    .collect()
 }

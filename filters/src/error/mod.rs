@@ -35,7 +35,7 @@ pub enum ErrorKind {
     Credentials,
     /// 502: the proxy's credentials have expired. Reload them and retry once.
     ExpiredCredentials,
-    /// 503, or 529 on Messages: the provider or the proxy is overloaded.
+    /// 503: the proxy is overloaded, or the provider is, which on Messages is a 529.
     Overloaded,
     /// 504: the provider took too long.
     Timeout,
@@ -88,6 +88,8 @@ struct Details {
     /// The provider's own code.
     code: Option<String>,
     retry_after: Option<Duration>,
+    /// The provider itself said this.
+    is_providers: bool,
     /// The provider said not to retry.
     is_final: bool,
     urls_to_fetch: Vec<String>,
@@ -104,6 +106,7 @@ impl Error {
             address: None,
             code: None,
             retry_after: None,
+            is_providers: false,
             is_final: false,
             urls_to_fetch: Vec::new(),
         }))
@@ -161,11 +164,9 @@ impl Error {
     pub fn response(&self, protocol: Protocol) -> Response<Vec<u8>> {
         let mut response = Response::new(Vec::new());
         protocols::write_error(protocol, self, response.body_mut());
-        let status = if protocol == Protocol::Messages && self.kind() == ErrorKind::Overloaded {
-            529
-        } else {
-            self.status()
-        };
+        let model_is_overloaded = self.kind() == ErrorKind::Overloaded && self.0.is_providers;
+        let status =
+            if protocol == Protocol::Messages && model_is_overloaded { 529 } else { self.status() };
         *response.status_mut() = StatusCode::from_u16(status).unwrap_or(StatusCode::BAD_GATEWAY);
 
         let headers = response.headers_mut();

@@ -198,7 +198,7 @@ impl Report {
 
     fn into_error(self, kind: ErrorKind, status: u16, message: String) -> Error {
         let mut error = Error::new(kind, message).with_status(status);
-        (error.0.code, error.0.retry_after) = (self.code, self.delay);
+        (error.0.code, error.0.retry_after, error.0.is_providers) = (self.code, self.delay, true);
         error
     }
 }

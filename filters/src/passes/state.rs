@@ -1,7 +1,9 @@
 //! Checks what a request says about things stored at the provider, or about other models.
 
+use std::sync::Arc;
+
 use super::Job;
-use crate::conversation::{Content, Request};
+use crate::conversation::{Content, Request, Tool};
 use crate::json::Text;
 use crate::protocols::responses::SEND_FULL_INPUT;
 use crate::{Error, ErrorKind, recall};
@@ -9,27 +11,45 @@ use crate::{Error, ErrorKind, recall};
 /// Forwarded fields with which some provider picks another model than the one that we routed to.
 const MODEL_FIELDS: [&str; 5] = ["model", "models", "fallbacks", "route", "preset"];
 /// Forwarded fields that name something stored under the provider account that all keys share.
-const SHARED_STATE_FIELDS: [&str; 6] =
-    ["conversation", "cachedContent", "cached_content", "container", "thread", "resumption"];
+const SHARED_STATE_FIELDS: [&str; 7] = [
+    "conversation",
+    "prompt",
+    "cachedContent",
+    "cached_content",
+    "container",
+    "thread",
+    "resumption",
+];
+const OUT_OF_REACH: &str =
+    "a client key cannot use this, as it reaches other models or what other keys stored";
 
 pub(super) fn check<'a>(request: &mut Request<'a>, job: &mut Job<'a>) -> Result<(), Error> {
-    let stored =
-        |id: &str| job.context.recall.and_then(|recall| recall.get(&recall::stored_key(id)));
-    if let Some(id) = &request.previous_response {
-        let must_be_known = job.context.key_name.is_some() || recall::is_minted(id.as_str());
-        match (job.native, must_be_known.then(|| stored(id.as_str()))) {
-            (true, None) => {}
-            (true, Some(Some(own_id))) => request.previous_response = Some(Text::plain(&own_id)),
-            _ => {
-                let reason = format!("this cannot be sent to {}: {SEND_FULL_INPUT}", job.target);
-                return Err(Error::invalid(reason).located("previous_response_id"));
-            }
+    let Some(id) = &request.previous_response else { return confine(request, job) };
+    let must_be_known = job.context.key_name.is_some() || recall::is_minted(id.as_str());
+    match (job.native, must_be_known.then(|| stored(id.as_str(), job))) {
+        (true, None) => {}
+        (true, Some(Some(own_id))) => request.previous_response = Some(Text::plain(&own_id)),
+        _ => {
+            let reason = format!("this cannot be sent to {}: {SEND_FULL_INPUT}", job.target);
+            return Err(Error::invalid(reason).located("previous_response_id"));
         }
     }
+    confine(request, job)
+}
+
+/// The provider's id for something that this client had it store.
+fn stored(id: &str, job: &Job<'_>) -> Option<Arc<str>> {
+    job.context.recall?.get(&recall::stored_key(id))
+}
+
+/// Keeps a named key to the model that it was routed to, and to what it stored itself.
+fn confine(request: &Request<'_>, job: &Job<'_>) -> Result<(), Error> {
     if job.context.key_name.is_none() {
         return Ok(());
     }
-
+    let forbidden = |what: &str| {
+        Err(Error::new(ErrorKind::Permission, OUT_OF_REACH).located(&format!("{what:.64}")))
+    };
     let forwarded = request
         .extras
         .iter()
@@ -41,22 +61,31 @@ pub(super) fn check<'a>(request: &mut Request<'a>, job: &mut Job<'a>) -> Result<
             .chain(&SHARED_STATE_FIELDS)
             .any(|field| field.eq_ignore_ascii_case(key))
         {
-            let reason = "a client key cannot use this field, as it reaches other models or what other keys stored";
-            return Err(Error::new(ErrorKind::Permission, reason).located(key));
+            return forbidden(key);
         }
     }
-    for block in request.blocks().filter(|_| job.native) {
-        let reference = match &block.content {
-            Content::Native(native) if native.label == "item_reference" => Some(native.source),
-            // Without its encrypted content, a reasoning item is a reference too.
-            Content::Reasoning(reasoning) if reasoning.opaque.is_none() => {
-                reasoning.source.filter(|item| item.has("id") && item.get("content").is_empty())
-            }
-            _ => None,
-        };
-        if let Some(item) = reference.filter(|item| stored(item.get("id").word()).is_none()) {
-            return Err(item.error("this key has stored no such item; send store: false, with the full conversation in input"));
+    if !job.native {
+        return Ok(());
+    }
+    for tool in request.tools.iter().chain(&request.history_tools) {
+        if let Tool::Native { source, label, .. } = tool
+            && source.has("model")
+        {
+            return forbidden(label);
         }
     }
-    Ok(())
+    let references = request.blocks().filter_map(|block| match &block.content {
+        Content::Native(native) if native.label == "item_reference" => Some(native.source),
+        // With no content of its own, a reasoning item is a reference too.
+        Content::Reasoning(reasoning) if reasoning.opaque.is_none() => {
+            reasoning.source.filter(|item| item.has("id") && item.get("content").is_empty())
+        }
+        _ => None,
+    });
+    // All are looked up, so that a shared store learns of its misses in one go.
+    let unknown: Vec<_> =
+        references.filter(|item| stored(item.get("id").word(), job).is_none()).collect();
+    unknown.first().map_or(Ok(()), |item| {
+        Err(item.error("this key has stored no such item; send store: false, with the full conversation in input"))
+    })
 }

@@ -314,7 +314,11 @@ fn a_named_key_reaches_only_its_own_state_and_model() {
         );
         assert_has(&as_key(follow_up).refused(&mantle()), "store: false");
     }
-    for field in ["models", "Model", "conversation"] {
+    assert_has(
+        &as_key(json!({"tools": [{"type": "advisor", "model": "dearer"}]})).refused(&mantle()),
+        "advisor",
+    );
+    for field in ["models", "Model", "conversation", "prompt"] {
         assert_has(&as_key(json!({field: "x"})).refused(&mantle()), field);
     }
 }
@@ -438,4 +442,19 @@ fn a_service_tier_goes_where_each_provider_takes_it() {
     let mut sent = request.to(&gpt());
     sent.whole(json!({"service_tier": "Flex", "choices": [{"message": assistant("x")}]}));
     assert_eq!(sent.reply.service_tier(), Some("flex"));
+}
+
+#[test]
+fn dearer_options_are_named_only_if_they_go_upstream() {
+    let fields = json!({"speed": "Fast", "inference_geo": "global", "bedrock_performance_config": {"latency": "optimized"}});
+    let surcharges = |target| {
+        ask(Messages, fields.clone())
+            .with(|incoming, context| incoming.translate(&target, context))
+            .unwrap()
+            .surcharges
+    };
+    assert_eq!(
+        [anthropic(), claude(), gpt()].map(surcharges),
+        [vec!["fast"], vec!["optimized"], vec![]]
+    );
 }
