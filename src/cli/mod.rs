@@ -1,6 +1,7 @@
 //! The command line.
 
 mod check;
+mod run;
 mod translate;
 
 use std::io::{self, Write};
@@ -27,6 +28,8 @@ struct Cli {
 enum Command {
     /// Run the proxy
     Serve(Serve),
+    /// Run a coding agent or any other program on a model, through a proxy of its own
+    Run(run::Run),
     /// Validate the config, and show its providers, routes and where each credential comes from
     Check(check::Check),
     /// Print the upstream body for a request on standard input, without any network
@@ -67,6 +70,7 @@ pub fn main() -> ExitCode {
     pingora_core::tls::install_default_crypto_provider();
     let outcome = match command {
         Command::Serve(serve) => serve.run(),
+        Command::Run(run) => run.run(),
         Command::Check(check) => check.run(),
         Command::Translate(translate) => translate.run(),
         Command::Schema => print_schema(),

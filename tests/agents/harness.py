@@ -1,7 +1,6 @@
 """Runs a program under `tolmach run`, in a fresh home and a cleared environment, and reports on many such runs."""
 
 import os
-import re
 import shutil
 import subprocess
 import sys
@@ -113,7 +112,7 @@ class Sandbox:
             for number, visit in enumerate(visits, earlier):
                 expect(not visit.refusal, f"{upstream} refused request {number}: {visit.refusal}")
         expect(len({visit.request.raw for visit in visits}) == len(visits), "a request was sent twice")
-        expect(re.search(rf"\b{len(visits)} requests?\b", summary), f"{len(visits)} requests arrived, but: {summary}")
+        expect(f"requests: {len(visits)} (0 failed)" in summary, f"{len(visits)} requests arrived, but: {summary}")
         return out
 
 

@@ -1,0 +1,76 @@
+//! `tolmach run`: one program, with a proxy of its own for as long as it lives.
+
+mod child;
+mod programs;
+
+use std::ffi::OsString;
+use std::io::{self, Write};
+use std::net::Ipv4Addr;
+
+use tolmach_filters::Protocol;
+
+use super::{ConfigOption, Outcome};
+use crate::config::{Secret, Source};
+use crate::server::Embedded;
+use programs::Access;
+
+#[derive(clap::Args)]
+pub struct Run {
+    /// The model that the program uses, and that answers for every name without a route
+    #[arg(long, short, value_name = "NAME")]
+    model: String,
+    #[command(flatten)]
+    config: ConfigOption,
+    /// claude, codex, gemini, opencode or any other program, and its arguments
+    #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
+    command: Vec<OsString>,
+}
+
+impl Run {
+    pub fn run(self) -> Outcome {
+        let (program, arguments) = self.command.split_first().ok_or("name a program to run")?;
+        let key = one_time_key()?;
+        let source = Source {
+            listen: Some((Ipv4Addr::LOCALHOST, 0).into()),
+            model: Some(self.model.clone()),
+            client_key: Some(Secret::new(&key)),
+            ..self.config.source()
+        };
+        let config = source.load()?;
+        let route = config.router.resolve(&self.model, Protocol::Chat)?;
+        // A conversation has to fit whichever target it falls back to.
+        let models = || route.iter().map(|destination| destination.target.model());
+        let context_window =
+            models().map(|model| model.context_window).min().ok_or("the route has no target")?;
+        let max_output = models().filter_map(|model| model.max_output).min();
+
+        let proxy = Embedded::start(config)?;
+        let access = Access {
+            url: format!("http://{}", proxy.address()),
+            key,
+            model: self.model,
+            context_window,
+            max_output,
+        };
+        let outcome = child::supervise(&mut access.command(program, arguments)?);
+        let totals = proxy.stop();
+
+        let (report, code) = match outcome {
+            Ok(status) => {
+                (format!("{} has ended\n{totals}", program.display()), child::exit_code(status))
+            }
+            Err(error) => {
+                (format!("cannot run {}: {error}", program.display()), child::failure_code(&error))
+            }
+        };
+        // The terminal may be gone by now, which must not change the exit status.
+        let _ = writeln!(io::stderr(), "tolmach: {report}");
+        Ok(code)
+    }
+}
+
+fn one_time_key() -> Result<String, getrandom::Error> {
+    let mut random = [0; 24];
+    getrandom::fill(&mut random)?;
+    Ok(format!("tolmach-{}", hex::encode(random)))
+}
