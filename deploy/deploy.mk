@@ -1,0 +1,30 @@
+# Packages, and the checks of what deploy/ holds. See docs/install.md and docs/deploy.md.
+
+KUBERNETES := $(TOOLS)/kubernetes
+DEPLOY_TEST := $(CARGO) test --locked --workspace --test proxy -- --ignored
+
+.PHONY: dist schema image test-install test-kubernetes test-monitoring test-browser
+
+dist: $(if $(TOLMACH),,release) ## Pack a release archive into dist/; TOLMACH=binary skips the build
+	scripts/dist.sh $(or $(TOLMACH),target/release/tolmach) dist
+
+schema: build ## Rewrite conf/tolmach.schema.json after a change to the config
+	$(CARGO) run --locked --quiet -- schema >conf/tolmach.schema.json
+
+image: ## Build the container image, named IMAGE
+	docker build --file deploy/Dockerfile --tag $(or $(IMAGE),tolmach) .
+
+test-install: cmake ## Install from the packaged crates and from git, and test both binaries
+	scripts/check-install.sh "$(CURDIR)/target"
+
+test-kubernetes: cmake $(if $(shell command -v kube-apiserver),,$(KUBERNETES)) ## Have a real kube-apiserver admit the chart and the sidecar
+	PATH="$(KUBERNETES)/bin:$$PATH" $(DEPLOY_TEST) kubernetes::
+
+test-monitoring: cmake ## Run every dashboard and alert query on a real Prometheus
+	$(DEPLOY_TEST) monitoring::
+
+test-browser: cmake ## Test the status page and CORS in Chromium; CHROMIUM names the program
+	$(DEPLOY_TEST) browser::
+
+$(KUBERNETES):
+	micromamba create --quiet --yes --prefix $@ --channel conda-forge etcd kubernetes-client kubernetes-helm kubernetes-server

@@ -1,0 +1,65 @@
+groups:
+  - name: tolmach
+    rules:
+      - alert: TolmachDown
+        expr: up{job=~".*tolmach.*"} == 0
+        for: 2m
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.instance }} cannot be scraped."
+
+      # By outcome, since a stream that breaks has the status 200. The clients' own mistakes do not count.
+      - alert: TolmachRequestsFailing
+        expr: |
+          sum by (job) (rate(tolmach_requests_total{outcome=~"upstream|timeout|overloaded|internal|.*credentials"}[5m]))
+            / sum by (job) (rate(tolmach_requests_total[5m])) > 0.05
+        for: 10m
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $value | humanizePercentage }} of requests fail, after retries and fall-backs."
+
+      - alert: TolmachCredentialsRefused
+        expr: sum by (job, provider) (rate(tolmach_upstream_failures_total{kind="credentials"}[5m])) > 0
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: "The credentials for {{ $labels.provider }} are missing or refused."
+
+      - alert: TolmachProviderThrottling
+        expr: 60 * sum by (job, provider, model) (rate(tolmach_upstream_failures_total{kind=~"rate_limited|quota_spent"}[5m])) > 1
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.provider }} throttles {{ $labels.model }}; raise the quota or add a fall-back."
+
+      - alert: TolmachSlowFirstToken
+        expr: histogram_quantile(0.5, sum by (job, provider, model, le) (rate(tolmach_time_to_first_token_seconds_bucket[10m]))) > 20
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: "Half of the streams of {{ $labels.model }} wait over 20 seconds for their first token."
+
+      - alert: TolmachConfigRefused
+        expr: increase(tolmach_config_reloads_total{result="refused"}[30m]) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} refused a changed config or certificate; its log says why."
+
+      - alert: TolmachStoreDown
+        expr: tolmach_store_up == 0
+        for: 2m
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.instance }} cannot reach its store, and enforces limits from what it last knew."
+
+      - alert: TolmachBudgetNearlySpent
+        expr: max by (job, key) (tolmach_budget_spent_usd) / max by (job, key) (tolmach_budget_usd) > 0.9
+        labels: { severity: warning }
+        annotations:
+          summary: "The key {{ $labels.key }} has used {{ $value | humanizePercentage }} of its budget."
+
+      - alert: TolmachUnpricedModel
+        expr: sum by (job, provider, model) (rate(tolmach_unpriced_requests_total[1h])) > 0
+        labels: { severity: info }
+        annotations:
+          summary: "{{ $labels.provider }}/{{ $labels.model }} has no price, so reported spend is too low."
