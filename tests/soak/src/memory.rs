@@ -52,7 +52,8 @@ pub async fn run(launch: Launch, simultaneous: usize, verdict: &mut Verdict) {
         for reply in join_all((0..simultaneous).map(|_| send(&proxy, request.clone()))).await {
             *ends.entry(describe(&ask, reply)).or_default() += 1;
         }
-        let holds = ends.contains_key(admitted)
+        // Requests that could be served must not all be turned away.
+        let holds = (admitted != "whole" || ends.contains_key(admitted))
             && ends.keys().all(|end| end == admitted || end == "503 with Retry-After");
         let peak = Resources(proxy.pid()).peak_mb();
         verdict.check(

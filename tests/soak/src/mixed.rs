@@ -130,7 +130,9 @@ async fn perform(
         }
     }
     let outcome = ask.read(&reply.so_far);
-    let is_reusable = outcome.header("connection") != Some("close");
+    // The proxy may close after an error in a stream, by when it is too late for a header to say so.
+    let is_reusable = outcome.header("connection") != Some("close")
+        && (outcome.status != 200 || outcome.end == End::Finished);
     let tokens = exchange.form.reported(answer.tokens);
     let is_whole = outcome.is_answer(answer)
         && outcome.reasoning == answer.reasoning.concat()
@@ -190,7 +192,11 @@ async fn watch_and_reload(
 
 async fn check_totals(proxy: &Proxy, requests: usize, tally: &Tally, verdict: &mut Verdict) {
     let sent = requests + tally.listings.get();
-    let metrics = proxy.metrics_after(sent).await;
+    until("the last request to end", async || {
+        proxy.metrics().await.sum("tolmach_requests_in_flight", &[]) == 0.0
+    })
+    .await;
+    let metrics = proxy.metrics().await;
     let recorded = metrics.sum("tolmach_requests_total", &[]);
     verdict.check(
         recorded == sent as f64,

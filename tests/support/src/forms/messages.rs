@@ -42,7 +42,7 @@ pub fn events(answer: &Answer) -> Vec<Value> {
     }
 
     let mut events = vec![
-        json!({"type": "message_start", "message": message(answer, Vec::new(), Value::Null, 1)}),
+        json!({"type": "message_start", "message": message(answer, Vec::new(), Value::Null, answer.tokens.output.min(1))}),
     ];
     for (index, (start, deltas)) in blocks.into_iter().enumerate() {
         events.push(json!({"type": "content_block_start", "index": index, "content_block": start}));
