@@ -1,13 +1,14 @@
 //! The client key, in whichever header an SDK puts it.
 
 use http::{HeaderMap, header::AUTHORIZATION};
-use subtle::ConstantTimeEq;
 use tolmach_filters::{Error, ErrorKind};
 
-pub fn require(headers: &HeaderMap, expected: &str) -> Result<(), Error> {
+use super::{Caller, Keyring};
+
+pub fn identify(headers: &HeaderMap, keys: &Keyring) -> Result<Caller, Error> {
     // Any one may match: some clients send a placeholder in one header and the key in another.
-    if presented(headers).any(|key| key.ct_eq(expected.as_bytes()).into()) {
-        return Ok(());
+    if let Some(caller) = presented(headers).find_map(|key| keys.find(key)) {
+        return Ok(caller.clone());
     }
     let message = match presented(headers).next() {
         Some(_) => "the API key is not one that this Tolmach proxy accepts",
@@ -40,7 +41,9 @@ mod tests {
             .iter()
             .map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap()))
             .collect();
-        require(&headers, "sesame").is_ok()
+        let mut keys = Keyring::default();
+        keys.insert(crate::access::Digest::of(b"sesame"), None);
+        identify(&headers, &keys).is_ok()
     }
 
     #[test]

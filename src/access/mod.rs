@@ -4,6 +4,7 @@ pub mod admin;
 mod browser;
 pub mod cors;
 mod key;
+mod keyring;
 
 use std::sync::Arc;
 
@@ -11,13 +12,29 @@ use http::request::Parts;
 use tolmach_filters::{Error, ErrorKind};
 
 pub use self::browser::require_json;
+pub use self::keyring::{Digest, Key, Keyring};
 use crate::config::Config;
 
 /// Whom a request is from. Stored model output is kept apart by caller.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, Default)]
 pub struct Caller {
-    /// The name of the client key; `None` for the single unnamed key, or no key.
-    pub name: Option<Arc<str>>,
+    /// `None` for the single unnamed key, or no key.
+    pub key: Option<Arc<Key>>,
+}
+
+impl Caller {
+    pub fn name(&self) -> Option<&str> {
+        self.key.as_ref().map(|key| &*key.name)
+    }
+
+    pub fn team(&self) -> Option<&str> {
+        self.key.as_ref().map(|key| &*key.team).filter(|team| !team.is_empty())
+    }
+
+    /// Its key, if that has a rate limit or a budget.
+    pub fn limited(&self) -> Option<&Key> {
+        self.key.as_deref().filter(|key| !key.allowance.is_unlimited())
+    }
 }
 
 /// Identifies the caller, or says why the request is refused.
@@ -30,9 +47,9 @@ pub fn identify(config: &Config, request: &Parts) -> Result<Caller, Error> {
         ));
     }
     browser::require_listed_origin(&request.headers, &config.allowed_origins)?;
-    match &config.client_key {
-        Some(expected) => key::require(&request.headers, expected.expose())?,
-        None => browser::require_known_host(request, &config.allowed_hosts)?,
+    if !config.keys.is_empty() {
+        return key::identify(&request.headers, &config.keys);
     }
+    browser::require_known_host(request, &config.allowed_hosts)?;
     Ok(Caller::default())
 }

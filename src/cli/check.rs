@@ -38,7 +38,7 @@ impl Check {
 }
 
 fn describe(config: &Config, out: &mut impl Write) -> io::Result<()> {
-    let access = if config.client_key.is_some() { "clients need a key" } else { "no client key" };
+    let access = if config.keys.is_empty() { "no client key" } else { "clients need a key" };
     let tls = if config.tls.is_some() { "TLS, " } else { "" };
     writeln!(out, "listen  {} ({tls}{access})", config.listen)?;
     writeln!(
@@ -46,6 +46,14 @@ fn describe(config: &Config, out: &mut impl Write) -> io::Result<()> {
         "admin   {}",
         config.admin.map_or("off".to_owned(), |address| address.to_string())
     )?;
+
+    if let Some(store) = &config.store {
+        writeln!(out, "store   {store}")?;
+    }
+    if !config.keys.named().is_empty() {
+        let names = Vec::from_iter(config.keys.named().iter().map(|key| &*key.name));
+        writeln!(out, "keys    {}", names.join(", "))?;
+    }
 
     writeln!(out, "\nproviders")?;
     for provider in config.router.providers() {

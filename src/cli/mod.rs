@@ -2,7 +2,9 @@
 
 mod check;
 mod run;
+mod key;
 mod translate;
+mod usage;
 
 use std::io::{self, Write};
 use std::path::PathBuf;
@@ -34,6 +36,11 @@ enum Command {
     Check(check::Check),
     /// Print the upstream body for a request on standard input, without any network
     Translate(translate::Translate),
+    /// Make client keys
+    #[command(subcommand)]
+    Key(key::Key),
+    /// Print spend by key, team, model and day
+    Usage(usage::Usage),
     /// Print the JSON Schema of the config file
     Schema,
 }
@@ -73,6 +80,8 @@ pub fn main() -> ExitCode {
         Command::Run(run) => run.run(),
         Command::Check(check) => check.run(),
         Command::Translate(translate) => translate.run(),
+        Command::Key(key) => key.run(),
+        Command::Usage(usage) => usage.run(),
         Command::Schema => print_schema(),
     };
     log::logger().flush();

@@ -8,10 +8,13 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use tolmach_filters::{Guardrail, ModelRule};
 
+use super::keys::KeyEntry;
 use super::secret::{SecretSource, TextOrSecret};
 use super::settings::{AccessLog, Limits, Media, Retry, Shutdown, Timeouts};
+use super::store::StoreEntry;
 use super::tls::Tls;
 use super::values::{self, Admin, InOrder, Listen, OneOrMany};
+use crate::cost::Price;
 
 /// The configuration of Tolmach. Every key is optional.
 #[derive(Debug, Default, Deserialize, JsonSchema)]
@@ -54,6 +57,12 @@ pub struct File {
     pub routes: Vec<RouteEntry>,
     /// Additions and corrections to the built-in model table.
     pub models: Vec<ModelRule>,
+    /// Client keys, by name.
+    pub keys: BTreeMap<String, KeyEntry>,
+    /// Prices that beat the built-in ones, by `provider/model`: exact names first, then globs in order.
+    #[schemars(with = "BTreeMap<String, Price>")]
+    pub prices: InOrder<Price>,
+    pub store: Option<StoreEntry>,
     pub timeouts: Timeouts,
     pub limits: Limits,
     pub retry: Retry,

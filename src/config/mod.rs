@@ -4,9 +4,11 @@ mod document;
 mod environment;
 mod error;
 pub mod file;
+mod keys;
 mod origins;
 mod secret;
 mod settings;
+mod store;
 #[cfg(test)]
 pub(crate) mod tests;
 mod tls;
@@ -23,12 +25,14 @@ use self::document::Document;
 pub use self::environment::Environment;
 pub use self::error::{ConfigError, Problem, nearest};
 use self::file::{File, Lossy, UnknownModels};
+pub use self::keys::check_name;
 pub use self::origins::ANY_ORIGIN;
 pub use self::secret::{Secret, SecretSource, Surroundings, TextOrSecret, read_text};
 pub use self::settings::*;
 pub use self::values::{AddressRange, Admin, Listen};
 use crate::providers::{MediaFetcher, Network, Providers};
 use crate::routing::Router;
+use crate::{access::Keyring, cost::Price, cost::Prices, store::Location};
 
 const DEFAULT_LISTEN: SocketAddr = SocketAddr::new(std::net::IpAddr::V4(Ipv4Addr::LOCALHOST), 8080);
 const DEFAULT_ADMIN: SocketAddr = SocketAddr::new(std::net::IpAddr::V4(Ipv4Addr::LOCALHOST), 9090);
@@ -40,7 +44,10 @@ pub struct Config {
     pub listen: SocketAddr,
     pub admin: Option<SocketAddr>,
     pub threads: usize,
-    pub client_key: Option<Secret>,
+    /// With none, anyone on this machine may call.
+    pub keys: Keyring,
+    pub prices: Prices,
+    pub store: Option<Location>,
     pub admin_key: Option<Secret>,
     pub tls: Option<Arc<ServerConfig>>,
     /// In lower case, with no trailing slash.
@@ -86,10 +93,23 @@ impl Source {
     }
 
     pub fn load_in(&self, environment: Environment) -> Result<Config, ConfigError> {
+        self.read(environment, |file, surroundings| self.build(file, surroundings))
+    }
+
+    /// Only where spend is kept, which needs none of the other secrets.
+    pub fn store(&self) -> Result<Option<Location>, ConfigError> {
+        self.read(Environment::of_process(), |file, mut around| store::location(&file, &mut around))
+    }
+
+    fn read<T>(
+        &self,
+        environment: Environment,
+        build: impl FnOnce(File, Surroundings) -> Result<T, Problem>,
+    ) -> Result<T, ConfigError> {
         let document = self.file.as_deref().map(Document::read).transpose()?.unwrap_or_default();
         let directory = self.file.as_deref().and_then(Path::parent).unwrap_or(Path::new(""));
         let surroundings = Surroundings::new(environment, directory, self.offline);
-        self.build(document.parse()?, surroundings).map_err(|problem| document.locate(problem))
+        build(document.parse()?, surroundings).map_err(|problem| document.locate(problem))
     }
 
     fn build(&self, file: File, mut surroundings: Surroundings) -> Result<Config, Problem> {
@@ -116,19 +136,21 @@ impl Source {
         }
 
         let client_key = self.client_key(file.client_key.as_ref(), &mut surroundings)?;
-        if client_key.is_none() && !listen.ip().to_canonical().is_loopback() && !self.offline {
+        let store = store::location(&file, &mut surroundings)?;
+        let keys = keys::keyring(file.keys, client_key.as_ref(), &mut surroundings)?;
+        if keys.is_empty() && !listen.ip().to_canonical().is_loopback() && !self.offline {
             return Err(Problem::at(
                 "listen",
                 format!(
                     "other machines can reach {listen}, so clients must present a key: \
-                     set TOLMACH_API_KEY, or listen on 127.0.0.1"
+                     set TOLMACH_API_KEY, add [keys], or listen on 127.0.0.1"
                 ),
             ));
         }
 
         let admin_key = admin_key(file.admin_key.as_ref(), &mut surroundings)?;
         let allowed_origins =
-            origins::parse(&file.allowed_origins, client_key.is_some() || self.offline)?;
+            origins::parse(&file.allowed_origins, !keys.is_empty() || self.offline)?;
         let tls = file.tls.filter(|_| !self.offline).map(|tls| tls.load(&mut surroundings));
 
         let network = Network::new(&surroundings.environment, &file.timeouts)?;
@@ -142,7 +164,9 @@ impl Source {
             listen,
             admin,
             threads: file.threads.map_or_else(default_threads, |threads| threads.get().into()),
-            client_key,
+            keys,
+            prices: prices(file.prices.0)?,
+            store,
             admin_key,
             tls: tls.transpose()?,
             allowed_origins,
@@ -180,6 +204,15 @@ impl Source {
             (key, _) => Ok(key),
         }
     }
+}
+
+fn prices(written: Vec<(String, Price)>) -> Result<Prices, Problem> {
+    let mut prices = Prices::default();
+    for (glob, price) in written {
+        keys::check_target_glob(&glob).map_err(|why| Problem::at(format!("prices.{glob}"), why))?;
+        prices.insert(glob.trim(), price);
+    }
+    Ok(prices)
 }
 
 fn admin_key(

@@ -216,7 +216,7 @@ fn a_secret_file_is_found_beside_the_config_trimmed_and_watched() {
         load_with(Source::default(), "client_key = { file = 'key' }", &[], &[("key", content)])
     };
     let config = load("\u{feff} k3y\r\n").unwrap();
-    assert_eq!(config.client_key.unwrap().expose(), "k3y");
+    assert!(config.keys.find(b"k3y").is_some());
     assert_eq!(
         Vec::from_iter(config.watched.iter().map(|path| path.file_name().unwrap())),
         ["t.toml", "key"]

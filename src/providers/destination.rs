@@ -1,6 +1,6 @@
 //! One model at one provider: the peer to connect to and the header to send.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
 use http::header::{CONTENT_LENGTH, InvalidHeaderValue};
@@ -15,6 +15,7 @@ use url::Url;
 use super::credentials::{Credential, Scope};
 use super::network::{self, Origin};
 use super::{Provider, Service};
+use crate::cost::Tariff;
 
 /// The most that a token count or a batch of embeddings may bring back.
 const LARGEST_SIDE_REPLY: usize = 256 << 20;
@@ -26,6 +27,8 @@ pub struct Destination {
     pub label: String,
     /// The model is written in the config, as opposed to derived from a client's word.
     pub configured: bool,
+    /// Filled by [`Prices::of`](crate::cost::Prices::of).
+    pub(crate) tariff: OnceLock<Option<Tariff>>,
     /// On mantle, this may differ from the provider's.
     region: Option<String>,
     base: Url,
@@ -59,10 +62,16 @@ impl Destination {
             target,
             label,
             configured,
+            tariff: OnceLock::new(),
             region: region.map(str::to_owned),
             base,
             origin,
         })
+    }
+
+    /// The AWS region that serves it.
+    pub fn region(&self) -> Option<&str> {
+        self.region.as_deref()
     }
 
     /// The URL of a request, for people to read. The base URL's query is left out, since it may hold a secret.

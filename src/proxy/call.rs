@@ -2,17 +2,17 @@
 //!
 //! This is all that is held of the client's request, and it is dropped at the model's first output.
 
-use std::collections::VecDeque;
+use std::collections::{HashSet, VecDeque};
 use std::sync::Arc;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use http::HeaderMap;
 use pingora::protocols::http::ServerSession;
-use tolmach_filters::{Context, Endpoint, Error, ErrorKind, Fetched, Incoming};
+use tolmach_filters::{Context, Endpoint, Error, ErrorKind, Fetched, Incoming, Usage};
 
 use super::body::{Body, PEAK};
 use super::retry::{Step, Tries};
-use super::{Gateway, blocking, client, fault::Fault, memory::Reservation};
+use super::{Gateway, admission, blocking, client, fault::Fault, memory::Reservation};
 use crate::{access::Caller, config::Config, routing::Destination, telemetry::Record};
 
 /// A larger request is translated on a blocking thread, so that it delays no other stream.
@@ -51,6 +51,9 @@ struct Plan {
     conversation: Option<u64>,
     fetched: Vec<Fetched>,
     without_reasoning: bool,
+    /// What the last translation could not recall, and the store may have.
+    missed: Vec<String>,
+    asked_of_store: HashSet<String>,
 }
 
 impl Call {
@@ -91,8 +94,19 @@ impl Call {
                     blocking(move || (request.translate(&mut plan, translate), plan)).await?;
                 translated
             };
+            let Request { gateway, caller, endpoint, .. } = &*self.request;
+            if !self.plan.missed.is_empty() {
+                let found =
+                    Box::pin(gateway.recall.fetch(caller, std::mem::take(&mut self.plan.missed)))
+                        .await;
+                // After an error, the route's other targets have yet to be tried.
+                if found || translated.is_err() {
+                    continue;
+                }
+            }
             match translated {
                 Err(error) if self.lacks(error.urls_to_fetch()) => {
+                    admission::require_room(gateway, caller, endpoint.protocol)?;
                     let fetch = Box::pin(self.request.config.media.fetch(error.urls_to_fetch()));
                     self.plan.fetched.extend(client::attend(client, fetch).await??);
                     self.memory.grow_to(self.size() * PEAK)?;
@@ -100,6 +114,16 @@ impl Call {
                 translated => return Ok(translated?),
             }
         }
+    }
+
+    /// Asks the key's limits and budget for room for a call to `target` that may use `at_most`.
+    pub async fn admit(
+        &self,
+        record: &mut Record,
+        target: &Destination,
+        at_most: Usage,
+    ) -> Result<(), Error> {
+        admission::admit(&self.request.gateway, &self.request.config, record, target, at_most).await
     }
 
     fn lacks(&self, urls: &[String]) -> bool {
@@ -190,13 +214,16 @@ impl Request {
             recall: Some(&recall),
             fetched: &plan.fetched,
             without_reasoning: plan.without_reasoning,
-            key_name: self.caller.name.as_deref(),
+            key_name: self.caller.name(),
         };
         while let Some(target) = plan.targets.front() {
-            match translate(&incoming, target, &context) {
+            let translated = translate(&incoming, target, &context);
+            plan.missed = recall.take_missed(&mut plan.asked_of_store);
+            match translated {
                 // A fall-back that cannot take this request is passed over.
                 Err(error)
                     if error.urls_to_fetch().is_empty()
+                        && plan.missed.is_empty()
                         && plan.targets.len() > 1
                         && !plan.prefers(target) =>
                 {
@@ -220,10 +247,10 @@ impl Request {
             .config
             .router
             .resolve(plan.model.insert(incoming.model()?), self.endpoint.protocol)?;
-        let mut targets = route.to_vec();
+        let mut targets = admission::permitted(&self.config, &self.caller, &route)?;
         if targets.len() > 1 {
             let conversation = *plan.conversation.insert(incoming.conversation());
-            plan.preferred = route.first().cloned();
+            plan.preferred = targets.first().cloned();
             self.gateway.health.arrange(&mut targets, |target| &target.label, conversation);
         }
         plan.targets = targets.into();

@@ -9,7 +9,7 @@ use pingora::protocols::http::ServerSession;
 use tolmach_filters::Protocol;
 
 use super::socket::ClientSocket;
-use crate::{access::cors, telemetry::Attempt};
+use crate::{access::cors, store::Pending, telemetry::Attempt};
 
 /// The write timeout applies to each write, and a slow client is not a stalled one.
 const LARGEST_WRITE: usize = 256 << 10;
@@ -27,13 +27,15 @@ pub struct Output {
     pub head: Option<Parts>,
     pub body: Vec<u8>,
     pub is_last: bool,
+    /// The store is still taking what the client may refer to once it has these bytes.
+    pub storing: Option<Pending<()>>,
 }
 
 impl From<Response<Vec<u8>>> for Output {
     fn from(response: Response<Vec<u8>>) -> Self {
         let (mut head, body) = response.into_parts();
         head.headers.insert(CONTENT_LENGTH, body.len().into());
-        Self { head: Some(head), body, is_last: true }
+        Self { head: Some(head), body, is_last: true, storing: None }
     }
 }
 
@@ -75,7 +77,10 @@ pub async fn send(client: &mut ServerSession, output: Output) -> pingora::Result
 }
 
 async fn write(client: &mut ServerSession, output: Output) -> pingora::Result<()> {
-    let Output { head, body, is_last } = output;
+    let Output { head, body, is_last, storing } = output;
+    if let Some(storing) = storing {
+        Box::pin(storing.wait()).await;
+    }
     let mut body = Bytes::from(body);
     if let Some(mut head) = head {
         cors::share(client.req_header(), &mut head.headers);

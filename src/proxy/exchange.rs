@@ -82,7 +82,11 @@ impl Exchange {
         let endpoint = self.admit(client.req_header())?;
         let operation = endpoint.operation;
         if operation == Operation::ListModels {
-            return Ok(Accepted::Answer(side::list_models(&self.config, &endpoint)?));
+            return Ok(Accepted::Answer(side::list_models(
+                &self.config,
+                &self.record.caller,
+                &endpoint,
+            )?));
         }
         access::require_json(&client.req_header().headers)?;
         let Self { gateway, config, record, .. } = self;
@@ -188,7 +192,7 @@ impl Exchange {
             .map(|head| head.status.as_u16())
             .filter(|status| *status >= 200);
         self.record.duration = self.record.started.elapsed();
-        self.gateway.account(&self.config, &self.record);
+        self.gateway.account(&self.config, &mut self.record);
         self.in_flight = None;
         if self.upload_unread {
             Box::pin(client::linger(client, self.config.timeouts.client_read)).await;

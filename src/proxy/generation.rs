@@ -8,13 +8,16 @@ use parking_lot::Mutex;
 use pingora::http::RequestHeader;
 use pingora::protocols::http::ServerSession;
 use pingora::upstreams::peer::HttpPeer;
-use tolmach_filters::{Context, Error, Host, Incoming, ReplyTranslator, Translation};
+use tolmach_filters::{Context, Error, Host, Incoming, ReplyTranslator, Translation, Usage};
 
 use super::fault::{self, Fault};
 use super::retry::{self, Step};
 use super::{Gateway, call::Call, client, relay::Relay};
 use crate::telemetry::{Attempt, Losses, Record};
 use crate::{config::Config, providers::Prepared, routing::Destination};
+
+/// Stands in when neither the request nor the model table gives one.
+const USUAL_OUTPUT_CAP: u64 = 16_384;
 
 pub struct Generation {
     pub relay: Arc<Mutex<Relay>>,
@@ -39,7 +42,9 @@ struct Translated {
     losses: Losses,
     reply: ReplyTranslator,
     service_tier: Option<String>,
-    estimated_input: u64,
+    surcharges: Vec<String>,
+    /// The estimated prompt, and the cap on the output.
+    at_most: Usage,
 }
 
 fn translate(
@@ -47,20 +52,26 @@ fn translate(
     destination: &Destination,
     context: &Context,
 ) -> Result<Translated, Error> {
-    let Translation { request, degradations, reply, service_tier, estimated_input_tokens, .. } =
-        incoming.translate(&destination.target, context)?;
+    let Translation {
+        request,
+        degradations,
+        reply,
+        service_tier,
+        estimated_input_tokens,
+        max_output_tokens,
+        ..
+    } = incoming.translate(&destination.target, context)?;
     let outgoing = match destination.target.host() {
         Host::Echo => Outgoing::Echo(tolmach_filters::echo(&request)?),
         _ => Outgoing::Request(destination.prepare(request)),
     };
     let losses = Losses::of(&degradations);
-    Ok(Translated {
-        outgoing,
-        losses,
-        reply,
-        service_tier,
-        estimated_input: estimated_input_tokens,
-    })
+    let surcharges = Vec::new();
+    let longest = destination.target.model().max_output.map(u64::from);
+    let output =
+        [max_output_tokens, longest].into_iter().flatten().min().unwrap_or(USUAL_OUTPUT_CAP);
+    let at_most = Usage { input: estimated_input_tokens, output, ..Usage::default() };
+    Ok(Translated { outgoing, losses, reply, service_tier, surcharges, at_most })
 }
 
 /// Translates for the call's current target, as attempt number 1.
@@ -71,17 +82,18 @@ async fn translate_call(
 ) -> Result<(Attempt, ReplyTranslator, Outgoing, u64), Fault> {
     let translated = call.translate(client, translate).await;
     call.describe(record);
-    let (destination, Translated { outgoing, losses, reply, service_tier, estimated_input }) =
+    let (destination, Translated { outgoing, losses, reply, service_tier, surcharges, at_most }) =
         translated?;
     if let Outgoing::Request(request) = &outgoing {
         call.holds_translation(request.body.len());
     }
-    record.service_tier = service_tier;
+    (record.service_tier, record.surcharges) = (service_tier, surcharges);
+    call.admit(record, &destination, at_most).await?;
     Ok((
         Attempt { destination, number: 1, losses, request_id: None },
         reply,
         outgoing,
-        estimated_input,
+        at_most.input,
     ))
 }
 

@@ -3,11 +3,15 @@
 //! ```text
 //! exchange    access checks, then the body (`body`, `memory`), then a side route (`side`) or:
 //! call        parse, route and translate, in the order that `health` gives
+//! admission   a named key's models, limits and budget
 //! generation  one attempt after another, as `retry` decides
 //! relay       the reply's translation, keep-alives and time limits
 //! decorator   joins the relay to Pingora, and writes through `client` and `socket`
+//! billing     the cost, charged to the key
 //! ```
 
+mod admission;
+mod billing;
 mod body;
 mod call;
 mod client;

@@ -1,27 +1,35 @@
 //! The routes beside generation: the model list, token counts and embeddings. Each gives one whole reply.
 
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
 use http::Response;
 use pingora::protocols::http::ServerSession;
-use tolmach_filters::{Endpoint, Error, ErrorKind, Host, UpstreamRequest};
+use tolmach_filters::{Endpoint, Error, ErrorKind, Host, UpstreamRequest, Usage};
 
 use super::retry::{self, Step, Tries};
-use super::{Gateway, call::Call, client, fault::Fault};
+use super::{Gateway, admission, call::Call, client, fault::Fault};
 use crate::telemetry::{Attempt, Losses, Record};
-use crate::{config::Config, routing::Destination};
+use crate::{access::Caller, config::Config, routing::Destination};
 
 /// An agent waits for its counts, and an estimate will do.
 const COUNT_TIMEOUT: Duration = Duration::from_secs(10);
 /// For models that embed one text a call.
 const PARALLEL_CALLS: usize = 8;
 
-pub fn list_models(config: &Config, endpoint: &Endpoint) -> Result<Vec<u8>, Error> {
+pub fn list_models(
+    config: &Config,
+    caller: &Caller,
+    endpoint: &Endpoint,
+) -> Result<Vec<u8>, Error> {
     let listed = config.router.listed();
-    let models: Vec<_> = listed
+    let usable: Vec<_> = listed
+        .iter()
+        .filter_map(|(name, route)| Some((name, admission::permitted(config, caller, route).ok()?)))
+        .collect();
+    let models: Vec<_> = usable
         .iter()
         .filter_map(|(name, route)| Some((name.as_str(), route.first()?.target.model())))
         .collect();
@@ -46,6 +54,7 @@ impl SideCall<'_> {
             .await;
         self.call.describe(self.record);
         let (destination, mut count) = translated?;
+        self.call.admit(self.record, &destination, Usage::default()).await?;
         let mut counted = None;
         if let Some(request) =
             count.request.take().filter(|_| destination.target.host() != Host::Echo)
@@ -75,11 +84,25 @@ impl SideCall<'_> {
             self.call.describe(self.record);
             let (destination, mut embedding) =
                 translated.map_err(|refusal| failure.take().unwrap_or(refusal))?;
+            let at_most = Usage {
+                input: embedding.requests.iter().map(rough_tokens).sum(),
+                ..Usage::default()
+            };
+            self.call.admit(self.record, &destination, at_most).await?;
             attempts.fetch_add(1, Relaxed);
+            // Of the calls that the provider has been sent and has not refused.
+            let billable = AtomicU64::new(0);
             let calls = stream::iter(std::mem::take(&mut embedding.requests))
-                .map(|request| call_with_retries(gateway, config, &destination, request, &attempts))
+                .map(|request| async {
+                    let tokens = rough_tokens(&request);
+                    billable.fetch_add(tokens, Relaxed);
+                    let reply =
+                        call_with_retries(gateway, config, &destination, request, &attempts).await;
+                    reply.inspect_err(|_| _ = billable.fetch_sub(tokens, Relaxed))
+                })
                 .buffered(PARALLEL_CALLS);
             let replies = self.attend(calls.try_collect::<Vec<_>>()).await;
+            self.record.estimated.input = billable.into_inner();
 
             let first_reply = replies.iter().flatten().flatten().next();
             self.record.attempt = Some(Attempt {
@@ -95,7 +118,9 @@ impl SideCall<'_> {
             });
             match answer {
                 Ok((body, usage)) => {
-                    self.record.usage = usage;
+                    if usage.prompt() > 0 {
+                        (self.record.usage, self.record.estimated) = (usage, Usage::default());
+                    }
                     return Ok(body);
                 }
                 Err(error) => {
@@ -117,6 +142,11 @@ impl SideCall<'_> {
             _ = out_of_time.wait_for(|out| *out) => Err(Fault::shutting_down()),
         }
     }
+}
+
+/// For embeddings, whose tokens some providers never count.
+fn rough_tokens(request: &UpstreamRequest) -> u64 {
+    request.body.len().div_ceil(4) as u64
 }
 
 async fn call_with_retries(

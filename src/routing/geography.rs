@@ -7,8 +7,13 @@ const PROFILE_PREFIXES: [&str; 9] =
 
 /// Whether the id already names an inference profile or another resource.
 pub fn names_profile(id: &str) -> bool {
-    id.starts_with("arn:")
-        || id.split_once('.').is_some_and(|(prefix, _)| PROFILE_PREFIXES.contains(&prefix))
+    id.starts_with("arn:") || split_profile(id).0.is_some()
+}
+
+/// An inference profile's prefix, if the id has one, and the model's own id.
+pub fn split_profile(id: &str) -> (Option<&str>, &str) {
+    let parts = id.split_once('.').filter(|(prefix, _)| PROFILE_PREFIXES.contains(prefix));
+    parts.map_or((None, id), |(prefix, model)| (Some(prefix), model))
 }
 
 /// The id to send to Bedrock: the model's own, or its inference profile if it is served only through one.

@@ -11,6 +11,7 @@ use std::sync::Arc;
 use moka::sync::Cache;
 use tolmach_filters::{Error, ErrorKind, ModelMap, ModelTable, Protocol};
 
+pub use self::geography::split_profile;
 use self::target::Choice;
 use crate::config::file::RouteEntry;
 use crate::config::{Problem, nearest};

@@ -46,7 +46,7 @@ impl ServeHttp for Admin {
                 reply(StatusCode::SERVICE_UNAVAILABLE, TEXT, "shutting down\n")
             }
             "/readyz" => reply(StatusCode::OK, TEXT, "ready\n"),
-            "/metrics" => match self.gateway.metrics.render(self.gateway.memory.used()) {
+            "/metrics" => match self.gateway.render_metrics() {
                 Ok(metrics) => reply(StatusCode::OK, prometheus::TEXT_FORMAT, metrics),
                 Err(error) => reply(StatusCode::INTERNAL_SERVER_ERROR, TEXT, error.to_string()),
             },

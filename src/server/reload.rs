@@ -47,6 +47,9 @@ async fn reload(load: Arc<Loader>, gateway: &Gateway) -> Result<(), String> {
     if (new.listen, new.admin) != (old.listen, old.admin) {
         return Err("a change of `listen` or `admin` needs a restart".into());
     }
+    if new.store != old.store {
+        return Err("a change of the store, or a first budget without one, needs a restart".into());
+    }
     gateway.config.store(Arc::new(new));
     Ok(())
 }

@@ -56,6 +56,9 @@ impl Shutdown {
             // A client that does not read is simply cut off.
             let _ = timeout(LAST_WORDS, self.finished()).await;
         }
+        if let Some(store) = &self.gateway.store {
+            store.close();
+        }
     }
 
     async fn finished(&self) {

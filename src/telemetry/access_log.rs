@@ -6,6 +6,7 @@ use http::HeaderValue;
 
 use super::{Record, logging::JSON_TARGET};
 use crate::config::AccessLog;
+use crate::cost::Basis;
 
 /// Clients and providers choose some of the values.
 const MAX_VALUE: usize = 1024;
@@ -40,7 +41,8 @@ impl Line {
     fn describe(&mut self, record: &Record) {
         self.word("protocol", Some(record.protocol.name()));
         self.word("operation", Some(record.operation_name()));
-        self.word("key", record.caller.name.as_deref());
+        self.word("key", record.caller.name());
+        self.word("team", record.caller.team());
         self.word("model", record.model.as_deref());
         self.flag("stream", record.streams);
         self.number("status", record.status.map(u64::from));
@@ -64,6 +66,11 @@ impl Line {
             ("estimated_output", record.estimated.output),
         ] {
             self.number(name, (tokens > 0).then_some(tokens));
+        }
+        if let Some(cost) = record.cost {
+            self.name("cost_usd");
+            let _ = write!(self.text, "{}", cost.usd());
+            self.word("cost_basis", (cost.basis != Basis::Listed).then(|| cost.basis.name()));
         }
         self.flag("partial", record.is_partial());
         if !record.failures.is_empty() {

@@ -7,10 +7,10 @@ use http::StatusCode;
 use parking_lot::{Mutex, RwLock};
 use prometheus::core::Collector;
 use prometheus::{
-    Histogram, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge, Opts, Registry,
-    TextEncoder,
+    Histogram, HistogramOpts, HistogramVec, IntCounterVec, IntGauge, Opts, Registry, TextEncoder,
 };
 
+use super::spend::{ByKey, Spend};
 use super::{Outcome, Record, Sink};
 use crate::routing::Destination;
 
@@ -24,9 +24,7 @@ const SECONDS: [f64; 14] =
 pub struct Metrics {
     registry: Registry,
     requests: IntCounterVec,
-    tokens: IntCounterVec,
-    reasoning_tokens: IntCounterVec,
-    estimated_tokens: IntCounterVec,
+    pub spend: Spend,
     degradations: IntCounterVec,
     upstream_failures: IntCounterVec,
     reloads: IntCounterVec,
@@ -43,9 +41,7 @@ pub struct Metrics {
 /// The handles of one provider and model, looked up once.
 struct Series {
     model: String,
-    /// Input, cache read, cache write and output.
-    tokens: [IntCounter; 4],
-    reasoning_tokens: IntCounter,
+    by_key: ByKey,
     duration: Histogram,
     first_token: Histogram,
 }
@@ -67,21 +63,7 @@ impl Metrics {
                 "Finished requests.",
                 &["protocol", "operation", "provider", "model", "status", "outcome"],
             )?,
-            tokens: counter(
-                "tolmach_tokens_total",
-                "Tokens as the provider counted them. The types are disjoint.",
-                &["provider", "model", "type"],
-            )?,
-            reasoning_tokens: counter(
-                "tolmach_reasoning_tokens_total",
-                "The part of the output tokens that was reasoning.",
-                &["provider", "model"],
-            )?,
-            estimated_tokens: counter(
-                "tolmach_estimated_tokens_total",
-                "Estimated tokens that the provider never reported, as on an aborted stream.",
-                &["provider", "model", "type"],
-            )?,
+            spend: Spend::new(&registry)?,
             degradations: counter(
                 "tolmach_degradations_total",
                 "Changes that translation made to the meaning of a request or reply.",
@@ -155,9 +137,7 @@ impl Metrics {
         let (key, model) = if named { (destination.label.as_str(), id) } else { (provider, OTHER) };
         let new = || Series {
             model: model.to_owned(),
-            tokens: ["input", "cache_read", "cache_write", "output"]
-                .map(|kind| self.tokens.with_label_values(&[provider, model, kind])),
-            reasoning_tokens: self.reasoning_tokens.with_label_values(&[provider, model]),
+            by_key: ByKey::default(),
             duration: self.duration.with_label_values(&[provider, model]),
             first_token: self.first_token.with_label_values(&[provider, model]),
         };
@@ -165,17 +145,7 @@ impl Metrics {
     }
 
     fn count_usage(&self, provider: &str, series: &Series, record: &Record) {
-        let Record { usage, estimated, .. } = record;
-        let counts = [usage.input, usage.cache_read, usage.cache_write(), usage.output];
-        series.tokens.iter().zip(counts).for_each(|(counter, tokens)| counter.inc_by(tokens));
-        series.reasoning_tokens.inc_by(usage.reasoning);
-        for (kind, tokens) in [("input", estimated.input), ("output", estimated.output)] {
-            if tokens > 0 {
-                self.estimated_tokens
-                    .with_label_values(&[provider, &series.model, kind])
-                    .inc_by(tokens);
-            }
-        }
+        self.spend.count_usage(provider, &series.model, &series.by_key, record);
         series.duration.observe(record.duration.as_secs_f64());
         if let Some(wait) = record.first_token {
             series.first_token.observe(wait.as_secs_f64());
@@ -199,7 +169,10 @@ impl Metrics {
 
 impl Sink for Metrics {
     fn record(&self, record: &Record) {
-        let Some(attempt) = &record.attempt else { return self.count_request(NONE, NONE, record) };
+        let Some(attempt) = &record.attempt else {
+            self.spend.count_refusal(record);
+            return self.count_request(NONE, NONE, record);
+        };
         let provider = attempt.destination.provider.name();
         let answered = record.first_token.is_some()
             || (record.outcome == Outcome::Ok && record.usage.prompt() > 0);
@@ -218,7 +191,7 @@ impl Sink for Metrics {
     }
 }
 
-fn register<C: Collector + Clone + 'static>(
+pub(super) fn register<C: Collector + Clone + 'static>(
     registry: &Registry,
     collector: C,
 ) -> prometheus::Result<C> {

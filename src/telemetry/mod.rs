@@ -4,6 +4,7 @@ pub mod access_log;
 mod logging;
 mod metrics;
 mod record;
+mod spend;
 mod totals;
 
 pub use logging::{BatchedLogs, init_logging};

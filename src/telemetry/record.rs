@@ -7,7 +7,8 @@ use std::time::{Duration, Instant};
 use http::HeaderValue;
 use tolmach_filters::{Degradation, Degradations, ErrorKind, Operation, Protocol, Usage};
 
-use crate::{access::Caller, routing::Destination};
+use crate::cost::{Cost, Terms};
+use crate::{access::Caller, quota::Hold, routing::Destination};
 
 /// Receives each request's record, exactly once. It runs on a worker thread and must not block.
 pub trait Sink: Send + Sync {
@@ -38,6 +39,12 @@ pub struct Record {
     /// What it probably bills on top of that, where its final count never came.
     pub estimated: Usage,
     pub service_tier: Option<String>,
+    /// The dearer options that the request took.
+    pub surcharges: Vec<String>,
+    /// Its claim on its key's limits and budget, until it is charged.
+    pub hold: Option<Hold>,
+    /// `None` if it used nothing.
+    pub cost: Option<Cost>,
     pub first_token: Option<Duration>,
     pub duration: Duration,
 }
@@ -60,9 +67,23 @@ impl Record {
             usage: Usage::default(),
             estimated: Usage::default(),
             service_tier: None,
+            surcharges: Vec::new(),
+            hold: None,
+            cost: None,
             first_token: None,
             duration: Duration::ZERO,
         }
+    }
+
+    /// Counted and estimated together.
+    pub fn billed(&self) -> Usage {
+        let mut usage = self.usage;
+        usage += self.estimated;
+        usage
+    }
+
+    pub fn terms(&self) -> Terms<'_> {
+        Terms { tier: self.service_tier.as_deref(), options: &self.surcharges }
     }
 
     /// The provider may bill more than `usage` says.

@@ -18,6 +18,7 @@ mod retries;
 mod safety;
 mod sdk;
 mod side_routes;
+mod team;
 mod telemetry;
 mod transport;
 mod waiting;

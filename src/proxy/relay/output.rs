@@ -15,13 +15,14 @@ impl Relay {
         if !is_last && self.unsent() == 0 {
             return None;
         }
+        let mut storing = None;
         if is_last || self.translator.is_complete() {
             // First, because the client may refer to them the moment that it has these bytes.
-            self.gateway.recall.of(&self.caller).keep(self.translator.take_keepsakes());
+            storing = self.gateway.recall.of(&self.caller).keep(self.translator.take_keepsakes());
         }
         let body = std::mem::take(&mut self.unsent);
         if std::mem::replace(&mut self.head_sent, true) {
-            return Some(Output { head: None, body, is_last });
+            return Some(Output { head: None, body, is_last, storing });
         }
         let mut response = client::ok(self.translator.content_type(), body);
         let headers = response.headers_mut();
@@ -31,7 +32,7 @@ impl Relay {
             client::describe(headers, self.protocol, &self.attempt_with_reply_losses());
         }
         if !self.streams {
-            return Some(response.into());
+            return Some(Output { storing, ..response.into() });
         }
         headers.insert(CACHE_CONTROL, HeaderValue::from_static("no-cache"));
         headers.insert(ACCEL_BUFFERING, HeaderValue::from_static("no"));
@@ -39,7 +40,7 @@ impl Relay {
             headers.insert(TRANSFER_ENCODING, HeaderValue::from_static("chunked"));
         }
         let (head, body) = response.into_parts();
-        Some(Output { head: Some(head), body, is_last })
+        Some(Output { head: Some(head), body, is_last, storing })
     }
 
     /// The event that ends an open stream that has failed.
@@ -47,6 +48,6 @@ impl Relay {
         let State::Failed(fault) = &self.state else { return None };
         let mut body = Vec::new();
         self.translator.fail(fault.error()?, &mut body);
-        Some(Output { head: None, body, is_last: true })
+        Some(Output { head: None, body, is_last: true, storing: None })
     }
 }

@@ -1,0 +1,68 @@
+//! The `[store]` table.
+
+use std::path::{Path, PathBuf};
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+use url::Url;
+
+use super::file::File;
+use super::{Problem, SecretSource, Surroundings, TextOrSecret};
+use crate::store::Location;
+
+/// Where spend is kept. Set `path` or `url`.
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct StoreEntry {
+    /// A directory for the embedded store, relative to the config. Default `state`, if a key has a budget.
+    path: Option<PathBuf>,
+    /// A Valkey or Redis that replicas share, such as `redis://valkey:6379`; `rediss://` for TLS.
+    url: Option<TextOrSecret>,
+    /// The password for `url`.
+    password: Option<SecretSource>,
+}
+
+pub(super) fn location(
+    file: &File,
+    around: &mut Surroundings,
+) -> Result<Option<Location>, Problem> {
+    let embedded = |path: &Path| Ok(Some(Location::Embedded(around.path(path))));
+    match &file.store {
+        // A budget that a restart resets would be none.
+        None if file.keys.values().any(|key| key.budget.is_some()) => embedded(Path::new("state")),
+        None => Ok(None),
+        Some(StoreEntry { path: Some(path), url: None, password: None }) => embedded(path),
+        Some(StoreEntry { path: None, url: Some(_), .. }) if around.offline => Ok(None),
+        Some(StoreEntry { path: None, url: Some(url), password }) => {
+            let url = shared(url, password.as_ref(), around)
+                .map_err(|problem| problem.within("store"))?;
+            Ok(Some(Location::Shared(url)))
+        }
+        Some(_) => {
+            Err(Problem::at("store", "set either `path`, or `url` with an optional `password`"))
+        }
+    }
+}
+
+fn shared(
+    url: &TextOrSecret,
+    password: Option<&SecretSource>,
+    around: &mut Surroundings,
+) -> Result<Url, Problem> {
+    let mut secret = |key, source| around.secret(source).map_err(|why| Problem::at(key, why));
+    let text = match url {
+        TextOrSecret::Text(text) => text.clone(),
+        TextOrSecret::Secret(source) => secret("url", source)?.expose().to_owned(),
+    };
+    // The text may hold a password, so it is not quoted.
+    let invalid = || Problem::at("url", "write it like redis://valkey:6379, or rediss:// for TLS");
+    let mut url = Url::parse(&text).map_err(|_| invalid())?;
+    if !["redis", "rediss", "valkey", "valkeys"].contains(&url.scheme()) || !url.has_host() {
+        return Err(invalid());
+    }
+    if let Some(source) = password {
+        let escaped = secret("password", source)?.expose().replace('%', "%25");
+        url.set_password(Some(&escaped)).map_err(|()| invalid())?;
+    }
+    Ok(url)
+}

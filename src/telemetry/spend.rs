@@ -1,0 +1,162 @@
+//! The metrics that say who used what: tokens, cost, refusals and budgets.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use parking_lot::RwLock;
+use prometheus::{
+    Counter, CounterVec, GaugeVec, IntCounter, IntCounterVec, IntGauge, Opts, Registry,
+};
+use tolmach_filters::ErrorKind::{Permission, QuotaSpent, RateLimited};
+
+use super::{Outcome, Record, metrics::register};
+use crate::access::Key;
+use crate::cost::{self, Basis};
+use crate::quota::{Accounts, Moment};
+
+pub struct Spend {
+    tokens: IntCounterVec,
+    reasoning_tokens: IntCounterVec,
+    estimated_tokens: IntCounterVec,
+    cost: CounterVec,
+    unpriced: IntCounterVec,
+    refusals: IntCounterVec,
+    budget: GaugeVec,
+    budget_spent: GaugeVec,
+    store_up: IntGauge,
+}
+
+/// The handles of one provider and model for each key's name, looked up once.
+#[derive(Default)]
+pub(super) struct ByKey(RwLock<HashMap<String, Handles>>);
+
+struct Handles {
+    team: String,
+    /// Input, cache read, cache write and output.
+    tokens: [IntCounter; 4],
+    reasoning_tokens: IntCounter,
+    listed_cost: Counter,
+    estimated_cost: Counter,
+}
+
+impl Spend {
+    pub(super) fn new(registry: &Registry) -> prometheus::Result<Self> {
+        let labels = |more: &[&'static str]| [&["provider", "model", "key", "team"], more].concat();
+        let counter = |name, help, labels: &[&str]| {
+            register(registry, IntCounterVec::new(Opts::new(name, help), labels)?)
+        };
+        let gauge = |name, help| {
+            register(registry, GaugeVec::new(Opts::new(name, help), &["key", "team"])?)
+        };
+        let cost = Opts::new("tolmach_cost_usd_total", "What requests cost, in US dollars.");
+        let store_up =
+            IntGauge::new("tolmach_store_up", "0 while the store is failing, and otherwise 1.")?;
+        Ok(Self {
+            tokens: counter(
+                "tolmach_tokens_total",
+                "Tokens as the provider counted them. The types are disjoint.",
+                &labels(&["type"]),
+            )?,
+            reasoning_tokens: counter(
+                "tolmach_reasoning_tokens_total",
+                "The part of the output tokens that was reasoning.",
+                &labels(&[]),
+            )?,
+            estimated_tokens: counter(
+                "tolmach_estimated_tokens_total",
+                "Estimated tokens that the provider never reported, as on an aborted stream.",
+                &labels(&["type"]),
+            )?,
+            cost: register(registry, CounterVec::new(cost, &labels(&["basis"]))?)?,
+            unpriced: counter(
+                "tolmach_unpriced_requests_total",
+                "Requests that used a model with no price, and so are missing from the cost.",
+                &labels(&[]),
+            )?,
+            refusals: counter(
+                "tolmach_key_refusals_total",
+                "Requests that their key's models, limits or budget turned away.",
+                &["key", "team", "reason"],
+            )?,
+            budget: gauge("tolmach_budget_usd", "A key's budget.")?,
+            budget_spent: gauge(
+                "tolmach_budget_spent_usd",
+                "What a key has spent of its budget in this period, over all replicas.",
+            )?,
+            store_up: register(registry, store_up)?,
+        })
+    }
+
+    /// Sets the gauges, before a scrape.
+    pub fn observe(&self, keys: &[Arc<Key>], accounts: &Accounts, store_is_up: bool) {
+        self.store_up.set(store_is_up.into());
+        // A reload may have taken a budget away.
+        self.budget.reset();
+        self.budget_spent.reset();
+        let today = Moment::now().day;
+        for key in keys {
+            let Some(budget) = key.allowance.budget else { continue };
+            let spent = accounts.get(&key.name).spent_since(budget.period.first_day(today));
+            let labels = [&*key.name, &*key.team];
+            self.budget.with_label_values(&labels).set(cost::usd(budget.amount));
+            self.budget_spent.with_label_values(&labels).set(cost::usd(spent));
+        }
+    }
+
+    /// For a request that reached no provider.
+    pub(super) fn count_refusal(&self, record: &Record) {
+        if let (Some(key), Outcome::Failed(kind @ (Permission | RateLimited | QuotaSpent))) =
+            (&record.caller.key, record.outcome)
+        {
+            self.refusals.with_label_values(&[&*key.name, &*key.team, kind.name()]).inc();
+        }
+    }
+
+    pub(super) fn count_usage(&self, provider: &str, model: &str, by_key: &ByKey, record: &Record) {
+        let (key, team) =
+            (record.caller.name().unwrap_or_default(), record.caller.team().unwrap_or_default());
+        let (labels, with) =
+            ([provider, model, key, team], |last| [provider, model, key, team, last]);
+        let is_known = by_key
+            .0
+            .read()
+            .get(key)
+            .filter(|known| known.team == team)
+            .map(|known| known.count(record));
+        if is_known.is_none() {
+            let handles = Handles {
+                team: team.to_owned(),
+                tokens: ["input", "cache_read", "cache_write", "output"]
+                    .map(|kind| self.tokens.with_label_values(&with(kind))),
+                reasoning_tokens: self.reasoning_tokens.with_label_values(&labels),
+                listed_cost: self.cost.with_label_values(&with(Basis::Listed.name())),
+                estimated_cost: self.cost.with_label_values(&with(Basis::Estimated.name())),
+            };
+            handles.count(record);
+            by_key.0.write().insert(key.to_owned(), handles);
+        }
+        for (kind, tokens) in
+            [("input", record.estimated.input), ("output", record.estimated.output)]
+        {
+            if tokens > 0 {
+                self.estimated_tokens.with_label_values(&with(kind)).inc_by(tokens);
+            }
+        }
+        if record.cost.is_some_and(|cost| cost.basis == Basis::Unpriced) {
+            self.unpriced.with_label_values(&labels).inc();
+        }
+    }
+}
+
+impl Handles {
+    fn count(&self, Record { usage, cost, .. }: &Record) {
+        let counts = [usage.input, usage.cache_read, usage.cache_write(), usage.output];
+        self.tokens.iter().zip(counts).for_each(|(counter, tokens)| counter.inc_by(tokens));
+        self.reasoning_tokens.inc_by(usage.reasoning);
+        match cost {
+            Some(cost) if cost.basis == Basis::Listed => self.listed_cost.inc_by(cost.usd()),
+            Some(cost) => self.estimated_cost.inc_by(cost.usd()),
+            None => {}
+        }
+    }
+}

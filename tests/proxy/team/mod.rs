@@ -1,0 +1,76 @@
+//! A proxy that a team shares: client keys, limits, cost and the stores.
+
+mod cost;
+mod embedded;
+mod keys;
+mod limits;
+mod usage;
+mod valkey;
+
+use crate::prelude::*;
+
+/// Makes each default answer of `to-messages` cost one cent.
+const CENT_A_REQUEST: &str = "[prices.'anthropic/*']\ninput = 0\noutput = 500\n";
+const EMBEDDED: &str = "[store]\npath = 'state'\n";
+
+/// The table of a key whose secret is `secret_of(name)`.
+fn key(name: &str, settings: &str) -> String {
+    let hash = ring::digest::digest(&ring::digest::SHA256, secret_of(name).as_bytes());
+    format!("[keys.{name}]\nkey = {{ sha256 = '{}' }}\n{settings}\n", hex::encode(hash))
+}
+
+fn secret_of(name: &str) -> String {
+    format!("secret-of-{name}")
+}
+
+fn from(name: &str, request: impl Into<Request>) -> Request {
+    request.into().bearer(&secret_of(name))
+}
+
+async fn ask_as(proxy: &Proxy, name: &str, ask: &Ask) -> Outcome {
+    ask.read(&proxy.send(from(name, ask)).await)
+}
+
+/// Under `CENT_A_REQUEST`, it holds a cent and costs a cent.
+fn one_cent() -> Ask {
+    Messages.ask("to-messages").with("max_tokens", 20)
+}
+
+/// What `tolmach usage` prints for the config at `path`, with none of the proxy's environment.
+async fn usage(path: &str, arguments: &[&str]) -> String {
+    let output = launch().run(&[&["usage", "--config", path], arguments].concat(), "").await;
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    String::from_utf8(output.stdout).unwrap()
+}
+
+/// The requests and the dollars that the store has for its one key.
+async fn stored(config: &str) -> (u64, f64) {
+    let text = usage(config, &["--by", "key", "--from", "2000", "--format", "json"]).await;
+    let row = &serde_json::from_str::<Value>(&text).unwrap()[0];
+    (row["requests"].as_u64().unwrap_or(0), row["cost_usd"].as_f64().unwrap_or(0.0))
+}
+
+async fn until_stored(proxy: &Proxy, requests: u64) -> f64 {
+    let config = proxy.path("tolmach.toml");
+    let enough = async || Some(stored(&config).await).filter(|(count, _)| *count >= requests);
+    let (count, usd) = eventually("the spend to be stored", enough).await;
+    assert_eq!(count, requests);
+    usd
+}
+
+/// What `tolmach serve` says when it refuses to start.
+async fn refusal_to_start(launch: &Launch) -> String {
+    let output = launch.run(&["serve", "--config", "tolmach.toml"], "").await;
+    assert_eq!(output.status.code(), Some(1));
+    String::from_utf8(output.stderr).unwrap()
+}
+
+fn following_up(id: &Value) -> Ask {
+    Responses.ask("to-responses").with("previous_response_id", id.clone())
+}
+
+/// Has the provider store a response for this key, and returns its id.
+async fn stored_response(proxy: &Proxy, name: &str) -> Value {
+    let ask = Responses.ask("to-responses").with("store", true);
+    proxy.send(from(name, &ask)).await.json()["id"].clone()
+}
