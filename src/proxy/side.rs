@@ -118,9 +118,7 @@ impl SideCall<'_> {
             });
             match answer {
                 Ok((body, usage)) => {
-                    if usage.prompt() > 0 {
-                        (self.record.usage, self.record.estimated) = (usage, Usage::default());
-                    }
+                    (self.record.usage, self.record.estimated) = (usage, Usage::default());
                     return Ok(body);
                 }
                 Err(error) => {
@@ -144,7 +142,7 @@ impl SideCall<'_> {
     }
 }
 
-/// For embeddings, whose tokens some providers never count.
+/// For the hold on an embedding, and for one that is cut short.
 fn rough_tokens(request: &UpstreamRequest) -> u64 {
     request.body.len().div_ceil(4) as u64
 }

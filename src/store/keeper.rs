@@ -12,7 +12,7 @@ use crate::quota::{Account, Accounts, Allowance, Demand, Hold, Moment, Refusal};
 
 /// How often changes are saved, and so about the most that a crash loses.
 const ROUND: Duration = Duration::from_millis(250);
-/// Every so many rounds, unchanged accounts go to a shared store too, to renew their holds and hear the news.
+/// Once in so many rounds, an unchanged account goes to a shared store too, to renew its holds and hear the news.
 const ROUNDS_PER_REFRESH: u64 = 8;
 /// How much waits for a store that is down. Beyond it, the oldest go.
 const MOST_UNSAVED_BYTES: usize = 16 << 20;
@@ -98,8 +98,8 @@ impl Keeper {
             if is_due {
                 (round, next_round) = (round + 1, Instant::now() + ROUND);
                 self.recover();
-                let refreshes = self.location.is_shared() && round % ROUNDS_PER_REFRESH == 0;
-                for account in self.accounts.all() {
+                for (account, turn) in self.accounts.all().into_iter().zip(round..) {
+                    let refreshes = self.location.is_shared() && turn % ROUNDS_PER_REFRESH == 0;
                     if refreshes || account.has_changed() {
                         agenda.add(account);
                     }

@@ -105,8 +105,8 @@ struct Span {
 
 impl Span {
     fn parse(text: &str) -> Result<Self, &'static str> {
-        let forms: [(&str, fn(Date) -> Date); 3] =
-            [("", |day| day), ("-01", Date::last_of_month), ("-01-01", Date::last_of_year)];
+        let day: fn(Date) -> Date = |day| day;
+        let forms = [("", day), ("-01", Date::last_of_month), ("-01-01", Date::last_of_year)];
         let span = forms.into_iter().find_map(|(rest, last)| {
             let first = Date::strptime("%Y-%m-%d", format!("{}{rest}", text.trim())).ok()?;
             (first.year() >= 1970).then(|| Self { first, last: last(first) })

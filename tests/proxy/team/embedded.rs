@@ -24,7 +24,7 @@ async fn a_kill_under_load_loses_nothing_older_than_a_second() {
     let answered = Cell::new(0);
     let client = async || {
         let mut connection = proxy.connect().await;
-        while let Ok(reply) = connection.send(from("search", &one_cent())).await {
+        while let Ok(reply) = connection.send(from("search", one_cent())).await {
             answered.set(answered.get() + u64::from(reply.status == 200));
         }
     };

@@ -74,7 +74,7 @@ impl Drop for Valkey {
 async fn load(replicas: &[Proxy], goes_on: impl Fn(u16) -> bool) {
     let client = async |replica: &Proxy| {
         let mut connection = replica.connect().await;
-        while goes_on(connection.send(from("search", &one_cent())).await.unwrap().status) {}
+        while goes_on(connection.send(from("search", one_cent())).await.unwrap().status) {}
     };
     join_all(replicas.iter().cycle().take(24).map(client)).await;
 }
