@@ -1,8 +1,8 @@
 //! The command line.
 
 mod check;
-mod run;
 mod key;
+mod run;
 mod translate;
 mod usage;
 

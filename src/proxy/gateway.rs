@@ -31,7 +31,9 @@ impl Gateway {
         sinks: Vec<Arc<dyn Sink>>,
     ) -> Result<Self, Box<dyn std::error::Error>> {
         let store = config.store.as_ref().map(Store::open).transpose()?.map(Arc::new);
-        let accounts = store.as_ref().map_or_else(|| Accounts::new(false).into(), |store| store.accounts.clone());
+        let accounts = store
+            .as_ref()
+            .map_or_else(|| Accounts::new(false).into(), |store| store.accounts.clone());
         // From now on, a shared store tells us of these even if only other replicas serve them.
         config.keys.named().iter().for_each(|key| drop(accounts.get(&key.name)));
         Ok(Self {

@@ -59,14 +59,13 @@ fn translate(
         service_tier,
         estimated_input_tokens,
         max_output_tokens,
-        ..
+        surcharges,
     } = incoming.translate(&destination.target, context)?;
     let outgoing = match destination.target.host() {
         Host::Echo => Outgoing::Echo(tolmach_filters::echo(&request)?),
         _ => Outgoing::Request(destination.prepare(request)),
     };
     let losses = Losses::of(&degradations);
-    let surcharges = Vec::new();
     let longest = destination.target.model().max_output.map(u64::from);
     let output =
         [max_output_tokens, longest].into_iter().flatten().min().unwrap_or(USUAL_OUTPUT_CAP);

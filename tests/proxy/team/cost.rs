@@ -33,12 +33,21 @@ async fn models_profiles_and_tiers_have_their_prices() {
         (Chat.ask("to-responses"), 550.0 + 550.0 + 330.0, "listed"),
         (Chat.ask("to-chat"), 250.0 + 1250.0 + 100.0, "listed"),
         (Chat.ask("aws/us.anthropic.claude-opus-99"), 1500.0 + 1500.0 + 750.0, "estimated"),
+        (Messages.ask("anthropic/claude-opus-5-5"), 400.0 + 200.0 + 200.0, "listed"),
+        (
+            Messages
+                .ask("anthropic/claude-opus-5-5")
+                .with("speed", "fast")
+                .with("inference_geo", "us"),
+            1760.0,
+            "listed",
+        ),
         (Chat.ask("openai/qwen3"), 0.0, "unpriced"),
         (Chat.ask("echo"), 0.0, "listed"),
     ] {
         assert_eq!(priced(&proxy, &ask).await, (millionths, basis.to_owned()), "{ask:?}");
     }
-    let metrics = proxy.metrics_after(13).await;
+    let metrics = proxy.metrics_after(15).await;
     assert_eq!(metrics.sum("tolmach_unpriced_requests_total", &[]), 1.0);
     assert_eq!(metrics.sum("tolmach_cost_usd_total", &[("provider", "google")]), 0.000_13);
 }

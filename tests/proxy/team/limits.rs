@@ -102,6 +102,12 @@ async fn nothing_unpriced_gets_round_a_budget() {
             Chat.ask("to-chat").with("service_tier", "Platinum"),
             "`platinum` has no price on openai/gpt-4o",
         ),
+        (one_cent().with("speed", "fast"), "`fast` has no price"),
+        (
+            Chat.ask("to-converse")
+                .with("bedrock_performance_config", json!({"latency": "optimized"})),
+            "`optimized` has no price",
+        ),
     ];
     for (ask, cause) in asks {
         assert_contains(ask_as(&proxy, "search", &ask).await.assert_error(403), cause);
