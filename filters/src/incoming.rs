@@ -3,7 +3,7 @@
 use http::HeaderMap;
 
 use crate::conversation::{Answer, Degradations, Request};
-use crate::json::{Document, Json, Text};
+use crate::json::{Document, Json, Raw, Text};
 use crate::passes::{self, BedrockHeaders, Job};
 use crate::protocols::{self, ReplyStyle, chat, gemini, messages, responses};
 use crate::recall::{ID_MARK, StoredItems};
@@ -145,6 +145,8 @@ impl<'a> Incoming<'a> {
             Protocol::Chat if body.has("input") && !body.has("messages") => {
                 let mut request = responses::read_request(body, stored)?;
                 request.extras.take("stream_options");
+                // A Chat client cannot refer to a stored response.
+                request.extras.set("", "store", Raw::Made("false".into()));
                 request.wants_usage_chunk =
                     body.get("stream_options").get("include_usage").is_true();
                 request

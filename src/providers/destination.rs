@@ -164,10 +164,7 @@ impl Destination {
             return error;
         }
         credential.refused(kind == ErrorKind::ExpiredCredentials);
-        Error::new(
-            kind,
-            format!("{} (Credentials of provider `{name}`: {credential}.)", error.message()),
-        )
+        error.with_note(&format!("(Credentials of provider `{name}`: {credential}.)"))
     }
 
     /// A failure of the connection, in words that are safe for the client and the log.

@@ -221,9 +221,8 @@ async fn f67_access_denied_keeps_the_action_and_the_resource() {
          on resource: {resource} because no identity-based policy allows the bedrock:InvokeModel action"
     );
     upstream.always(Reply::error(403, &denial));
-    let text = proxy.send(Chat.ask("to-converse")).await.text();
-    assert_contains(&text, "bedrock:InvokeModel");
-    assert_contains(&text, resource);
+    let outcome = proxy.ask(&Chat.ask("to-converse")).await;
+    assert_contains(outcome.assert_error(403), &format!("bedrock:InvokeModel on {resource}"));
 }
 
 #[tokio::test]

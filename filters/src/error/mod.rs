@@ -124,6 +124,12 @@ impl Error {
         self
     }
 
+    /// Adds a sentence to the message.
+    pub fn with_note(mut self, note: &str) -> Self {
+        self.0.message.extend([" ", note]);
+        self
+    }
+
     /// Removes a secret that a provider may have echoed.
     pub fn redact(&mut self, secret: &str) {
         for text in [Some(&mut self.0.message), self.0.code.as_mut()].into_iter().flatten() {

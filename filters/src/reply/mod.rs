@@ -1,5 +1,7 @@
 //! Translates a reply: bytes, to frames, to events, to an ordered answer, to the client's bytes.
 
+mod annex;
+mod held_text;
 mod lanes;
 mod output;
 mod plan;

@@ -4,14 +4,15 @@ use std::collections::BTreeSet;
 use std::mem::take;
 use std::sync::Arc;
 
-use super::Setup;
+use super::held_text::HeldText;
 use super::lanes::Lanes;
 use super::output::Output;
 use super::stops::StopFilter;
+use super::{Setup, annex};
 use crate::conversation::{
     CallHead, CallKind, Degradations, Event, Events, Form, PartKind, Stop, Usage,
 };
-use crate::json::{Document, Json, Text, Tree};
+use crate::json::{Json, Text};
 use crate::protocols::{self, Patch};
 use crate::{Error, Protocol, digest, recall};
 
@@ -28,9 +29,7 @@ pub(super) struct Sequencer {
     pub relays: bool,
     lanes: Lanes,
     stops: StopFilter,
-    /// Text that may only go out once we know whether a JSON answer came.
-    prose: Text<'static>,
-    has_json_answer: bool,
+    held: HeldText,
     has_reasoning: bool,
     has_text: bool,
     call_ids: BTreeSet<String>,
@@ -134,8 +133,7 @@ impl Sequencer {
             relays,
             lanes: Lanes::default(),
             stops: StopFilter::default(),
-            prose: Text::default(),
-            has_json_answer: false,
+            held: HeldText::default(),
             has_reasoning: false,
             has_text: false,
             call_ids: BTreeSet::new(),
@@ -169,7 +167,14 @@ impl Sequencer {
             Stop::ToolCalls => Stop::Done,
             stop => stop,
         };
-        self.release_prose(&stop)?;
+        if let Some((kind, text)) = take(&mut self.held).release(
+            &self.setup.plan,
+            &self.output.answer,
+            &stop,
+            &mut self.notes,
+        )? {
+            self.lanes.insert(kind, text, &mut self.output);
+        }
         self.output.answer.stop = Some(stop);
         self.output.finish();
         Ok(())
@@ -222,7 +227,7 @@ impl Sequencer {
         if kind == PartKind::Text
             && (self.setup.plan.json_answer.is_some() || self.setup.plan.compaction)
         {
-            self.prose.push(text);
+            self.held.text.push(text);
         } else if !text.is_empty() {
             self.lanes.write(kind, text, &mut self.output);
         }
@@ -273,7 +278,7 @@ impl Sequencer {
             .as_ref()
             .filter(|json| json.tool.as_deref() == Some(name.as_str()))
         {
-            return match std::mem::replace(&mut self.has_json_answer, true) {
+            return match std::mem::replace(&mut self.held.is_superseded, true) {
                 true => self.notes.dropped("second_answer"),
                 false => self.lanes.call(
                     key,
@@ -348,63 +353,10 @@ impl Sequencer {
     }
 
     fn annex(&mut self, name: &'static str, value: Json<'_>) {
-        /// A trace quotes what the guardrail blocked or masked, which would undo the operator's.
-        fn censor(tree: &mut Tree<'_>) {
-            match tree {
-                Tree::Object(members) => {
-                    members.retain(|(key, _)| !matches!(*key, "modelOutput" | "match"));
-                    members.iter_mut().for_each(|(_, value)| censor(value));
-                }
-                Tree::Array(items) => items.iter_mut().for_each(censor),
-                Tree::Leaf(_) => {}
-            }
-        }
-        let mut tree = Tree::of(value);
-        if self.setup.has_operator_guardrail {
-            censor(&mut tree);
-        }
         self.output.answer.annexes.retain(|(known, _)| *known != name);
-        self.output.answer.annexes.push((name, tree.to_raw().as_str().to_owned()));
-    }
-
-    /// Prose is never passed off as the JSON that the client asked for.
-    fn release_prose(&mut self, stop: &Stop) -> Result<(), Error> {
-        let prose = take(&mut self.prose);
-        let is_final = matches!(stop, Stop::Done | Stop::Sequence(_) | Stop::Other(_));
-        let was_refused =
-            self.output.answer.parts.iter().any(|part| part.kind == PartKind::Refusal);
-        let (kind, text) = if self.setup.plan.compaction && is_final && !prose.is_blank() {
-            (PartKind::Compaction, prose)
-        } else if self.has_json_answer {
-            if !prose.is_blank() {
-                self.notes.dropped("text_beside_answer");
-            }
-            let answer = self.output.answer.parts.iter().find(|part| part.kind == PartKind::Text);
-            return answer
-                .filter(|_| is_final)
-                .map_or(Ok(()), |answer| as_json(&answer.body).map(drop));
-        } else if self.setup.plan.json_answer.is_some() && is_final && !was_refused {
-            (PartKind::Text, as_json(&prose)?)
-        } else {
-            (PartKind::Text, prose)
-        };
-        if !text.is_empty() {
-            self.lanes.insert(kind, text, &mut self.output);
-        }
-        Ok(())
-    }
-}
-
-/// The JSON in a model's text, without any code fence around it.
-fn as_json(text: &Text<'_>) -> Result<Text<'static>, Error> {
-    let text = text.decode();
-    let fenced = text
-        .trim()
-        .strip_prefix("```")
-        .and_then(|rest| rest.trim_start_matches("json").strip_suffix("```"));
-    let json = fenced.unwrap_or(&text).trim();
-    match Document::parse(json) {
-        Ok(_) => Ok(Text::plain(json)),
-        Err(_) => Err(Error::upstream("the model did not answer with the JSON that was asked for")),
+        self.output
+            .answer
+            .annexes
+            .push((name, annex::to_json(value, self.setup.has_operator_guardrail)));
     }
 }

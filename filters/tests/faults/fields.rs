@@ -436,6 +436,7 @@ fn a_clients_field_names_stay_text_and_bounded_in_the_report() {
 fn a_service_tier_goes_where_each_provider_takes_it() {
     let request = ask(Chat, json!({"service_tier": "flex"}));
     assert_eq!(request.to(&claude()).headers["x-amzn-bedrock-service-tier"], "flex");
+    assert_lacks(&request.to(&claude()).raw, "service_tier");
     assert_eq!(request.to(&nova()).body["serviceTier"], json!({"type": "flex"}));
     assert_eq!(request.to(&gemini()).body["serviceTier"], "flex");
     assert_eq!(request.to(&anthropic()).notes, "service_tier=dropped");

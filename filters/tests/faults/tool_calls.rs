@@ -106,6 +106,9 @@ fn f4_arguments_are_always_an_object() {
         .stream(&claude_stream(json!([tool_use("a", "f")]), "tool_use"));
     assert_eq!(joined(&events, "/choices/0/delta/tool_calls/0/function/arguments"), "{}");
 
+    let null = chat_stream(&[chat_fragment(0, Some("a"), Some("f"), "null")], "tool_calls");
+    assert_eq!(joined(&streamed(Messages).to(&gpt()).stream(&null), "/delta/partial_json"), "{}");
+
     let request = tool_loop(&[
         ("a", "f", ""),
         ("b", "f", " \n"),

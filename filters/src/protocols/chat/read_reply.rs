@@ -22,7 +22,8 @@ struct Call {
     name: String,
     /// Arguments that came ahead of the name.
     early: Text<'static>,
-    ends_on_brace: bool,
+    /// The last byte of its arguments so far.
+    last_byte: Option<u8>,
 }
 
 impl ReplyReader for Reader {
@@ -122,7 +123,7 @@ impl Reader {
 
         let call = self.calls.entry(fragment.get("index").as_count().unwrap_or(0)).or_default();
         let differs = |new: Json<'_>, old: &str| !new.is_empty() && new.word() != old;
-        let starts_over = call.ends_on_brace && text.as_str().starts_with('{');
+        let starts_over = call.last_byte == Some(b'}') && text.as_str().starts_with('{');
         if !name.is_empty()
             && (is_whole || differs(name, &call.name) || differs(id, &call.id) || starts_over)
         {
@@ -147,8 +148,11 @@ impl Reader {
         if call.name.is_empty() {
             return call.early.push(&text);
         }
-        if !text.is_empty() {
-            call.ends_on_brace = text.as_str().ends_with('}');
+        // Groq writes `null` for no arguments.
+        let says_none =
+            call.last_byte.is_none() && kind == CallKind::Function && text.as_str() == "null";
+        if !text.is_empty() && !says_none {
+            call.last_byte = text.as_str().bytes().last();
             events.emit(Event::Arguments { key: call.key, text });
         }
         if is_whole {

@@ -2,17 +2,16 @@ use crate::conversation::{
     Block, Call, CallKind, Content, Form, Media, MediaKind, Request, Role, Source, Tool, Turn,
 };
 use crate::json::{Document, Text, WriteJson};
+use crate::models::Sampling;
 use crate::protocols::{cache_control, openai};
 use crate::{Protocol, Target};
 
 pub(crate) fn write_request(request: &Request<'_>, target: &Target, out: &mut Vec<u8>) {
     out.key("model").plain(target.id());
-    let own_key = request.max_tokens_key.filter(|_| target.is_third_party());
-    let max_tokens_key = own_key.unwrap_or(if target.is_third_party() {
-        "max_tokens"
-    } else {
-        "max_completion_tokens"
-    });
+    // OpenAI's reasoning models refuse the older name, and many other servers do not know the newer.
+    let usual_key = if target.is_third_party() { "max_tokens" } else { "max_completion_tokens" };
+    let takes_either = target.is_third_party() || target.model().sampling == Sampling::All;
+    let max_tokens_key = request.max_tokens_key.filter(|_| takes_either).unwrap_or(usual_key);
     out.optional(max_tokens_key, request.max_tokens, Vec::count);
     openai::write_settings(
         request,

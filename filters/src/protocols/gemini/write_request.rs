@@ -133,9 +133,6 @@ fn write_parts(turn: &Turn<'_>, must_sign: bool, out: &mut Vec<u8>) {
             }
             _ => write_part(block, for_others.pop_front(), out),
         }
-        if matches!(block.content, Content::Call(_)) {
-            placeholder = None;
-        }
     }
     for signature in for_others {
         write_part(&Block::text(Text::default()), Some(signature), out);

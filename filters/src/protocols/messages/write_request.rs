@@ -14,7 +14,10 @@ pub(crate) fn write_request(request: &Request<'_>, target: &Target, out: &mut Ve
             }
         }
         Host::Vertex => out.key("anthropic_version").word("vertex-2023-10-16"),
-        _ => out.key("model").plain(target.id()),
+        _ => {
+            out.key("model").plain(target.id());
+            out.optional("service_tier", request.service_tier.as_ref(), Vec::text);
+        }
     }
     out.optional(
         "stream",
@@ -55,7 +58,7 @@ fn write_settings(request: &Request<'_>, out: &mut Vec<u8>) {
     out.optional("temperature", request.sampling.temperature, Vec::number);
     out.optional("top_p", request.sampling.top_p, Vec::number);
     out.optional("top_k", request.sampling.top_k, Vec::number);
-    out.optional("service_tier", request.service_tier.as_ref(), Vec::text);
+
     if !request.stop.is_empty() {
         out.key("stop_sequences").list(&request.stop, Vec::text);
     }
