@@ -18,6 +18,7 @@ const VARIABLES: &str = "bedrock_prompt_variables";
 const RESPONSE_PATHS: &str = "bedrock_additional_model_response_field_paths";
 const METADATA: &str = "bedrock_request_metadata";
 
+const MAX_ADDITIONAL_FIELDS: usize = 100;
 const MAX_METADATA_PAIRS: usize = 16;
 const KEY_NAME_LABEL: &str = "tolmach_key";
 
@@ -182,6 +183,9 @@ fn read_additional_fields<'a>(
     fields: Json<'a>,
     job: &mut Job<'a>,
 ) -> Result<(), Error> {
+    if fields.members().count() > MAX_ADDITIONAL_FIELDS {
+        return Err(fields.expected("at most 100 fields"));
+    }
     for (key, value) in fields.members().filter(|(_, value)| value.present().is_some()) {
         let is_protected = ["model", "messages", "system", "tools", "stream"]
             .iter()

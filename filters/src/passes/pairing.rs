@@ -1,6 +1,6 @@
 //! Gives each call one result, in the turn right after it, and each result a call.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::{HashMap, HashSet, VecDeque};
 use std::mem::take;
 
 use super::Job;
@@ -37,11 +37,21 @@ pub(super) fn repair<'a>(request: &mut Request<'a>, job: &mut Job<'a>) -> Result
         } else {
             pairs.end_step(&mut request.turns);
             if turn.has_results() {
+                pairs.note_answered(&turn);
                 turn.blocks = take(&mut turn.blocks)
                     .into_iter()
                     .flat_map(|block| pairs.claim(block, job))
                     .collect();
-                if turn.blocks.is_empty() && turn.extras.is_empty() {
+                // The turn's other members go with its results, or they could be left in an empty turn.
+                if let Some(results) = request
+                    .turns
+                    .last_mut()
+                    .filter(|last| last.blocks.is_empty() && last.extras.is_empty())
+                {
+                    results.extras = take(&mut turn.extras);
+                }
+                if turn.blocks.is_empty() {
+                    job.notes.dropped_extras(turn.extras.take_if(|_| true));
                     continue;
                 }
             }
@@ -77,6 +87,8 @@ struct Pairs<'a> {
     /// Calls without a result yet, by the client's id or, failing that, by name.
     waiting: HashMap<Key<'a>, VecDeque<usize>>,
     by_name: bool,
+    /// The ids that this turn's results name. Such a call is not for another result to take by name.
+    answered: HashSet<Text<'a>>,
     results_seen: usize,
 }
 
@@ -87,6 +99,7 @@ enum Key<'a> {
 }
 
 struct Slot<'a> {
+    client_id: Text<'a>,
     id: Text<'a>,
     name: Text<'a>,
     kind: CallKind,
@@ -99,9 +112,10 @@ struct Slot<'a> {
 impl<'a> Pairs<'a> {
     fn add_call(&mut self, call: &mut Call<'a>, fitted_id: Text<'a>) {
         let client_id = std::mem::replace(&mut call.id, fitted_id);
-        for key in [Some(Key::Id(client_id)), self.by_name.then(|| Key::Name(call.name.clone()))]
-            .into_iter()
-            .flatten()
+        for key in
+            [Some(Key::Id(client_id.clone())), self.by_name.then(|| Key::Name(call.name.clone()))]
+                .into_iter()
+                .flatten()
         {
             let queue = self.waiting.entry(key).or_default();
             // A repeated id means the latest call.
@@ -111,6 +125,7 @@ impl<'a> Pairs<'a> {
             queue.push_back(self.slots.len());
         }
         self.slots.push(Slot {
+            client_id,
             id: call.id.clone(),
             name: call.name.clone(),
             kind: call.kind,
@@ -128,6 +143,14 @@ impl<'a> Pairs<'a> {
         }
     }
 
+    fn note_answered(&mut self, turn: &Turn<'a>) {
+        let ids = turn.blocks.iter().filter_map(|block| match &block.content {
+            Content::Result(result) if self.by_name => result.id.clone().filled(),
+            _ => None,
+        });
+        self.answered = ids.collect();
+    }
+
     /// Takes a result that has a call. Gives back any other block, and a stray result as text.
     fn claim(&mut self, mut block: Block<'a>, job: &mut Job<'_>) -> Vec<Block<'a>> {
         let Content::Result(result) = &mut block.content else { return vec![block] };
@@ -137,8 +160,11 @@ impl<'a> Pairs<'a> {
             .chain(self.by_name.then(|| Key::Name(result.name.clone())))
             .find_map(|key| {
                 let queue = self.waiting.get_mut(&key)?;
-                std::iter::from_fn(|| queue.pop_front())
-                    .find(|&slot| self.slots[slot].result.is_none())
+                std::iter::from_fn(|| queue.pop_front()).find(|&slot| {
+                    let Slot { client_id, result, .. } = &self.slots[slot];
+                    result.is_none()
+                        && (matches!(key, Key::Id(_)) || !self.answered.contains(client_id))
+                })
             });
         let Some(slot) = found.map(|slot| &mut self.slots[slot]) else {
             job.notes.note("tool_result", "repaired");
@@ -158,7 +184,7 @@ impl<'a> Pairs<'a> {
             self.slots
                 .sort_by_key(|slot| slot.result.as_ref().map_or(usize::MAX, |(order, _)| *order));
         }
-        for Slot { id, name, kind, turn, result } in self.slots {
+        for Slot { id, name, kind, turn, result, .. } in self.slots {
             turns[turn].blocks.push(result.map(|(_, block)| block).unwrap_or_else(|| {
                 job.notes.note("tool_call", "repaired");
                 let content = vec![Block::text(Text::escaped(NO_RESULT))];

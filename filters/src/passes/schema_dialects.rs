@@ -76,8 +76,23 @@ fn rewrite(schema: &mut Schema<'_>, mut visit: impl FnMut(&mut Tree<'_>)) {
     });
 }
 
-/// Follows a local `$ref`.
-pub(super) fn resolve<'a>(root: Json<'a>, reference: Json<'_>) -> Json<'a> {
+fn too_large() -> Error {
+    Error::invalid("its schema is too large once references are inlined, as this model needs")
+}
+
+/// Follows a local `$ref`, and pays for the search and for a copy of what it finds.
+pub(super) fn follow<'a>(
+    root: Json<'a>,
+    reference: Json<'_>,
+    budget: &mut usize,
+) -> Result<Json<'a>, Error> {
+    let target = resolve(root, reference);
+    *budget =
+        budget.checked_sub(target.raw().len() + root.raw().len() / 256).ok_or_else(too_large)?;
+    Ok(target)
+}
+
+fn resolve<'a>(root: Json<'a>, reference: Json<'_>) -> Json<'a> {
     let reference = reference.as_text();
     let pointer = reference.decode();
     let step = |holder: Json<'a>, name: &str| match name.parse() {
@@ -166,11 +181,6 @@ struct Inliner<'i, 'a> {
 
 impl<'a> Inliner<'_, 'a> {
     fn inline(&mut self, value: Json<'a>, depth: usize) -> Result<Tree<'a>, Error> {
-        let too_large = || {
-            Error::invalid(
-                "its schema is too large once references are inlined, as this model needs",
-            )
-        };
         if depth > MAX_INLINING_DEPTH * 4 {
             return Err(too_large());
         }
@@ -180,14 +190,10 @@ impl<'a> Inliner<'_, 'a> {
                 *self.cut = true;
                 return Ok(Tree::leaf(r#"{"type":"object"}"#));
             }
-            let target = resolve(self.root, reference)
+            let target = follow(self.root, reference, self.budget)?
                 .present()
                 .ok_or_else(|| Error::invalid("its schema has a $ref that leads nowhere"))?;
-            // The search through the definitions is paid for as well.
-            *self.budget = self
-                .budget
-                .checked_sub(target.raw().len() + self.root.raw().len() / 256)
-                .ok_or_else(too_large)?;
+
             self.open.push(reference.word());
             let mut tree = self.inline(target, depth + 1)?;
             self.open.pop();

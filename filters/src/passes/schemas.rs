@@ -1,5 +1,7 @@
 //! Fits tool definitions and their schemas. A schema that the target takes is not touched.
 
+use std::collections::{HashMap, HashSet};
+
 use super::{Job, schema_dialects as dialects};
 use crate::conversation::{Function, Request, Schema};
 use crate::json::{Json, Kind, Tree};
@@ -29,11 +31,11 @@ pub(super) fn fit<'a>(request: &mut Request<'a>, job: &mut Job<'a>) -> Result<()
         if from_gemini {
             dialects::from_gemini(schema);
         }
-        fit_root(schema, job);
+        let in_tool =
+            |error: Error| error.located(&format!("the tool {:.128}", function.name.as_str()));
+        fit_root(schema, &mut budget, job).map_err(in_tool)?;
         if job.model.plain_schemas && job.api == Api::Gemini {
-            dialects::to_gemini(schema, &mut budget, job).map_err(|error| {
-                error.located(&format!("the tool {:.128}", function.name.as_str()))
-            })?;
+            dialects::to_gemini(schema, &mut budget, job).map_err(in_tool)?;
         }
         fit_strict(function, &mut strict_tools, &mut optional_fields, job);
     }
@@ -73,12 +75,12 @@ fn fit_strict(
 }
 
 /// Providers take only a plain object at the root.
-fn fit_root(schema: &mut Schema<'_>, job: &mut Job<'_>) {
+fn fit_root(schema: &mut Schema<'_>, budget: &mut usize, job: &mut Job<'_>) -> Result<(), Error> {
     let fitted = schema.json.inspect(|root| {
         let is_composite = root.members().any(|(key, _)| key == "$ref" || UNIONS.contains(&key));
         let lacks_properties = job.api.is_openai() && !root.has("properties");
         if root.get("type").word() == "object" && !is_composite && !lacks_properties {
-            return None;
+            return Ok(None);
         }
         if root.has("anyOf") || root.has("oneOf") {
             job.notes.note("schema", "converted");
@@ -87,8 +89,8 @@ fn fit_root(schema: &mut Schema<'_>, job: &mut Job<'_>) {
         for key in UNIONS.into_iter().chain(["$ref"]) {
             tree.remove(key);
         }
-        let mut merged = Merged { budget: MERGING_BUDGET, ..Merged::default() };
-        let required = merged.add(root, root, 0);
+        let mut merged = Merged::new(root, budget);
+        let required = merged.add(root, 0)?;
         tree.set("type", Tree::leaf(r#""object""#));
         if is_composite || lacks_properties {
             tree.set("properties", merged.properties());
@@ -96,65 +98,66 @@ fn fit_root(schema: &mut Schema<'_>, job: &mut Job<'_>) {
         if is_composite && !required.is_empty() {
             tree.set("required", Tree::Array(required.into_iter().map(Tree::leaf).collect()));
         }
-        Some(tree.to_raw())
-    });
+        Ok::<_, Error>(Some(tree.to_raw()))
+    })?;
     schema.json = fitted.unwrap_or_else(|| schema.json.clone());
+    Ok(())
 }
-
-/// How many branches and properties a merge may visit. Shared references multiply them.
-const MERGING_BUDGET: usize = 2000;
 
 /// The properties of every branch of a root schema, each with all the forms that it takes.
-#[derive(Default)]
-struct Merged<'a> {
-    properties: Vec<(&'a str, Vec<&'a str>)>,
-    budget: usize,
+struct Merged<'b, 'a> {
+    root: Json<'a>,
+    budget: &'b mut usize,
+    names: Vec<&'a str>,
+    forms: HashMap<&'a str, Vec<&'a str>>,
+    seen: HashSet<(&'a str, &'a str)>,
 }
 
-impl<'a> Merged<'a> {
+impl<'b, 'a> Merged<'b, 'a> {
+    fn new(root: Json<'a>, budget: &'b mut usize) -> Self {
+        Self { root, budget, names: Vec::new(), forms: HashMap::new(), seen: HashSet::new() }
+    }
+
     /// Returns the names that `schema` requires whichever branch is taken.
-    fn add(&mut self, schema: Json<'a>, root: Json<'a>, depth: usize) -> Vec<&'a str> {
-        if schema.kind() != Kind::Object || depth > 8 || self.budget == 0 {
-            return Vec::new();
+    fn add(&mut self, schema: Json<'a>, depth: usize) -> Result<Vec<&'a str>, Error> {
+        if schema.kind() != Kind::Object || depth > 8 {
+            return Ok(Vec::new());
         }
-        self.budget -= 1;
-        for (name, form) in schema.get("properties").members().take(self.budget) {
-            self.budget -= 1;
-            match self.properties.iter_mut().find(|(known, _)| *known == name) {
-                Some((_, forms)) if forms.contains(&form.raw()) => {}
-                Some((_, forms)) => forms.push(form.raw()),
-                None => self.properties.push((name, vec![form.raw()])),
+        for (name, form) in schema.get("properties").members() {
+            if self.seen.insert((name, form.raw())) {
+                let forms = self.forms.entry(name).or_default();
+                self.names.extend(forms.is_empty().then_some(name));
+                forms.push(form.raw());
             }
         }
-        let mut required: Vec<_> =
-            schema.get("required").items().take(MERGING_BUDGET).map(Json::raw).collect();
-        for part in schema.get("allOf").items().chain([dialects::resolve(root, schema.get("$ref"))])
-        {
-            required.extend(self.add(part, root, depth + 1));
+        let mut required: Vec<_> = schema.get("required").items().map(Json::raw).collect();
+        let referent = schema
+            .get("$ref")
+            .present()
+            .map(|reference| dialects::follow(self.root, reference, self.budget));
+        for part in schema.get("allOf").items().chain(referent.transpose()?) {
+            required.extend(self.add(part, depth + 1)?);
         }
-        let branches = schema.get("anyOf").items().chain(schema.get("oneOf").items());
-        let in_all =
-            branches.map(|branch| self.add(branch, root, depth + 1)).reduce(|mut shared, next| {
-                shared.retain(|name| next.contains(name));
-                shared
-            });
+        let mut in_all: Option<Vec<_>> = None;
+        for branch in schema.get("anyOf").items().chain(schema.get("oneOf").items()) {
+            let names = self.add(branch, depth + 1)?;
+            let in_branch: HashSet<_> = names.iter().copied().collect();
+            in_all.get_or_insert(names).retain(|name| in_branch.contains(name));
+        }
         required.extend(in_all.unwrap_or_default());
-        let mut seen = std::collections::HashSet::new();
+        let mut seen = HashSet::new();
         required.retain(|name| seen.insert(*name));
-        required
+        Ok(required)
     }
 
     fn properties(self) -> Tree<'a> {
-        let property = |(name, forms): (&'a str, Vec<&'a str>)| match forms.as_slice() {
+        let property = |name| match self.forms[name].as_slice() {
             [only] => (name, Tree::leaf(only)),
-            _ => (
-                name,
-                Tree::Object(vec![(
-                    "anyOf",
-                    Tree::Array(forms.into_iter().map(Tree::leaf).collect()),
-                )]),
-            ),
+            forms => {
+                let forms = forms.iter().copied().map(Tree::leaf).collect();
+                (name, Tree::Object(vec![("anyOf", Tree::Array(forms))]))
+            }
         };
-        Tree::Object(self.properties.into_iter().map(property).collect())
+        Tree::Object(self.names.iter().copied().map(property).collect())
     }
 }

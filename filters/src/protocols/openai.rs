@@ -66,6 +66,11 @@ fn read_choice<'a>(request: &mut Request<'a>, source: Json<'a>) -> Result<(), Er
         },
         _ => Choice::named(kind.as_text()),
     });
+    // The same protocol gets `source` whole, so these are only ever reported.
+    let known =
+        ["type", "name", "namespace", "mode", "tools", "function", "custom", "allowed_tools"];
+    request.extras.gather("choice", source, &known);
+    request.extras.gather("choice", details, &known);
     // Cursor sends Anthropic's forms, which no OpenAI-style server takes.
     let borrowed_form = matches!(kind.word(), "auto" | "none" | "any" | "required" | "tool");
     request.choice_source = (!borrowed_form).then_some(source);

@@ -117,6 +117,10 @@ fn plan(body: Json<'_>, target: &Target, context: &Context<'_>) -> Result<Embedd
                 || service.own_fields().contains(key)
         });
     dropped.iter().for_each(|(key, _)| degradations.dropped(key));
+    let is_too_long = |value: &Json<'_>| service != Service::OpenAi && value.raw().len() > 2048;
+    if let Some(value) = forwarded.iter().map(|(_, value)| *value).find(is_too_long) {
+        return Err(value.expected("at most 2 KB, as it is repeated for each input"));
+    }
 
     let call = Call {
         service,

@@ -66,10 +66,14 @@ fn read_setting<'a>(
         },
         "response_format" => match value.require("type")?.word() {
             kind @ "json_schema" => {
+                request.extras.gather("response_format", value, &["type", kind]);
                 return openai::read_format(request, kind, value.require(kind)?.object()?);
             }
             // llama.cpp puts a schema beside `json_object`.
-            kind => return Ok(!value.has("schema") && openai::read_format(request, kind, value)?),
+            kind if value.has("schema") || !openai::read_format(request, kind, value)? => {
+                return Ok(false);
+            }
+            _ => request.extras.gather("response_format", value, &["type"]),
         },
         "stream_options" => {
             request.wants_usage_chunk =

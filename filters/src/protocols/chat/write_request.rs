@@ -58,11 +58,14 @@ fn write_settings(request: &Request<'_>, out: &mut Vec<u8>) {
         });
     }
     if let Some(format) = &request.format {
-        out.key("response_format").object(|out| match &format.schema {
-            None => out.key("type").word("json_object"),
-            Some(schema) => out
-                .put(r#""type":"json_schema","json_schema":"#)
-                .object(|out| openai::write_schema_format(format, schema, &request.extras, out)),
+        out.key("response_format").object(|out| {
+            match &format.schema {
+                None => out.key("type").word("json_object"),
+                Some(schema) => out.put(r#""type":"json_schema","json_schema":"#).object(|out| {
+                    openai::write_schema_format(format, schema, &request.extras, out)
+                }),
+            }
+            request.extras.write("response_format", out);
         });
     }
 }

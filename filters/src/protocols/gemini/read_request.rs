@@ -66,6 +66,7 @@ pub(crate) fn read_request(body: Json<'_>) -> Result<Request<'_>, Error> {
         };
         request.turns.push(Turn {
             spelling: system.get("role").present().map(Json::word),
+            extras: Extras::of(system, &["role", "parts"]),
             ..Turn::new(Role::System, blocks)
         });
     }

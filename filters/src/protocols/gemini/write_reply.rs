@@ -10,11 +10,13 @@ pub(crate) struct Writer {
     wrote_a_chunk: bool,
     /// How many parts the carriers so far describe.
     carried: usize,
+    /// How many parts are known to need no further carrier.
+    checked: usize,
 }
 
 impl Writer {
     pub fn new(style: ReplyStyle) -> Self {
-        Self { json_array: style.json_array, wrote_a_chunk: false, carried: 0 }
+        Self { json_array: style.json_array, wrote_a_chunk: false, carried: 0, checked: 0 }
     }
 
     fn frame(&mut self, out: &mut Vec<u8>, chunk: impl FnOnce(&mut Self, &mut Vec<u8>)) {
@@ -66,10 +68,14 @@ impl Writer {
                 .text(&carrier::pack(&answer.issuer, &parts[self.carried..]));
             self.carried = parts.len();
         }
+        self.checked = parts.len();
     }
 
+    /// Once there is a carrier, later text needs one too, or it would not return to its place.
     fn has_uncarried(&self, parts: &[Part]) -> bool {
-        parts.get(self.carried..).is_some_and(|rest| rest.iter().any(Part::is_reasoning))
+        let needs_one =
+            |part: &Part| part.is_reasoning() || (self.carried > 0 && part.kind == PartKind::Text);
+        parts.get(self.checked..).is_some_and(|rest| rest.iter().any(needs_one))
     }
 
     fn write_last_part(&mut self, answer: &Answer, out: &mut Vec<u8>) {

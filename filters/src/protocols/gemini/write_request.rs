@@ -28,6 +28,7 @@ pub(crate) fn write_request(request: &Request<'_>, target: &Target, out: &mut Ve
             out.key("parts").list(system.iter().flat_map(|turn| &turn.blocks), |out, block| {
                 write_part(block, None, out)
             });
+            first.extras.write("", out);
         });
     }
     out.key("contents").list(turns, |out, turn| {

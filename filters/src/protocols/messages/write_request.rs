@@ -25,6 +25,9 @@ pub(crate) fn write_request(request: &Request<'_>, target: &Target, out: &mut Ve
         Vec::boolean,
     );
     out.optional("max_tokens", request.max_tokens, Vec::count);
+    // InvokeModel takes the tier as a header.
+    let tier = request.service_tier.as_ref().filter(|_| target.host() != Host::Bedrock);
+    out.optional("service_tier", tier, Vec::text);
     write_settings(request, out);
 
     if !request.tools.is_empty() {

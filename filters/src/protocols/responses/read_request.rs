@@ -103,6 +103,10 @@ pub(super) fn read_tool(tool: Json<'_>) -> Result<Tool<'_>, Error> {
 
 fn read_namespace(namespace: Json<'_>) -> Result<Vec<Function<'_>>, Error> {
     let name = Some(namespace.require("name")?.text()?).filter(|name| name.as_str() != "functions");
+    // Each of its tools gets a copy of the name.
+    if name.as_ref().is_some_and(|name| name.as_str().len() > 256) {
+        return Err(namespace.get("name").expected("a name of at most 256 characters"));
+    }
     let mut functions = Vec::new();
     for member in namespace.require("tools")?.array()? {
         let function = match read_tool(member)? {
