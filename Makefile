@@ -29,4 +29,4 @@ help: ## List the targets
 cmake:
 	@scripts/get-cmake.sh "$(TOOLS)"
 
-include $(wildcard benches/*.mk deploy/*.mk tests/*.mk benches/*/*.mk tests/*/*.mk)
+include $(wildcard benches/*.mk deploy/*.mk fuzz/*.mk tests/*.mk benches/*/*.mk tests/*/*.mk)

@@ -1,0 +1,52 @@
+//! Folds a client's stream into the whole reply, as its SDK does, holding it to the grammar.
+
+mod chat;
+mod gemini;
+mod messages;
+mod responses;
+
+use serde_json::Value;
+use tolmach_filters::Protocol;
+
+use crate::frames::{self, Sent};
+
+/// The whole reply, or the error that the stream ends with.
+pub fn fold(client: Protocol, stream: &[u8]) -> Result<Value, Value> {
+    let events = frames::events(stream);
+    match client {
+        Protocol::Chat => chat::fold(&events),
+        Protocol::Messages => messages::fold(&events),
+        Protocol::Responses => responses::fold(&events),
+        Protocol::Gemini => gemini::fold(&events),
+    }
+}
+
+fn parsed(event: &Sent<'_>) -> Value {
+    serde_json::from_str(event.data).unwrap_or_else(|error| panic!("{error} in {}", event.data))
+}
+
+/// For the protocols whose SDKs go by the `event:` line.
+fn named(event: &Sent<'_>) -> Value {
+    let data = parsed(event);
+    assert!(data["type"] == event.name && !event.is_bare, "misnamed: {data}");
+    data
+}
+
+fn append(text: &mut Value, more: &Value) {
+    let more = more.as_str().unwrap_or_else(|| panic!("{more} is not text"));
+    match text {
+        Value::String(text) => text.push_str(more),
+        _ => *text = more.into(),
+    }
+}
+
+/// Adds an entry, which must be numbered as the next.
+fn add(list: &mut Value, number: &Value, entry: Value) {
+    let list = list.as_array_mut().expect("a list to add to");
+    assert_eq!(number, list.len(), "out of sequence: {entry}");
+    list.push(entry);
+}
+
+fn position(number: &Value) -> usize {
+    number.as_u64().expect("an index") as usize
+}
