@@ -15,6 +15,7 @@ mod prometheus;
 mod providers;
 mod recordings;
 mod retries;
+mod run;
 mod safety;
 mod sdk;
 mod side_routes;

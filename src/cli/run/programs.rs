@@ -57,9 +57,9 @@ impl Access {
             command.env_remove(format!("CLAUDE_CODE_USE_{provider}"));
         }
         command.env("ANTHROPIC_MODEL", &self.model).env_remove("ANTHROPIC_SMALL_FAST_MODEL");
-        for alias in ["HAIKU", "SONNET", "OPUS", "FABLE"] {
-            command.env(format!("ANTHROPIC_DEFAULT_{alias}_MODEL"), &self.model);
-        }
+        // For side calls. The other aliases reach the model as names without a route: given
+        // `ANTHROPIC_DEFAULT_OPUS_MODEL`, Claude Code rewrites `model` in the user's settings.json.
+        command.env("ANTHROPIC_DEFAULT_HAIKU_MODEL", &self.model);
         set_default(command, "CLAUDE_CODE_MAX_CONTEXT_TOKENS", &self.context_window.to_string());
     }
 

@@ -29,6 +29,9 @@ class Messages(Form):
 
     def read_body(self, request: Request, body: Json, prompt: Prompt) -> Prompt:
         check_body(prompt.model, body)
+        if "block_binding" in body.get("thinking", {}):
+            betas = body.get("anthropic_beta") or request.headers.get("anthropic-beta", "")
+            require("thinking-binding-controls-2026-08-01" in betas, "block_binding needs its beta flag")
         prompt.reasons = thinks(prompt.model, body)
         prompt.cache = self.cache.use(request.raw)
         prompt.tools = [Tool(tool["name"], tool["input_schema"]) for tool in body.get("tools", [])]

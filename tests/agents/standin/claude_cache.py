@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from .exchange import CacheUse, Json, require
 
 LOOK_BACK = 20
+SETTINGS = "settings"
 
 
 class PromptCache:
@@ -48,7 +49,7 @@ def blocks_in_order(body: Json) -> Iterator[tuple[str, Json]]:
     for block in as_blocks(body.get("system", [])):
         yield "system", block
     # A change to either of these voids the cached messages.
-    yield "settings", {key: body.get(key) for key in ("thinking", "tool_choice")}
+    yield SETTINGS, {key: body.get(key) for key in ("thinking", "tool_choice")}
     for index, message in enumerate(body["messages"]):
         for block in as_blocks(message["content"]):
             yield f"{message['role']} {index}", block

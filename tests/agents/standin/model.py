@@ -10,6 +10,7 @@ from itertools import pairwise
 
 from jsonschema import Draft202012Validator
 
+from .claude_cache import SETTINGS
 from .claude_rules import on_a_budget
 from .exchange import Call, Prompt, Refused, Reply, Script, Turn, require
 from .form import Form
@@ -84,10 +85,13 @@ def check_pairs(turns: list[Turn]) -> None:
 
 
 def keeps_prefix(then: Prompt, now: Prompt) -> bool:
-    """Newer Claude models bind a thinking block to everything before it."""
+    """Newer Claude models bind a thinking block to the tools, system prompt and messages before it."""
     if not then.cache or not now.cache or on_a_budget(now.model):
         return True
-    return now.cache.blocks[: len(then.cache.blocks)] == then.cache.blocks
+    before, after = (
+        [block for block in use.blocks if not block.startswith(SETTINGS)] for use in (then.cache, now.cache)
+    )
+    return after[: len(before)] == before
 
 
 def as_offered(call: Call, prompt: Prompt) -> Call:
