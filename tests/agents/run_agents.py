@@ -1,13 +1,16 @@
 """`make agents`: each real coding agent changes a file through Tolmach, against each upstream form."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import pairwise
 
 from coding_agents import AGENTS, Agent
-from harness import UPSTREAMS, Failed, Sandbox, expect, run_cases
-from standin.exchange import CacheUse, Prompt, Reply, Turn, require
+from harness import UPSTREAMS, Sandbox, expect, run_cases
+from standin.exchange import CacheUse, Call, Prompt, Reply, Turn, require
+from standin.gemini import NO_SIGNATURE
+from standin.model import REASONING
 from standin.server import StandIn, Visit
 
 WORDS = ["alpha", "bravo", "charlie", "delta", "echo"]
@@ -85,15 +88,23 @@ def check_caching(uses: list[CacheUse]) -> None:
 def check_strictness(stand_in: StandIn, last: Visit) -> None:
     """A pass means little unless the stand-in refuses the same request once it is damaged."""
     assert last.prompt
-    tool = last.prompt.tools[0].name
-    damages = {"a bad tool name": (f'"{tool}"', f'"{tool} !"'), "a bad schema": ('"type":"string"', '"type":"word"')}
+    text, tool, call = last.request.raw.decode(), last.prompt.tools[0].name, last.prompt.turns[-2].calls[0].id
+    damaged = {
+        "a bad tool name": text.replace(f'"{tool}"', f'"{tool} !"'),
+        "a bad schema": text.replace('"type":"string"', '"type":"word"'),
+    }
+    # Gemini's calls have no ids.
+    if f'"{call}"' in text:
+        damaged["a bad call id"] = text.replace(f'"{call}"', f'"{"! " * 40}"')
+        damaged["an unpaired call"] = text.replace(f'"{call}"', '"another"', 1)
     if last.prompt.reasons:
-        reply = next(issued.reply for issued in reversed(stand_in.model.issued) if issued.reply.calls)
-        signed = reply.signature.encode() in last.request.raw
-        damages["altered reasoning"] = (reply.signature[:8], "AAAAAAAA") if signed else ("Privately", "Openly")
-    for damage, (good, bad) in damages.items():
-        if not stand_in.refusal_of(replace(last.request, raw=last.request.raw.replace(good.encode(), bad.encode()))):
-            raise Failed(f"the stand-in accepts {damage}")
+        signature = next(each.reply.signature for each in stand_in.model.issued if each.reply.calls)
+        proof = signature if signature in text else REASONING
+        damaged["foreign reasoning"] = text.replace(proof, "AAAA")
+    if '"thoughtSignature"' in text:
+        damaged["lost reasoning"] = re.sub(r'(?<="thoughtSignature":")[^"]+', NO_SIGNATURE, text)
+    for damage, body in damaged.items():
+        expect(stand_in.refusal_of(replace(last.request, raw=body.encode())), f"the stand-in accepts {damage}")
 
 
 def one_upstream(agent: Agent, upstream: str, box: Sandbox) -> None:
@@ -110,11 +121,29 @@ def moving(agent: Agent, box: Sandbox) -> None:
             conversation.do_task(stand_in, upstream)
 
 
+def auto_mode(box: Sandbox) -> None:
+    """Where the provider cannot judge a command, Claude Code has to fall back to asking the model."""
+
+    def script(prompt: Prompt) -> Reply:
+        if not prompt.tools:
+            return Reply("<severity>1</severity>")
+        if prompt.current_loop():
+            return Reply(ANSWER)
+        return Reply("Running it.", [Call("Bash", {"command": "python3 -c \"open('made', 'w')\""})])
+
+    agent, command = AGENTS["claude-code"], ["claude", "--permission-mode", "auto", "-p", "Make a file."]
+    with StandIn(script) as stand_in:
+        box.run_against(stand_in, "gemini", agent.model, command, agent.env)
+    expect((box.project / "made").exists(), "the command was not run")
+    expect(any(visit.prompt and not visit.prompt.tools for visit in stand_in.visits), "the command was not judged")
+
+
 def main() -> None:
     cases: dict[tuple[str, str], Callable[[Sandbox], None]] = {}
     for name, agent in AGENTS.items():
         cases |= {(name, upstream): partial(one_upstream, agent, upstream) for upstream in UPSTREAMS}
         cases[name, "moving"] = partial(moving, agent)
+    cases["claude-code", "auto-mode"] = auto_mode
     run_cases(cases)
 
 

@@ -1,6 +1,7 @@
 """`make local-model`: a real model answers the vendors' SDKs through Tolmach, as it answers when asked directly."""
 
 import json
+import os
 import socket
 import subprocess
 import sys
@@ -23,7 +24,9 @@ def model_server() -> Iterator[str]:
         port = probe.getsockname()[1]
     command = [str(SERVER / "venv/bin/transformers"), "serve", MODEL, "--host", "127.0.0.1", "--port", str(port)]
     log = SERVER / "server.log"
-    with log.open("w") as output, subprocess.Popen(command, stdout=output, stderr=output) as server:
+    # PyTorch's threads spin while they wait for each other, which is very slow on a busy machine.
+    env = os.environ | {"OMP_NUM_THREADS": "1"}
+    with log.open("w") as output, subprocess.Popen(command, env=env, stdout=output, stderr=output) as server:
         try:
             while not listens(port):
                 if server.poll() is not None:

@@ -54,7 +54,8 @@ class Model:
         reply = self.script(prompt)
         serial = reply.serial = len(self.issued)
         reply.calls = [as_offered(replace(call, id=f"{serial}x{n}"), prompt) for n, call in enumerate(reply.calls)]
-        if reply.text and not reply.text.startswith("{"):
+        # Only prose takes the serial number: a program parses the rest.
+        if reply.text[:1].isalpha():
             reply.text += f" (reply {serial})"
         if prompt.reasons:
             reply.reasoning = f'{REASONING} "step" {serial}…\n'
