@@ -95,7 +95,7 @@ pub async fn admit(
 
 fn refuse(refusal: Refusal, key: &Key, protocol: Protocol) -> Error {
     let error = refusal.error(&key.name);
-    // Some SDKs retry any 429, and none a 402. Codex is the other way round.
+    // Some SDKs retry any 429. Responses keeps OpenAI's own status, which is the one that Codex knows.
     if error.kind() == ErrorKind::QuotaSpent && protocol != Protocol::Responses {
         return error.with_status(402);
     }

@@ -1,6 +1,7 @@
 //! The embedded store: one SQLite file, whose write-ahead log lets `tolmach usage` read beside the proxy.
 
 use std::fs::{self, DirBuilder};
+use std::io::ErrorKind::NotFound;
 use std::ops::RangeInclusive;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::Path;
@@ -19,7 +20,8 @@ pub struct Sqlite(Connection);
 impl Sqlite {
     pub fn open(directory: &Path, access: Access) -> Result<Self> {
         let path = directory.join(FILE);
-        if access == Access::Create && path.symlink_metadata().is_err() {
+        let is_missing = path.symlink_metadata().is_err_and(|error| error.kind() == NotFound);
+        if access == Access::Create && is_missing {
             create(directory)?;
         }
         // SQLite would take an emptied file for a new database, and delete its log.
