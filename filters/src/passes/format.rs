@@ -1,5 +1,7 @@
 //! Structured output: the model's own format where it has one, and else a tool that stands in.
 
+use std::collections::HashSet;
+
 use super::{Job, schema_dialects as dialects, tools};
 use crate::conversation::{Choice, Format, Function, Request, Schema, Tool};
 use crate::json::{Raw, Text, WriteJson};
@@ -27,7 +29,9 @@ pub(super) fn fit<'a>(request: &mut Request<'a>, job: &mut Job<'a>) -> Result<()
                 .instruct(Text::concat(&["About the JSON that you answer with: ", about.as_str()]));
         }
         request.format = Some(format);
-    } else if !request.forces_a_call() {
+    } else if request.forces_a_call() {
+        job.notes.dropped(FIELD);
+    } else {
         emulate(format, request, job);
     }
     Ok(())
@@ -92,7 +96,8 @@ fn emulate<'a>(format: Format<'a>, request: &mut Request<'a>, job: &mut Job<'a>)
         request.tools.clear();
     }
     let mut name = String::from("json_answer");
-    while request.functions().any(|function| function.name.as_str() == name) {
+    let taken: HashSet<_> = request.functions().map(|function| function.name.as_str()).collect();
+    while taken.contains(name.as_str()) {
         name = format!("json_answer_{}", crate::digest::token(&[&name], 8));
     }
     let choice = if !tools::can_force(request, job) {

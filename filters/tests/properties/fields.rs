@@ -152,7 +152,9 @@ fn an_unknown_member_anywhere_arrives_or_is_reported() {
         let key = add_novelty(&mut request, generator);
         let (translation, body) = send(pair, &request, &Context::default()).unwrap();
         let reported = translation.degradations.to_string();
-        let holders = path_to(&request, &key);
+        let mut holders = path_to(&request, &key);
+        // The report has one name for the format, whatever the protocol calls it.
+        holders.extend(holders.contains(&"format".into()).then(|| "response_format".into()));
         let is_reported =
             translation.degradations.iter().any(|change| holders.contains(&change.field));
         assert!(

@@ -65,7 +65,7 @@ impl Generator {
         Piece::Thought { text, signature: self.mark() + signature }
     }
 
-    fn call(&mut self, name: &str) -> Piece {
+    pub fn call(&mut self, name: &str) -> Piece {
         let arguments = json!({"mark": self.mark(), "more": [self.text(), 1.5, {"deep": null}]});
         Piece::Call { id: format!("call_{}", self.mark()), name: name.into(), arguments }
     }

@@ -4,6 +4,7 @@
 mod fields;
 mod fuzzing;
 mod generate;
+mod hostile;
 mod json;
 mod reasoning;
 mod replies;

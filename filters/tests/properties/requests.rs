@@ -1,11 +1,12 @@
 //! Conversations, on their way to the model.
 
 use serde_json::Value;
-use tolmach_filters::{Api, Context};
+use tolmach_filters::{Api, Context, Protocol};
 use tolmach_oracle::form::{Conversation, Piece, Role, Turn, text_of};
 use tolmach_oracle::pair::Pair;
 use tolmach_oracle::wire;
 
+use crate::replies::question;
 use crate::{Case, for_cases, rules, send};
 
 /// What the target received and what was reported, or none if the request was rightly refused.
@@ -63,9 +64,18 @@ fn everything_arrives_within_the_targets_rules() {
             assert!(arrived, "{piece:?} is lost or out of place");
         }
         assert_same_order(&sent, &text);
-        assert_results_follow_their_calls(pair, &received);
+        // For a Gemini client, a result whose call is gone may answer another of its name.
+        if pair.client != Protocol::Gemini || !has_stray_result(&sent) {
+            assert_results_follow_their_calls(pair, &received);
+        }
         assert!(received.tools.len() == sent.tools.len() || reported.contains("tools=dropped"));
     });
+}
+
+fn has_stray_result(sent: &Conversation) -> bool {
+    let has_call =
+        |own: &str| sent.pieces().any(|piece| matches!(piece, Piece::Call { id, .. } if id == own));
+    sent.pieces().any(|piece| matches!(piece, Piece::Result { id, .. } if !has_call(id)))
 }
 
 fn assert_same_order(sent: &Conversation, mut text: &str) {
@@ -90,6 +100,19 @@ fn assert_results_follow_their_calls(pair: Pair, received: &Conversation) {
         let (text, (_, mark)) = (text_of(content), call.expect("a call"));
         assert!(!text.starts_with("For ") || text.contains(&mark.to_string()), "{text} for {mark}");
     }
+}
+
+#[test]
+fn a_stray_result_leaves_a_call_to_the_result_that_names_it() {
+    let from_gemini =
+        Pair::matrix().filter(|pair| pair.client == Protocol::Gemini && !pair.is_same_protocol());
+    for_cases(from_gemini, 1, |pair, generator| {
+        let (gone, kept) = (generator.call("read"), generator.call("read"));
+        let mut sent = question();
+        sent.turns.push(Turn { role: Role::Assistant, pieces: vec![kept.clone()] });
+        sent.turns.push(Turn { role: Role::User, pieces: generator.results(&[gone, kept]) });
+        assert_results_follow_their_calls(pair, &convey(pair, &sent).unwrap().0);
+    });
 }
 
 #[test]
