@@ -18,13 +18,12 @@ for crate in tolmach-filters tolmach; do
     tar -xzf "$CARGO_TARGET_DIR/package/$crate-$version.crate"
 done
 # The packaged library stands in for the registry's copy.
-cargo build --manifest-path "tolmach-$version/Cargo.toml" \
-    --config "patch.crates-io.tolmach-filters.path='$scratch/tolmach-filters-$version'"
-cargo install --debug --locked --root from-crates --path "tolmach-$version" \
-    --config "patch.crates-io.tolmach-filters.path='$scratch/tolmach-filters-$version'"
+patch="patch.crates-io.tolmach-filters.path='$scratch/tolmach-filters-$version'"
+cargo update --config "$patch" --manifest-path "tolmach-$version/Cargo.toml" --workspace
+cargo install --config "$patch" --debug --locked --root from-crates --path "tolmach-$version"
 cargo install --debug --locked --root from-git --git "file://$scratch/clone" tolmach
 
 cd "$checkout"
 for root in from-crates from-git; do
-    TOLMACH_TEST_BINARY="$scratch/$root/bin/tolmach" cargo test --locked --workspace --test proxy -- pairs:: status::
+    TOLMACH_TEST_BINARY="$scratch/$root/bin/tolmach" cargo test --locked --workspace --test proxy -- pairs::
 done

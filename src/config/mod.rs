@@ -149,6 +149,10 @@ impl Source {
         }
 
         let admin_key = admin_key(file.admin_key.as_ref(), &mut surroundings)?;
+        if admin_key.as_ref().is_some_and(|key| keys.find(key.expose().as_bytes()).is_some()) {
+            let why = "this is also a client's key; give the status page one of its own";
+            return Err(Problem::at("admin_key", why));
+        }
         let allowed_origins =
             origins::parse(&file.allowed_origins, !keys.is_empty() || self.offline)?;
         let tls = file.tls.filter(|_| !self.offline).map(|tls| tls.load(&mut surroundings));
