@@ -21,6 +21,7 @@ test-kubernetes: cmake $(if $(shell command -v kube-apiserver),,$(KUBERNETES)) #
 	PATH="$(KUBERNETES)/bin:$$PATH" $(DEPLOY_TEST) kubernetes::
 
 test-monitoring: cmake ## Run every dashboard and alert query on a real Prometheus
+	@scripts/get-valkey.sh "$(TOOLS)"
 	$(DEPLOY_TEST) monitoring::
 
 test-browser: cmake ## Test the status page and CORS in Chromium; CHROMIUM names the program

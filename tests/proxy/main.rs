@@ -1,13 +1,18 @@
 //! Tests of the real binary, between a client and a stand-in for the providers. One crate, so that it links once.
 
 mod aws_credentials;
+mod browser;
 mod cli;
+mod cors;
 mod errors;
 mod fault_matrix;
 mod google_credentials;
+mod https;
+mod kubernetes;
 mod lifecycle;
 mod limits;
 mod media;
+mod monitoring;
 mod outbound;
 mod pairs;
 mod prelude;
@@ -18,7 +23,9 @@ mod retries;
 mod run;
 mod safety;
 mod sdk;
+mod shipped;
 mod side_routes;
+mod status;
 mod team;
 mod telemetry;
 mod transport;

@@ -10,8 +10,11 @@ pub use tolmach_testkit::*;
 pub const QUICK_RETRIES: &str = "[retry]\nbackoff = '1ms'";
 pub const NO_RETRIES: &str = "[retry]\nretries = 0";
 
+/// `TOLMACH_TEST_BINARY` names an installed binary to test in place of the one just built.
 pub fn launch() -> Launch {
-    Launch::new(env!("CARGO_BIN_EXE_tolmach"))
+    Launch::new(
+        std::env::var("TOLMACH_TEST_BINARY").unwrap_or(env!("CARGO_BIN_EXE_tolmach").into()),
+    )
 }
 
 /// A stand-in over plain HTTP, and a proxy with this config and a route to each of its forms.
