@@ -25,5 +25,5 @@ cargo install --debug --locked --root from-git --git "file://$scratch/clone" tol
 
 cd "$checkout"
 for root in from-crates from-git; do
-    TOLMACH_TEST_BINARY="$scratch/$root/bin/tolmach" cargo test --locked --workspace --test proxy -- pairs::
+    TOLMACH_TEST_BINARY="$scratch/$root/bin/tolmach" cargo test --locked --workspace --test proxy -- pairs::every_pair
 done

@@ -141,3 +141,11 @@ async fn lossy_reject_refuses_all_but_the_allowed_degradations() {
         assert_eq!(plain.header("x-tolmach-degradation"), None, "{plain:?}");
     }
 }
+
+#[tokio::test]
+async fn the_json_line_carries_the_traceparent() {
+    let (_upstream, proxy) = start("access_log = 'json'").await;
+    let parent = "00-5e1f3c9a7b2d4e6f8a0b1c2d3e4f5a6b-1a2b3c4d5e6f7a8b-01";
+    proxy.send(Chat.ask("to-invoke").streamed().request().header("traceparent", parent)).await;
+    assert_eq!(proxy.records(1).await[0]["traceparent"], parent);
+}
