@@ -21,9 +21,13 @@ done
 patch="patch.crates-io.tolmach-filters.path='$scratch/tolmach-filters-$version'"
 cargo update --config "$patch" --manifest-path "tolmach-$version/Cargo.toml" --workspace
 cargo install --config "$patch" --debug --locked --root from-crates --path "tolmach-$version"
-cargo install --debug --locked --root from-git --git "file://$scratch/clone" tolmach
 
+# Cargo would take the checkout's builds of the two crates for those from git, and the other way round.
 cd "$checkout"
+cargo clean --package tolmach-filters --package tolmach
+cargo install --debug --locked --root "$scratch/from-git" --git "file://$scratch/clone" tolmach
+cargo clean --package tolmach-filters --package tolmach
+
 for root in from-crates from-git; do
     TOLMACH_TEST_BINARY="$scratch/$root/bin/tolmach" cargo test --locked --workspace --test proxy -- pairs::every_pair
 done
