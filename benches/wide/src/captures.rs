@@ -2,11 +2,11 @@
 
 use std::fs;
 
-use serde_json::Value;
-use tolmach_testkit::{Form, Protocol};
+use serde_json::{Value, json};
+use tolmach_testkit::{Answer, Form, Protocol};
 
 use crate::meter::Job;
-use crate::workloads::{Row, Workload, short_answer};
+use crate::workloads::{Row, Workload, prose};
 
 /// Headers that belong to the captured connection.
 const SKIPPED: [&str; 5] =
@@ -23,7 +23,9 @@ pub fn workload(folder: &str) -> Workload {
         let capture: Value = serde_json::from_slice(&fs::read(file).unwrap()).unwrap();
         (file.file_stem().unwrap().display().to_string(), Box::new(move |form| job(&capture, form)))
     });
-    Workload { title: "Captured requests", rows: rows.collect(), answer: short_answer() }
+    // Some clients ask for structured output.
+    let answer = Answer::saying([json!({"note": prose(800)}).to_string()]);
+    Workload { title: "Captured requests", rows: rows.collect(), has_like_rows: false, answer }
 }
 
 fn job(capture: &Value, form: Form) -> Job {

@@ -86,7 +86,7 @@ impl Bench {
             let mut connection = proxy.connect().await;
             // Reading `/proc` costs more than a small request.
             let batch = (200_000 / (request.body.len() + first.body.len())).clamp(1, 50);
-            while process.cpu() - cpu_before < self.cpu {
+            while count.get() == 0 || process.cpu() - cpu_before < self.cpu {
                 for _ in 0..batch {
                     let reply =
                         connection.send(request).await.map_err(|error| error.to_string())?;

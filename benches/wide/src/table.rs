@@ -26,7 +26,9 @@ pub async fn print(bench: &Bench, workload: &Workload, verdict: &mut Verdict) {
             match bench.generation(&proxy, &upstream, &job_for(form), &workload.answer).await {
                 Ok(cost) => {
                     print!("{cost}");
-                    costs.push((pair, cost.nanos_per_byte()));
+                    if is_comparable(workload, form) {
+                        costs.push((client, pair, cost.nanos_per_byte()));
+                    }
                 }
                 Err(failure) => {
                     print!("{:>19}", "failed");
@@ -36,17 +38,30 @@ pub async fn print(bench: &Bench, workload: &Workload, verdict: &mut Verdict) {
         }
         println!();
     }
+    if !is_comparable(workload, Form::Gemini) {
+        println!(
+            "  to-gemini is not compared: it sends a call as one event, so a request's fixed cost dominates"
+        );
+    }
     for failure in failures {
         verdict.check(false, format!("{}: {failure}", workload.title));
     }
-    let median = median(costs.iter().map(|(_, cost)| *cost).collect());
-    let dear = costs
-        .iter()
-        .filter(|(_, cost)| *cost > 2.0 * median)
-        .map(|(pair, cost)| format!("{pair} {:.1}x", cost / median));
-    let dear = Vec::from_iter(dear);
+    let ratios = costs.iter().map(|(client, pair, cost)| {
+        let peers = costs.iter().filter(|(other, ..)| workload.has_like_rows || other == client);
+        (pair, cost / median(peers.map(|(.., cost)| *cost).collect()))
+    });
+    let mut ratios = Vec::from_iter(ratios);
+    ratios.sort_by(|(_, a), (_, b)| b.total_cmp(a));
+    let too_dear = ratios.iter().filter(|(_, ratio)| *ratio > 2.0).count();
+    let dearest =
+        ratios.iter().take(too_dear.max(1)).map(|(pair, ratio)| format!("{pair} {ratio:.2}"));
+    let dearest = Vec::from_iter(dearest).join(", ");
     verdict.check(
-        dear.is_empty(),
-        format!("{}: pairs above twice the median of {median:.2} ns: {dear:?}", workload.title),
+        too_dear == 0,
+        format!("{}: dearest, as a multiple of the median: {dearest}", workload.title),
     );
+}
+
+fn is_comparable(workload: &Workload, form: Form) -> bool {
+    form != Form::Gemini || workload.answer.call.is_none()
 }

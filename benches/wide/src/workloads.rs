@@ -16,6 +16,8 @@ const ESCAPED: &[&str] =
 pub struct Workload {
     pub title: &'static str,
     pub rows: Vec<Row>,
+    /// The rows carry the same content, so they share one median. Otherwise each has its own.
+    pub has_like_rows: bool,
     pub answer: Answer,
 }
 
@@ -79,7 +81,7 @@ fn for_each_pair(
             Box::new(move |form| Job::new(form, shape(protocol.ask(form.route())))),
         )
     };
-    Workload { title, rows: Protocol::ALL.map(row).into(), answer }
+    Workload { title, rows: Protocol::ALL.map(row).into(), has_like_rows: true, answer }
 }
 
 pub fn short_answer() -> Answer {
