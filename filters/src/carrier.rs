@@ -98,7 +98,7 @@ fn open<T>(value: &Text<'_>, read: impl FnOnce(Json<'_>) -> Option<T>) -> Option
     if !is_carrier(value.as_str()) {
         return None;
     }
-    let bytes = encoding::decode(&encoding::standardised(value.decode()))?;
+    let bytes = encoding::decode(value.as_str())?;
     let (sealed, checksum) = bytes.split_last_chunk()?;
     let contents =
         sealed.strip_prefix(HEAD).filter(|_| crc32fast::hash(sealed).to_be_bytes() == *checksum)?;

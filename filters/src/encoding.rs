@@ -1,10 +1,11 @@
 //! Base64, as providers write it and as clients do.
 
-use std::borrow::Cow;
 use std::sync::LazyLock;
 
 use base64::Engine;
 use base64::engine::general_purpose::PAD_INDIFFERENT;
+
+use crate::json::Text;
 
 static ENGINE: LazyLock<base64::engine::Simd> =
     LazyLock::new(|| base64::engine::Simd::standard(PAD_INDIFFERENT));
@@ -18,34 +19,46 @@ pub(crate) fn decode_into(text: &str, out: &mut Vec<u8>) -> bool {
     ENGINE.decode_vec(text, out).is_ok()
 }
 
-pub(crate) fn decode(text: &str) -> Option<Vec<u8>> {
-    ENGINE.decode(text).ok()
+/// Reads a JSON string's contents, in either alphabet.
+pub(crate) fn decode(escaped: &str) -> Option<Vec<u8>> {
+    let mut standard = Vec::new();
+    append_standard(escaped, &mut standard);
+    ENGINE.decode(Text::escaped(std::str::from_utf8(&standard).ok()?).decode().as_bytes()).ok()
 }
 
-/// The standard alphabet, padded and on one line. Google's SDK sends the URL-safe one.
-pub(crate) fn standardised(text: Cow<'_, str>) -> Cow<'_, str> {
-    let bytes = text.as_bytes();
-    let is_odd = memchr::memchr3(b'-', b'_', b'\n', bytes)
-        .or_else(|| memchr::memchr2(b' ', b'\r', bytes))
-        .is_some();
-    if !is_odd && text.len().is_multiple_of(4) {
-        return text;
-    }
-    let mut bytes = text.into_owned().into_bytes();
-    if memchr::memchr3(b' ', b'\n', b'\r', &bytes).is_some() {
-        bytes.retain(|byte| !byte.is_ascii_whitespace());
-    }
-    for byte in &mut bytes {
-        *byte = if *byte == b'-' {
-            b'+'
-        } else if *byte == b'_' {
-            b'/'
-        } else {
-            *byte
+/// Appends a JSON string's base64 in the standard alphabet, padded and on one line. Google's SDK
+/// sends the URL-safe one. It is mended where it lands, so that a large file is not copied twice.
+pub(crate) fn append_standard(escaped: &str, out: &mut Vec<u8>) {
+    let (start, bytes) = (out.len(), escaped.as_bytes());
+    let (mut copied, mut has_escapes) = (0, false);
+    for at in memchr::memchr2_iter(b'\\', b' ', bytes) {
+        if at < copied {
+            continue;
+        }
+        let (kept, resume) = match bytes[at..] {
+            [b' ', ..] | [_, b'/', ..] => (at, at + 1),
+            [_, b'n' | b'r', ..] => (at, at + 2),
+            _ => (bytes.len().min(at + 2), bytes.len().min(at + 2)),
         };
+        has_escapes |= kept > at;
+        out.extend_from_slice(&bytes[copied..kept]);
+        copied = resume;
     }
-    let padding = bytes.len().next_multiple_of(4) - bytes.len();
-    bytes.reserve_exact(padding);
-    bytes.extend(std::iter::repeat_n(b'=', padding));
-    String::from_utf8(bytes).unwrap_or_default().into()
+    out.extend_from_slice(&bytes[copied..]);
+
+    let written = &mut out[start..];
+    if memchr::memchr2(b'-', b'_', written).is_some() {
+        for byte in written {
+            *byte = if *byte == b'-' {
+                b'+'
+            } else if *byte == b'_' {
+                b'/'
+            } else {
+                *byte
+            };
+        }
+    }
+    if !has_escapes {
+        out.resize(start + (out.len() - start).next_multiple_of(4), b'=');
+    }
 }

@@ -80,6 +80,6 @@ pub use models::{Model, ModelMap, ModelRule, ModelTable, Vendor};
 pub use protocols::Protocol;
 pub use recall::Recall;
 pub use reply::ReplyTranslator;
-pub use side::{Embedding, TokenCount};
+pub use side::{Embedded, Embedding, TokenCount};
 pub use target::{Api, Guardrail, Host, Target};
 pub use translator::{Translator, TranslatorBuilder};

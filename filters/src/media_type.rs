@@ -1,9 +1,14 @@
 //! Tells the media types that models take, from bytes and from names.
 
 use crate::encoding;
+use crate::json::Text;
 
-pub(crate) fn of_base64(data: &str) -> Option<&'static str> {
-    Some(match encoding::decode(data.get(..16.min(data.len() / 4 * 4))?)?.as_slice() {
+pub(crate) fn of_base64(data: &Text<'_>) -> Option<&'static str> {
+    // Enough for sixteen characters, even if each is escaped.
+    let opening = Text::escaped(&data.as_str()[..data.as_str().floor_char_boundary(96)]);
+    let opening: String =
+        opening.decode().chars().filter(|c| c.is_ascii_graphic() && *c != '\\').take(16).collect();
+    Some(match encoding::decode(&opening)?.as_slice() {
         [0x89, b'P', b'N', b'G', ..] => "image/png",
         [0xFF, 0xD8, 0xFF, ..] => "image/jpeg",
         [b'G', b'I', b'F', b'8', b'7' | b'9', b'a', ..] => "image/gif",

@@ -7,7 +7,7 @@ use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
 use http::Response;
 use pingora::protocols::http::ServerSession;
-use tolmach_filters::{Endpoint, Error, ErrorKind, Host, UpstreamRequest, Usage};
+use tolmach_filters::{Embedded, Endpoint, Error, ErrorKind, Host, UpstreamRequest, Usage};
 
 use super::retry::{self, Step, Tries};
 use super::{Gateway, admission, call::Call, client, fault::Fault};
@@ -117,8 +117,10 @@ impl SideCall<'_> {
                 embedding.answer(&replies).map_err(|error| destination.sanitize(error))
             });
             match answer {
-                Ok((body, usage)) => {
-                    (self.record.usage, self.record.estimated) = (usage, Usage::default());
+                Ok(Embedded { body, usage, is_estimate }) => {
+                    let none = Usage::default();
+                    (self.record.usage, self.record.estimated) =
+                        if is_estimate { (none, usage) } else { (usage, none) };
                     return Ok(body);
                 }
                 Err(error) => {

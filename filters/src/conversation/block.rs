@@ -169,10 +169,9 @@ impl<'a> Media<'a> {
 
     pub fn write_url(&self, out: &mut Vec<u8>) {
         match &self.source {
-            Source::Base64(data) if !self.mime.is_empty() => {
-                out.joined(["data:", self.mime.as_str(), ";base64,", data.as_str()]);
-            }
-            Source::Base64(text) | Source::Url(text) | Source::Plain(text) => out.text(text),
+            Source::Base64(data) if self.mime.is_empty() => out.base64(&[], data),
+            Source::Base64(data) => out.base64(&["data:", self.mime.as_str(), ";base64,"], data),
+            Source::Url(text) | Source::Plain(text) => out.text(text),
         }
     }
 }
@@ -196,6 +195,7 @@ impl<'a> Call<'a> {
     pub fn write_input(&self, out: &mut Vec<u8>) {
         match &self.arguments {
             Arguments::Text(text) if self.kind == CallKind::Custom => out.text(text),
+            Arguments::Text(text) if Document::is_sound_object(&text.decode()) => out.text(text),
             arguments => out.plain(&arguments.to_object()),
         }
     }

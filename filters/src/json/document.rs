@@ -47,6 +47,13 @@ impl<'a> Document<'a> {
         Document::parse(mended)
     }
 
+    /// Whether `text` is an object that `parse` would leave as it is.
+    pub fn is_sound_object(text: &str) -> bool {
+        let mut index = Index::default();
+        index.parse(text).is_ok_and(|root| root.kind() == Kind::Object)
+            && index.odd_escapes.is_empty()
+    }
+
     pub fn root(&self) -> Json<'_> {
         Json::new(&self.text, &self.index.nodes)
     }

@@ -57,6 +57,8 @@ impl Index {
     pub fn parse<'a>(&'a mut self, text: &'a str) -> Result<Json<'a>, Syntax> {
         self.nodes.clear();
         self.odd_escapes.clear();
+        // Saves the first few doublings.
+        self.nodes.reserve((text.len() / 8).min(4096));
         let bytes = text.as_bytes();
         if u32::try_from(bytes.len()).is_err() {
             return fail(0, "the document is larger than 4 GB");

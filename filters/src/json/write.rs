@@ -4,6 +4,7 @@ use std::io::Write;
 use std::ops::Range;
 
 use super::{Json, Text};
+use crate::encoding;
 
 pub(crate) trait WriteJson: Sized {
     /// Appends bytes as they are, with no comma.
@@ -12,6 +13,10 @@ pub(crate) trait WriteJson: Sized {
     fn separate(&mut self) -> &mut Self;
     fn written(write: impl FnOnce(&mut Self)) -> String;
     fn number(&mut self, value: f64);
+    /// Any string.
+    fn plain(&mut self, text: &str);
+    /// One string: the escaped pieces of `prefix`, then `data` as standard base64.
+    fn base64(&mut self, prefix: &[&str], data: &Text<'_>);
 
     /// `key` must need no escaping, or be escaped already.
     #[inline]
@@ -53,11 +58,6 @@ pub(crate) trait WriteJson: Sized {
     #[inline]
     fn text(&mut self, text: &Text<'_>) {
         self.word(text.as_str());
-    }
-
-    /// Any string.
-    fn plain(&mut self, text: &str) {
-        self.text(&Text::plain(text));
     }
 
     fn nullable(&mut self, text: Option<&str>) {
@@ -139,6 +139,17 @@ impl WriteJson for Vec<u8> {
 
     fn number(&mut self, value: f64) {
         let _ = write!(self.separate(), "{value}");
+    }
+
+    fn plain(&mut self, text: &str) {
+        // Writing a string to memory cannot fail.
+        let _ = serde_json::to_writer(self.separate(), text);
+    }
+
+    fn base64(&mut self, prefix: &[&str], data: &Text<'_>) {
+        let opened = prefix.iter().fold(self.separate().put("\""), |out, piece| out.put(piece));
+        encoding::append_standard(data.as_str(), opened);
+        self.put("\"");
     }
 
     fn section(&mut self, key: &str, members: impl FnOnce(&mut Self)) {

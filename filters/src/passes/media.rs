@@ -1,6 +1,5 @@
 //! Puts each image, document and recording in a form that the target takes, or refuses it.
 
-use std::borrow::Cow;
 use std::collections::HashMap;
 use std::mem::take;
 
@@ -220,13 +219,8 @@ impl<'a> Pass<'_, 'a> {
 
 /// Settles the media's type: by its first bytes, since clients mislabel, then by what it is called.
 fn identify(media: &mut Media<'_>) {
-    let mut sniffed = None;
-    if let Source::Base64(data) = &mut media.source {
-        if let Cow::Owned(standard) = encoding::standardised(data.decode()) {
-            *data = Text::plain(&standard);
-        }
-        sniffed = media_type::of_base64(data.as_str());
-    }
+    let sniffed =
+        if let Source::Base64(data) = &media.source { media_type::of_base64(data) } else { None };
     let called = match &media.source {
         Source::Url(url) => Some(url),
         _ => media.name.as_ref(),

@@ -25,6 +25,17 @@ pub struct Embedding {
     estimated_tokens: u64,
 }
 
+/// The outcome of an [`Embedding`].
+#[derive(Debug)]
+pub struct Embedded {
+    /// The client's reply.
+    pub body: Vec<u8>,
+    /// The tokens used.
+    pub usage: Usage,
+    /// The provider gave no count, so `usage` is our own.
+    pub is_estimate: bool,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Service {
     OpenAi,
@@ -235,9 +246,8 @@ impl Call<'_> {
 }
 
 impl Embedding {
-    /// The client's reply and the tokens used, from the headers and bodies of the successful
-    /// replies to `requests`, in order. Where a provider gives no count, it is estimated.
-    pub fn answer(&self, replies: &[(&HeaderMap, &[u8])]) -> Result<(Vec<u8>, Usage), Error> {
+    /// Joins the headers and bodies of the successful replies to `requests`, in order.
+    pub fn answer(&self, replies: &[(&HeaderMap, &[u8])]) -> Result<Embedded, Error> {
         let unreadable =
             || Error::upstream("the provider's reply does not hold one embedding for each input");
         let mut out = Vec::with_capacity(
@@ -272,7 +282,7 @@ impl Embedding {
                 .for_each(|key| out.key(key).count(usage.input))
         });
         out.put("}");
-        Ok((out, usage))
+        Ok(Embedded { body: out, usage, is_estimate: tokens == 0 })
     }
 
     fn vectors<'r>(&self, reply: Json<'r>) -> Vec<Json<'r>> {
@@ -306,7 +316,7 @@ impl Embedding {
                 out.word(&encoding::encode(floats.collect::<Option<Vec<_>>>()?.as_flattened()));
             }
             (Kind::String, false) => {
-                let bytes = encoding::decode(&vector.as_text().decode())?;
+                let bytes = encoding::decode(vector.word())?;
                 let floats: Vec<_> =
                     bytes.as_chunks().0.iter().map(|float| f32::from_le_bytes(*float)).collect();
                 serde_json::to_writer(out, &floats).ok()?;

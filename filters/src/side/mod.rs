@@ -6,4 +6,4 @@ mod model_list;
 
 pub use count_tokens::TokenCount;
 pub(crate) use count_tokens::estimate_tokens;
-pub use embeddings::Embedding;
+pub use embeddings::{Embedded, Embedding};

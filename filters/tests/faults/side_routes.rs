@@ -1,7 +1,7 @@
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use http::{HeaderMap, Method};
-use tolmach_filters::{Embedding, Endpoint, Error, Host, Operation, Target, TokenCount};
+use tolmach_filters::{Embedded, Embedding, Endpoint, Error, Host, Operation, Target, TokenCount};
 
 use crate::support::*;
 
@@ -161,7 +161,8 @@ fn embeddings_reach_each_service_and_return_in_either_encoding() {
                 ),
                 (replies.len(), Some(&json!(2)))
             );
-            let (body, usage) = embedding.answer(&replies).unwrap();
+            let Embedded { body, usage, is_estimate } = embedding.answer(&replies).unwrap();
+            assert_eq!(is_estimate, !target.id().contains("titan"));
             let body = parsed(&body);
             assert_eq!(
                 (each(&body["data"], "/embedding"), each(&body["data"], "/index")),

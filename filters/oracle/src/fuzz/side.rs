@@ -41,7 +41,7 @@ pub(super) fn check([to, status, options, _]: [u8; SWITCHES], input: &[u8]) {
     let incoming = Incoming::parse(&embeddings, &none, request.as_bytes()).unwrap();
     let embedding = incoming.embed(pick(&*EMBEDDERS, to), &context).unwrap();
     match embedding.answer(&[(&headers, body)]) {
-        Ok((reply, _)) => assert_json(&reply),
+        Ok(embedded) => assert_json(&embedded.body),
         Err(error) => assert_presentable(&error),
     }
 

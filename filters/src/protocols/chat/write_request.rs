@@ -204,7 +204,7 @@ fn write_media(media: &Media<'_>, block: &Block<'_>, out: &mut Vec<u8>) {
                 out.optional("detail", media.detail.as_ref(), Vec::text);
             }
             (MediaKind::Audio, Source::Base64(data)) => {
-                out.key("data").text(data);
+                out.key("data").base64(&[], data);
                 let format = media.mime.as_str().trim_start_matches("audio/");
                 out.key("format").word(if format == "mpeg" { "mp3" } else { format });
             }

@@ -136,7 +136,7 @@ fn write_media(media: &Media<'_>, out: &mut Vec<u8>) {
         Vec::text,
     );
     out.key("source").object(|out| match &media.source {
-        Source::Base64(data) => out.key("bytes").text(data),
+        Source::Base64(data) => out.key("bytes").base64(&[], data),
         Source::Plain(text) => out.key("text").text(text),
         Source::Url(url) => out.key("s3Location").object(|out| out.key("uri").text(url)),
     });

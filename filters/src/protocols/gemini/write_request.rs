@@ -154,17 +154,20 @@ fn write_part(block: &Block<'_>, signature: Option<&str>, out: &mut Vec<u8>) {
                 out.put(r#""thought":true,"text":"#).text(&reasoning.text)
             }
             Content::Media(media) => {
-                let (kind, key, value) = match &media.source {
-                    Source::Url(url) => ("fileData", "fileUri", url),
-                    Source::Base64(data) | Source::Plain(data) => ("inlineData", "data", data),
-                };
+                let kind =
+                    if matches!(media.source, Source::Url(_)) { "fileData" } else { "inlineData" };
                 data(out, kind, &|out| {
                     out.optional(
                         "mimeType",
                         Some(&media.mime).filter(|mime| !mime.is_empty()),
                         Vec::text,
                     );
-                    out.key(key).text(value);
+                    match &media.source {
+                        Source::Url(url) => out.key("fileUri").text(url),
+                        Source::Base64(data) | Source::Plain(data) => {
+                            out.key("data").base64(&[], data)
+                        }
+                    }
                 });
             }
             Content::Call(call) => data(out, "functionCall", &|out| {

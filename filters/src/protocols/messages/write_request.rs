@@ -198,7 +198,7 @@ fn write_media(media: &Media<'_>, block: &Block<'_>, out: &mut Vec<u8>) {
             }
             Source::Base64(data) => {
                 out.put(r#""type":"base64","media_type":"#).text(&media.mime);
-                out.key("data").text(data);
+                out.key("data").base64(&[], data);
             }
         }
         block.extras.write("source", out);
