@@ -190,6 +190,7 @@ impl Report {
             413 => ErrorKind::TooLarge,
             408 | 504 => ErrorKind::Timeout,
             503 | 529 => return self.into_error(ErrorKind::Overloaded, 503, message),
+            600.. => return self.into_error(ErrorKind::Upstream, 502, message),
             424 | 500.. => ErrorKind::Upstream,
             _ => ErrorKind::InvalidRequest,
         };

@@ -83,6 +83,10 @@ pub(crate) trait ReplyReader: Debug + Send + Sync {
     /// One event of a stream. `name` is the AWS event type, if any.
     fn event(&mut self, name: &[u8], data: Json<'_>, events: &mut dyn Events);
     fn whole(&mut self, body: Json<'_>, events: &mut dyn Events);
+    /// About how much it holds that no event has passed on, so that this too can be bounded.
+    fn held_bytes(&self) -> usize {
+        0
+    }
 }
 
 /// Called in a fixed order: `start`, then `open`, `delta`s and `close` for one part at a time,

@@ -4,7 +4,7 @@ use std::mem::{swap, take};
 use std::sync::Arc;
 
 use http::HeaderMap;
-use http::header::CONTENT_TYPE;
+use http::header::{CONTENT_LENGTH, CONTENT_TYPE};
 
 use super::Setup;
 use super::sequencer::{MAX_REPLY_BYTES, Sequencer};
@@ -85,6 +85,10 @@ impl ReplyTranslator {
             && (streams || content_type.starts_with("application/json"))
         {
             *self = Self::start(Arc::clone(&self.state.setup), streams, self.state.opening.take());
+        }
+        if self.framing.is_none() {
+            self.whole
+                .reserve(header(CONTENT_LENGTH.as_str()).parse().unwrap_or(0).min(MAX_REPLY_BYTES));
         }
         self.state.sequencer.service_tier =
             header("x-amzn-bedrock-service-tier").to_ascii_lowercase();
@@ -280,6 +284,9 @@ impl State {
 
     fn read_event(&mut self, name: &[u8], event: Json<'_>) -> Result<(), Error> {
         self.reader.event(name, event, &mut self.sequencer);
+        if self.reader.held_bytes() > MAX_REPLY_BYTES {
+            return Err(super::too_large());
+        }
         if let Some(error) = self.sequencer.failure.take() {
             let has_output = self.has_output || !self.sequencer.output.bytes.is_empty();
             if self.sequencer.relays && has_output && event.get("type").word() == "response.failed"
@@ -329,6 +336,8 @@ impl State {
         }
         let Sequencer { relays, output, new_ids, .. } = &mut self.sequencer;
         let earlier = if self.setup.streams { Vec::new() } else { take(&mut output.bytes) };
+        // A buffer that doubled its way to a large reply would copy it all again.
+        output.bytes.reserve(last.map_or(0, |json| json.raw().len()) + 512);
         match (self.setup.streams, last.filter(|_| *relays)) {
             (true, _) if *relays => output.writer.finish_relay(&mut output.bytes),
             (true, _) => {}

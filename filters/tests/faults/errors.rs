@@ -108,6 +108,7 @@ fn f61_status_and_type_come_before_wording() {
     ] {
         assert_eq!(shown(&spent, Chat).2["x-should-retry"], "false");
     }
+    assert_eq!(shown(&upstream(999, &[], json!({})), Chat).0, 502);
     assert_has(upstream(302, &[], json!({})).message(), "redirects are not followed");
     assert_eq!(
         upstream(400, &[], json!({"message": "Invalid `signature` in `thinking` block"})).kind(),

@@ -378,3 +378,12 @@ fn an_endless_event_or_reply_is_refused() {
         assert_has(refusal.unwrap().message(), "above the limit");
     }
 }
+
+#[test]
+fn an_endless_stream_of_what_is_never_passed_on_is_refused() {
+    let piece = "x".repeat(8 << 20);
+    let nameless_call = sse(&[chat_chunk(chat_fragment(0, None, None, &piece))]);
+    let mut sent = streamed(Messages).to(&gpt());
+    let refusal = (0..10).find_map(|_| sent.reply.push(&nameless_call, &mut Vec::new()).err());
+    assert_has(refusal.unwrap().message(), "above the limit");
+}

@@ -12,6 +12,8 @@ pub(crate) struct Reader {
     /// The latest call at each `index`. Some servers put every call at 0.
     calls: BTreeMap<u64, Call>,
     calls_seen: u64,
+    /// The bytes of every id, name and early argument that has been in `calls`.
+    call_bytes: usize,
     details: Details,
 }
 
@@ -33,6 +35,13 @@ impl ReplyReader for Reader {
 
     fn whole(&mut self, body: Json<'_>, events: &mut dyn Events) {
         self.read(body, true, events);
+    }
+
+    fn held_bytes(&self) -> usize {
+        self.calls.len() * size_of::<Call>()
+            + self.call_bytes
+            + self.details.sealed.len()
+            + self.details.text.as_str().len()
     }
 }
 
@@ -129,6 +138,7 @@ impl Reader {
         {
             let mut early = take(&mut call.early);
             self.calls_seen += 1;
+            self.call_bytes += id.word().len() + name.word().len();
             *call = Call {
                 key: self.calls_seen,
                 id: id.word().into(),
@@ -146,6 +156,7 @@ impl Reader {
             text = early;
         }
         if call.name.is_empty() {
+            self.call_bytes += text.as_str().len();
             return call.early.push(&text);
         }
         // Groq writes `null` for no arguments.

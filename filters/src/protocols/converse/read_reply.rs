@@ -35,6 +35,10 @@ impl ReplyReader for Reader {
         read_metadata(body, events);
         self.read_stop(body, events);
     }
+
+    fn held_bytes(&self) -> usize {
+        self.seal.as_ref().map_or(0, |(opaque, _)| opaque.as_str().len())
+    }
 }
 
 impl Reader {

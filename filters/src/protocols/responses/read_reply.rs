@@ -46,6 +46,10 @@ impl ReplyReader for Reader {
     fn whole(&mut self, body: Json<'_>, events: &mut dyn Events) {
         self.read_response(body, body.get("status").word(), events);
     }
+
+    fn held_bytes(&self) -> usize {
+        self.items.len() * 2 * size_of::<(u64, Progress)>()
+    }
 }
 
 impl Reader {
