@@ -67,11 +67,7 @@ impl Store {
     /// How long the configured store keeps such an entry, if it does.
     fn lifetime_behind(&self, key: &str) -> Option<Duration> {
         let store = self.behind.as_ref().filter(|_| key.len() <= LONGEST_KEY)?;
-        if key.starts_with(STORED) {
-            Some(STORED_LIFETIME)
-        } else {
-            store.is_shared().then_some(SHARED_LIFETIME)
-        }
+        if key.starts_with(STORED) { Some(STORED_LIFETIME) } else { store.is_shared().then_some(SHARED_LIFETIME) }
     }
 }
 
@@ -90,12 +86,7 @@ impl Scope<'_> {
         for (key, value) in entries {
             let (owner, value) = (self.owner.to_owned(), Arc::<str>::from(value));
             if let Some(lifetime) = self.store.lifetime_behind(&key) {
-                lasting.push(Keepsake {
-                    owner: owner.clone(),
-                    key: key.clone(),
-                    value: value.clone(),
-                    lifetime,
-                });
+                lasting.push(Keepsake { owner: owner.clone(), key: key.clone(), value: value.clone(), lifetime });
             }
             self.store.entries.insert((owner, key), value);
         }
@@ -131,9 +122,8 @@ mod tests {
     #[test]
     fn one_caller_never_reads_anothers_entries() {
         let store = Store::new(1 << 20, None);
-        let [search, billing] = ["search", "billing"].map(|name| Caller {
-            key: Some(Key::new(name, None, None, Default::default()).into()),
-        });
+        let [search, billing] = ["search", "billing"]
+            .map(|name| Caller { key: Some(Key::new(name, None, None, Default::default()).into()) });
         store.of(&search).keep(vec![("call_1".into(), "thought".into())]);
         assert_eq!(store.of(&search).get("call_1").as_deref(), Some("thought"));
         assert_eq!(store.of(&billing).get("call_1"), None);

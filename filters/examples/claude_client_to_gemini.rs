@@ -16,14 +16,9 @@ const READS: [&str; 2] = [
 ];
 
 fn main() -> Result<(), Error> {
-    let translator =
-        Translator::builder(Host::Gemini).map_model("sonnet", "gemini-2.5-flash").build();
+    let translator = Translator::builder(Host::Gemini).map_model("sonnet", "gemini-2.5-flash").build();
     let mut translation = translator.request(Protocol::Messages, REQUEST.as_bytes())?;
-    println!(
-        "POST {}\n{}",
-        translation.request.path,
-        String::from_utf8_lossy(&translation.request.body)
-    );
+    println!("POST {}\n{}", translation.request.path, String::from_utf8_lossy(&translation.request.body));
     println!("changed: {}\n", translation.degradations);
 
     let mut for_client = Vec::new();

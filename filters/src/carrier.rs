@@ -63,11 +63,8 @@ pub(crate) fn unpack(value: &Text<'_>) -> Option<Carrier> {
         if let Some(length) = part.as_count() {
             return usize::try_from(length).ok().map(Piece::Text);
         }
-        let form =
-            Deserialize::deserialize(StrDeserializer::<FormError>::new(part.get("form").word()))
-                .ok()?;
-        let (text, opaque) =
-            (part.get("text").as_text().into_owned(), part.get("opaque").as_text().into_owned());
+        let form = Deserialize::deserialize(StrDeserializer::<FormError>::new(part.get("form").word())).ok()?;
+        let (text, opaque) = (part.get("text").as_text().into_owned(), part.get("opaque").as_text().into_owned());
         Some(Piece::Reasoning(Reasoning { text, opaque: opaque.filled(), form, source: None }))
     };
     open(value, |contents| {
@@ -81,9 +78,7 @@ pub(crate) fn pack_summary(summary: &Text<'_>) -> Text<'static> {
 }
 
 pub(crate) fn unpack_summary(value: &str) -> Option<Text<'static>> {
-    open(&Text::escaped(value), |contents| {
-        Some(contents.get("summary").present()?.as_text().into_owned())
-    })
+    open(&Text::escaped(value), |contents| Some(contents.get("summary").present()?.as_text().into_owned()))
 }
 
 fn seal(members: impl FnOnce(&mut Vec<u8>)) -> Text<'static> {
@@ -100,7 +95,6 @@ fn open<T>(value: &Text<'_>, read: impl FnOnce(Json<'_>) -> Option<T>) -> Option
     }
     let bytes = encoding::decode(value.as_str())?;
     let (sealed, checksum) = bytes.split_last_chunk()?;
-    let contents =
-        sealed.strip_prefix(HEAD).filter(|_| crc32fast::hash(sealed).to_be_bytes() == *checksum)?;
+    let contents = sealed.strip_prefix(HEAD).filter(|_| crc32fast::hash(sealed).to_be_bytes() == *checksum)?;
     read(Document::from_bytes(contents).ok()?.root())
 }

@@ -54,11 +54,7 @@ pub struct Context<'a> {
 }
 
 impl Context<'_> {
-    pub(crate) fn permit(
-        &self,
-        degradations: &Degradations,
-        target: &crate::Target,
-    ) -> Result<(), Error> {
+    pub(crate) fn permit(&self, degradations: &Degradations, target: &crate::Target) -> Result<(), Error> {
         let Some(policy) = self.policy.filter(|policy| policy.reject_lossy) else { return Ok(()) };
         let is_allowed = |name: &str| crate::models::matches_any(&policy.lossy_allow, name);
         let refused = degradations.iter().map(|change| (change, change.to_string()));

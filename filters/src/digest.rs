@@ -14,8 +14,5 @@ pub(crate) fn token(pieces: &[&(impl AsRef<[u8]> + ?Sized)], length: usize) -> S
 
 /// Five bits of each byte.
 pub(crate) fn letters(bytes: &[u8]) -> String {
-    bytes
-        .iter()
-        .map(|byte| char::from(b"0123456789abcdefghijklmnopqrstuv"[usize::from(byte % 32)]))
-        .collect()
+    bytes.iter().map(|byte| char::from(b"0123456789abcdefghijklmnopqrstuv"[usize::from(byte % 32)])).collect()
 }

@@ -15,12 +15,8 @@ const MAX_ECHOED_CHARS: usize = 4000;
 pub fn echo(request: &UpstreamRequest) -> Result<Vec<u8>, Error> {
     let (document, headers) = (Document::from_bytes(&request.body)?, HeaderMap::new());
     let prompt = messages::read_request(document.root(), &headers)?;
-    let user_blocks = prompt
-        .turns
-        .iter()
-        .rev()
-        .filter(|turn| turn.role == Role::User)
-        .flat_map(|turn| turn.blocks.iter().rev());
+    let user_blocks =
+        prompt.turns.iter().rev().filter(|turn| turn.role == Role::User).flat_map(|turn| turn.blocks.iter().rev());
     let heard = user_blocks.filter_map(Block::as_text).next().map(Text::decode).unwrap_or_default();
     let said = format!("You said: {heard:.MAX_ECHOED_CHARS$}");
     let words: Vec<_> = said.split_inclusive(' ').map(Text::plain).collect();
@@ -29,16 +25,11 @@ pub fn echo(request: &UpstreamRequest) -> Result<Vec<u8>, Error> {
         id: digest::token(&[&request.body], 20),
         model: Text::escaped("echo"),
         parts: vec![Part { kind: PartKind::Text, body: Text::plain(&said) }],
-        usage: Some(Usage {
-            input: estimate_tokens(&prompt),
-            output: words.len() as u64,
-            ..Usage::default()
-        }),
+        usage: Some(Usage { input: estimate_tokens(&prompt), output: words.len() as u64, ..Usage::default() }),
         stop: Some(Stop::Done),
         ..Answer::default()
     };
-    let (mut writer, mut out) =
-        (protocols::reply_writer(Protocol::Messages, ReplyStyle::default()), Vec::new());
+    let (mut writer, mut out) = (protocols::reply_writer(Protocol::Messages, ReplyStyle::default()), Vec::new());
     if !prompt.stream {
         writer.whole(&answer, &mut out);
         return Ok(out);

@@ -7,8 +7,7 @@ use base64::engine::general_purpose::PAD_INDIFFERENT;
 
 use crate::json::Text;
 
-static ENGINE: LazyLock<base64::engine::Simd> =
-    LazyLock::new(|| base64::engine::Simd::standard(PAD_INDIFFERENT));
+static ENGINE: LazyLock<base64::engine::Simd> = LazyLock::new(|| base64::engine::Simd::standard(PAD_INDIFFERENT));
 
 pub(crate) fn encode(bytes: &[u8]) -> String {
     ENGINE.encode(bytes)

@@ -57,9 +57,7 @@ impl Endpoint {
         let (path, query) = path_and_query.split_once('?').unwrap_or((path_and_query, ""));
         let mut rest = path.trim_matches('/');
         while let Some((first, after)) = rest.split_once('/')
-            && ["", "v1", "v1beta", "v1alpha"]
-                .iter()
-                .any(|version| version.eq_ignore_ascii_case(first))
+            && ["", "v1", "v1beta", "v1alpha"].iter().any(|version| version.eq_ignore_ascii_case(first))
         {
             rest = after;
         }
@@ -69,14 +67,11 @@ impl Endpoint {
                 format!("there is no {method} {path:.200} here. We serve {SERVED}"),
             ));
         };
-        let allowed =
-            if endpoint.operation == Operation::ListModels { Method::GET } else { Method::POST };
+        let allowed = if endpoint.operation == Operation::ListModels { Method::GET } else { Method::POST };
         if method != allowed {
-            return Err(Error::invalid(format!("{path:.200} takes {allowed}, not {method}"))
-                .with_status(405));
+            return Err(Error::invalid(format!("{path:.200} takes {allowed}, not {method}")).with_status(405));
         }
-        endpoint.json_array =
-            endpoint.stream && !query.split('&').any(|pair| pair.eq_ignore_ascii_case("alt=sse"));
+        endpoint.json_array = endpoint.stream && !query.split('&').any(|pair| pair.eq_ignore_ascii_case("alt=sse"));
         endpoint.for_codex = query.split('&').any(|pair| pair.starts_with("client_version="));
         Ok(endpoint)
     }
@@ -95,21 +90,16 @@ impl Endpoint {
             }
         }
         let (first, model) = path.split_once('/').unwrap_or((path, ""));
-        let model = percent_decode_str(model)
-            .decode_utf8()
-            .ok()
-            .filter(|_| first.eq_ignore_ascii_case("models"))?;
+        let model = percent_decode_str(model).decode_utf8().ok().filter(|_| first.eq_ignore_ascii_case("models"))?;
         // A model's name may itself hold a colon or a slash.
         let (name, verb) = model.rsplit_once(':').unwrap_or((&model, ""));
         let (operation, stream) = match verb.to_ascii_lowercase().as_str() {
             "generatecontent" => (Operation::Generate, false),
             "streamgeneratecontent" => (Operation::Generate, true),
             "counttokens" => (Operation::CountTokens, false),
-            "embedcontent"
-            | "batchembedcontents"
-            | "predict"
-            | "predictlongrunning"
-            | "batchgeneratecontent" => return None,
+            "embedcontent" | "batchembedcontents" | "predict" | "predictlongrunning" | "batchgeneratecontent" => {
+                return None;
+            }
             _ => {
                 return Some(Self {
                     model: (!model.is_empty()).then(|| model.to_string()),

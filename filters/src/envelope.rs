@@ -26,19 +26,11 @@ pub struct UpstreamRequest {
 
 impl UpstreamRequest {
     pub(crate) fn json(path: String, body: Vec<u8>) -> Self {
-        Self {
-            path,
-            headers: vec![(CONTENT_TYPE, HeaderValue::from_static("application/json"))],
-            body,
-        }
+        Self { path, headers: vec![(CONTENT_TYPE, HeaderValue::from_static("application/json"))], body }
     }
 
     /// Adds the headers that `request` needs at `target`.
-    pub(crate) fn with_headers(
-        mut self,
-        request: &Request<'_>,
-        target: &Target,
-    ) -> Result<Self, Error> {
+    pub(crate) fn with_headers(mut self, request: &Request<'_>, target: &Target) -> Result<Self, Error> {
         match target.api() {
             Api::Invoke => self.add_invoke_headers(request)?,
             Api::Messages => {
@@ -46,10 +38,7 @@ impl UpstreamRequest {
                     let own_version = request.api_version.filter(|_| !target.is_cloud_claude());
                     self.add("anthropic-version", Some(own_version.unwrap_or("2023-06-01")))?;
                 }
-                self.add(
-                    "anthropic-beta",
-                    Some(request.betas.join(",")).filter(|betas| !betas.is_empty()),
-                )?;
+                self.add("anthropic-beta", Some(request.betas.join(",")).filter(|betas| !betas.is_empty()))?;
             }
             _ => {}
         }
@@ -70,9 +59,7 @@ impl UpstreamRequest {
         self.add("x-amzn-bedrock-service-tier", request.service_tier.as_ref().map(Text::as_str))?;
         let metadata = || {
             Vec::written(|out| {
-                out.object(|out| {
-                    options.metadata.iter().for_each(|(key, value)| out.key(key).text(value))
-                })
+                out.object(|out| options.metadata.iter().for_each(|(key, value)| out.key(key).text(value)))
             })
         };
         self.add("x-amzn-bedrock-request-metadata", (!options.metadata.is_empty()).then(metadata))
@@ -81,9 +68,7 @@ impl UpstreamRequest {
     fn add(&mut self, name: &'static str, value: Option<impl AsRef<str>>) -> Result<(), Error> {
         let Some(value) = value else { return Ok(()) };
         let value = HeaderValue::from_str(value.as_ref());
-        let value = value.map_err(|_| {
-            Error::invalid(format!("the value for {name} cannot be sent in a header"))
-        })?;
+        let value = value.map_err(|_| Error::invalid(format!("the value for {name} cannot be sent in a header")))?;
         self.headers.push((HeaderName::from_static(name), value));
         Ok(())
     }
@@ -92,18 +77,12 @@ impl UpstreamRequest {
 pub(crate) fn generation_path(target: &Target, stream: bool) -> Result<String, Error> {
     let pick = |whole, streamed| if stream { streamed } else { whole };
     match (target.api(), target.host()) {
-        (Api::Invoke, _) => {
-            bedrock_path(target.id(), pick("invoke", "invoke-with-response-stream"))
-        }
+        (Api::Invoke, _) => bedrock_path(target.id(), pick("invoke", "invoke-with-response-stream")),
         (Api::Converse, _) => bedrock_path(target.id(), pick("converse", "converse-stream")),
-        (Api::Gemini, _) => Ok(google_path(
-            target,
-            target.id(),
-            pick("generateContent", "streamGenerateContent?alt=sse"),
-        )),
-        (Api::Messages, Host::Vertex) => {
-            Ok(google_path(target, target.id(), pick("rawPredict", "streamRawPredict")))
+        (Api::Gemini, _) => {
+            Ok(google_path(target, target.id(), pick("generateContent", "streamGenerateContent?alt=sse")))
         }
+        (Api::Messages, Host::Vertex) => Ok(google_path(target, target.id(), pick("rawPredict", "streamRawPredict"))),
         (Api::Messages, _) => Ok(versioned_path(target, "/messages")),
         (Api::Responses, _) => Ok(versioned_path(target, "/responses")),
         (Api::Chat, _) => Ok(versioned_path(target, "/chat/completions")),
@@ -133,8 +112,5 @@ pub(crate) fn google_path(target: &Target, id: &str, verb: &str) -> String {
         (Host::Vertex, _) => "/publishers/google",
         _ => "/v1beta",
     };
-    format!(
-        "{parent}/models/{}:{verb}",
-        utf8_percent_encode(id.trim_start_matches("models/"), GOOGLE_SEGMENT)
-    )
+    format!("{parent}/models/{}:{verb}", utf8_percent_encode(id.trim_start_matches("models/"), GOOGLE_SEGMENT))
 }

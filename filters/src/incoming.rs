@@ -9,9 +9,7 @@ use crate::protocols::{self, ReplyStyle, chat, gemini, messages, responses};
 use crate::recall::{ID_MARK, StoredItems};
 use crate::reply::{Plan, Setup};
 use crate::side::estimate_tokens;
-use crate::{
-    Context, Endpoint, Error, Protocol, ReplyTranslator, Target, UpstreamRequest, digest, envelope,
-};
+use crate::{Context, Endpoint, Error, Protocol, ReplyTranslator, Target, UpstreamRequest, digest, envelope};
 
 const MAX_MODEL_NAME: usize = 2048;
 
@@ -46,11 +44,7 @@ pub struct Translation {
 impl<'a> Incoming<'a> {
     /// Parses a body, which must already be decompressed. A byte-order mark is skipped, and half
     /// an emoji becomes U+FFFD. The limits are 256 levels and two million values.
-    pub fn parse(
-        endpoint: &'a Endpoint,
-        headers: &'a HeaderMap,
-        body: &'a [u8],
-    ) -> Result<Self, Error> {
+    pub fn parse(endpoint: &'a Endpoint, headers: &'a HeaderMap, body: &'a [u8]) -> Result<Self, Error> {
         let document = Document::from_bytes(body)?;
         // A repeated key could mean one thing to us and another to the provider.
         let mut keys: Vec<_> = document.root().object()?.members().map(|(key, _)| key).collect();
@@ -65,10 +59,7 @@ impl<'a> Incoming<'a> {
     pub fn model(&self) -> Result<String, Error> {
         let name = match &self.endpoint.model {
             Some(name) => name.clone(),
-            None => self
-                .located(self.body().require("model").and_then(Json::text))?
-                .decode()
-                .into_owned(),
+            None => self.located(self.body().require("model").and_then(Json::text))?.decode().into_owned(),
         };
         match name.trim().len() {
             1..=MAX_MODEL_NAME => Ok(name),
@@ -88,10 +79,7 @@ impl<'a> Incoming<'a> {
     pub fn conversation(&self) -> u64 {
         let stored = StoredItems::default();
         let name = self.read(&stored).map(|request| {
-            request
-                .cache_key
-                .as_ref()
-                .map_or_else(|| request.fingerprint(), |key| key.as_str().to_owned())
+            request.cache_key.as_ref().map_or_else(|| request.fingerprint(), |key| key.as_str().to_owned())
         });
         u64::from_str_radix(&digest::token(&[&name.unwrap_or_default()], 12), 32).unwrap_or(0)
     }
@@ -108,10 +96,7 @@ impl<'a> Incoming<'a> {
                 request: UpstreamRequest::json(path, body).with_headers(&request, target)?,
                 degradations: job.notes,
                 reply: self.reply_translator(&request, job.plan, target, context),
-                service_tier: request
-                    .service_tier
-                    .as_ref()
-                    .map(|tier| tier.as_str().to_ascii_lowercase()),
+                service_tier: request.service_tier.as_ref().map(|tier| tier.as_str().to_ascii_lowercase()),
                 surcharges: surcharges(&request),
                 estimated_input_tokens: estimate_tokens(&request),
                 max_output_tokens: request.max_tokens,
@@ -127,10 +112,8 @@ impl<'a> Incoming<'a> {
         then: impl FnOnce(Request<'_>, Job<'_>) -> Result<T, Error>,
     ) -> Result<T, Error> {
         let bedrock_headers = BedrockHeaders::read(self.headers)?;
-        let stored = context
-            .recall
-            .map(|recall| StoredItems::recall(self.body().get("input"), recall))
-            .unwrap_or_default();
+        let stored =
+            context.recall.map(|recall| StoredItems::recall(self.body().get("input"), recall)).unwrap_or_default();
         self.located(self.read(&stored).and_then(|mut request| {
             let mut job = Job::new(&request, target, context);
             passes::run(&mut request, &bedrock_headers, &mut job)?;
@@ -147,24 +130,17 @@ impl<'a> Incoming<'a> {
                 request.extras.take("stream_options");
                 // A Chat client cannot refer to a stored response.
                 request.extras.set("", "store", Raw::Made("false".into()));
-                request.wants_usage_chunk =
-                    body.get("stream_options").get("include_usage").is_true();
+                request.wants_usage_chunk = body.get("stream_options").get("include_usage").is_true();
                 request
             }
             Protocol::Chat => chat::read_request(body)?,
             Protocol::Messages => messages::read_request(body, self.headers)?,
             Protocol::Responses => responses::read_request(body, stored)?,
             // A token count may wrap the request.
-            Protocol::Gemini => {
-                gemini::read_request(gemini::field(body, "generateContentRequest").or(body))?
-            }
+            Protocol::Gemini => gemini::read_request(gemini::field(body, "generateContentRequest").or(body))?,
         };
-        if request.turns.is_empty()
-            && !request.is_stateful()
-            && request.extras.get("prompt").is_none()
-        {
-            let key =
-                ["messages", "input"].into_iter().find(|key| body.has(key)).unwrap_or("contents");
+        if request.turns.is_empty() && !request.is_stateful() && request.extras.get("prompt").is_none() {
+            let key = ["messages", "input"].into_iter().find(|key| body.has(key)).unwrap_or("contents");
             return Err(Error::invalid("expected at least one message").located(key));
         }
         request.stream = self.streams();
@@ -190,9 +166,7 @@ impl<'a> Incoming<'a> {
                 json_array: self.endpoint.json_array,
             },
             streams: request.stream,
-            may_relay: target.api().protocol() == Some(protocol)
-                && !plan.changes_content()
-                && !is_guarded,
+            may_relay: target.api().protocol() == Some(protocol) && !plan.changes_content() && !is_guarded,
             plan,
             blank_answer: Answer {
                 id: [ID_MARK, &digest::letters(&context.seed[..20])].concat(),
@@ -222,22 +196,12 @@ impl<'a> Incoming<'a> {
 
 fn surcharges(request: &Request<'_>) -> Vec<String> {
     let extras = request.extras.iter().map(|extra| (extra.key, &extra.value));
-    let forwarded =
-        extras.chain(request.bedrock.additional_fields.iter().map(|(key, value)| (*key, value)));
+    let forwarded = extras.chain(request.bedrock.additional_fields.iter().map(|(key, value)| (*key, value)));
     let chosen = forwarded.filter_map(|(key, value)| match key {
-        "speed" | "inference_geo" | "service_tier" => {
-            Some(value.inspect(|word| format!("{:.32}", word.word())))
-        }
-        "prompt_cache_options" => {
-            Some(value.inspect(|options| format!("{:.32}", options.get("ttl").word())))
-        }
+        "speed" | "inference_geo" | "service_tier" => Some(value.inspect(|word| format!("{:.32}", word.word()))),
+        "prompt_cache_options" => Some(value.inspect(|options| format!("{:.32}", options.get("ttl").word()))),
         _ => None,
     });
-    let all = chosen
-        .chain(request.bedrock.latency.map(str::to_owned))
-        .map(|word| word.to_ascii_lowercase());
-    all.filter(|word| {
-        !matches!(word.as_str(), "" | "standard" | "default" | "auto" | "global" | "30m")
-    })
-    .collect()
+    let all = chosen.chain(request.bedrock.latency.map(str::to_owned)).map(|word| word.to_ascii_lowercase());
+    all.filter(|word| !matches!(word.as_str(), "" | "standard" | "default" | "auto" | "global" | "30m")).collect()
 }

@@ -6,8 +6,7 @@ use crate::json::Text;
 pub(crate) fn of_base64(data: &Text<'_>) -> Option<&'static str> {
     // Enough for sixteen characters, even if each is escaped.
     let opening = Text::escaped(&data.as_str()[..data.as_str().floor_char_boundary(96)]);
-    let opening: String =
-        opening.decode().chars().filter(|c| c.is_ascii_graphic() && *c != '\\').take(16).collect();
+    let opening: String = opening.decode().chars().filter(|c| c.is_ascii_graphic() && *c != '\\').take(16).collect();
     Some(match encoding::decode(&opening)?.as_slice() {
         [0x89, b'P', b'N', b'G', ..] => "image/png",
         [0xFF, 0xD8, 0xFF, ..] => "image/jpeg",
@@ -52,8 +51,6 @@ pub(crate) fn normalised(declared: &str) -> Option<String> {
 }
 
 pub(crate) fn is_text(mime: &str) -> bool {
-    let textual =
-        ["json", "xml", "yaml", "x-yaml", "toml", "javascript", "x-javascript", "x-python", "x-sh"];
-    mime.starts_with("text/")
-        || mime.strip_prefix("application/").is_some_and(|subtype| textual.contains(&subtype))
+    let textual = ["json", "xml", "yaml", "x-yaml", "toml", "javascript", "x-javascript", "x-python", "x-sh"];
+    mime.starts_with("text/") || mime.strip_prefix("application/").is_some_and(|subtype| textual.contains(&subtype))
 }

@@ -55,9 +55,7 @@ impl StoredItems {
             if bytes > MAX_RESOLVED_BYTES {
                 return Self::default();
             }
-            items.extend(
-                Document::parse(item.to_string()).map(|document| (id.to_owned(), document)),
-            );
+            items.extend(Document::parse(item.to_string()).map(|document| (id.to_owned(), document)));
         }
         Self(items)
     }
@@ -72,7 +70,6 @@ impl StoredItems {
 }
 
 fn minted_reference(item: Json<'_>) -> Option<&str> {
-    let is_reference =
-        item.get("type").word() == "item_reference" || !(item.has("type") || item.has("role"));
+    let is_reference = item.get("type").word() == "item_reference" || !(item.has("type") || item.has("role"));
     is_reference.then(|| item.get("id").word()).filter(|id| is_minted(id))
 }

@@ -105,29 +105,19 @@ impl Target {
             (Host::Bedrock, _) => Api::Converse,
             (Host::Vertex, _) if is_claude => Api::Messages,
             (Host::Vertex | Host::Gemini, _) => Api::Gemini,
-            (Host::Anthropic | Host::Echo, _) | (Host::Mantle, MantleApi::Messages) => {
-                Api::Messages
-            }
+            (Host::Anthropic | Host::Echo, _) | (Host::Mantle, MantleApi::Messages) => Api::Messages,
             (Host::OpenAiChat, _) | (Host::Mantle, MantleApi::Chat) => Api::Chat,
             (Host::OpenAiResponses, _) | (Host::Mantle, MantleApi::Responses) => Api::Responses,
         };
         // Resellers turn an effort into a budget for the models that take only that.
-        let takes_only_budgets = model.efforts == Some(Vec::new())
-            && model.thinking.as_ref().is_some_and(|t| !t.is_empty());
+        let takes_only_budgets =
+            model.efforts == Some(Vec::new()) && model.thinking.as_ref().is_some_and(|t| !t.is_empty());
         if api.is_openai() && takes_only_budgets {
             model.efforts = Some(vec![Effort::Low, Effort::Medium, Effort::High]);
         }
         let (account, issuer) = (String::new(), String::new());
-        let target = Self {
-            host,
-            api,
-            id: id.to_owned(),
-            model,
-            account,
-            issuer,
-            guardrail: None,
-            compatible_server: false,
-        };
+        let target =
+            Self { host, api, id: id.to_owned(), model, account, issuer, guardrail: None, compatible_server: false };
         target.with_account(&format!("{host:?}").to_lowercase())
     }
 

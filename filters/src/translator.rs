@@ -5,8 +5,7 @@ use std::hash::{BuildHasher, RandomState};
 use http::HeaderMap;
 
 use crate::{
-    Context, Endpoint, Error, ErrorKind, Host, Incoming, ModelMap, ModelTable, Policy, Protocol,
-    Target, Translation,
+    Context, Endpoint, Error, ErrorKind, Host, Incoming, ModelMap, ModelTable, Policy, Protocol, Target, Translation,
 };
 
 /// Translates requests for one service. For several services, headers, stored reasoning or a
@@ -44,12 +43,7 @@ impl Translator {
     }
 
     /// Translates a request, given its [`Endpoint`] and its headers too.
-    pub fn request_at(
-        &self,
-        endpoint: &Endpoint,
-        headers: &HeaderMap,
-        body: &[u8],
-    ) -> Result<Translation, Error> {
+    pub fn request_at(&self, endpoint: &Endpoint, headers: &HeaderMap, body: &[u8]) -> Result<Translation, Error> {
         let incoming = Incoming::parse(endpoint, headers, body)?;
         let name = incoming.model()?;
         // The standard library's hash keys are random, which is enough for ids that guard nothing.
@@ -59,10 +53,7 @@ impl Translator {
         match self.targets.first_glob(&name) {
             Some(target) => incoming.translate(target, &context),
             None if self.passes_unknown_models => incoming.translate(&self.target(&name), &context),
-            None => Err(Error::new(
-                ErrorKind::NotFound,
-                format!("no mapping matches the model {name:.200}"),
-            )),
+            None => Err(Error::new(ErrorKind::NotFound, format!("no mapping matches the model {name:.200}"))),
         }
     }
 
@@ -75,8 +66,7 @@ impl TranslatorBuilder {
     /// Sends the names that match `pattern` to the model `id`. The first match wins, and case does
     /// not matter. A pattern with `*` or `?` is a glob; any other matches as a substring.
     pub fn map_model(mut self, pattern: &str, id: &str) -> Self {
-        let glob =
-            if pattern.contains(['*', '?']) { pattern.to_owned() } else { format!("*{pattern}*") };
+        let glob = if pattern.contains(['*', '?']) { pattern.to_owned() } else { format!("*{pattern}*") };
         self.mappings.push((glob, id.to_owned()));
         self
     }

@@ -10,31 +10,23 @@ use crate::config::ANY_ORIGIN;
 
 pub fn require_listed_origin(headers: &HeaderMap, allowed: &[String]) -> Result<(), Error> {
     let is_listed = |origin: &[u8]| {
-        allowed
-            .iter()
-            .any(|listed| listed == ANY_ORIGIN || origin.eq_ignore_ascii_case(listed.as_bytes()))
+        allowed.iter().any(|listed| listed == ANY_ORIGIN || origin.eq_ignore_ascii_case(listed.as_bytes()))
     };
     if headers.get(ORIGIN).is_none_or(|origin| is_listed(origin.as_bytes())) {
         return Ok(());
     }
-    Err(Error::new(
-        ErrorKind::Permission,
-        "this request comes from a web page whose Origin is not in allowed_origins",
-    ))
+    Err(Error::new(ErrorKind::Permission, "this request comes from a web page whose Origin is not in allowed_origins"))
 }
 
 /// A page can point its own name at loopback, but that name then shows in `Host`.
 pub fn require_known_host(request: &Parts, allowed: &[String]) -> Result<(), Error> {
     let is_known = |authority: &Authority| {
         let host = authority.host().trim_end_matches('.');
-        is_local(host)
-            || allowed.iter().any(|listed| host.eq_ignore_ascii_case(listed) || authority == listed)
+        is_local(host) || allowed.iter().any(|listed| host.eq_ignore_ascii_case(listed) || authority == listed)
     };
     let known = match (request.uri.authority(), request.headers.get(HOST)) {
         (Some(authority), _) => is_known(authority),
-        (None, Some(host)) => {
-            Authority::try_from(host.as_bytes()).is_ok_and(|authority| is_known(&authority))
-        }
+        (None, Some(host)) => Authority::try_from(host.as_bytes()).is_ok_and(|authority| is_known(&authority)),
         (None, None) => true,
     };
     if known {
@@ -55,20 +47,12 @@ fn is_local(host: &str) -> bool {
 
 /// A browser sends other content types without asking the server first.
 pub fn require_json(headers: &HeaderMap) -> Result<(), Error> {
-    let content_type =
-        headers.get(CONTENT_TYPE).and_then(|value| value.to_str().ok()).unwrap_or_default();
-    if content_type
-        .split([';', ','])
-        .next()
-        .is_some_and(|kind| kind.trim().eq_ignore_ascii_case("application/json"))
-    {
+    let content_type = headers.get(CONTENT_TYPE).and_then(|value| value.to_str().ok()).unwrap_or_default();
+    if content_type.split([';', ',']).next().is_some_and(|kind| kind.trim().eq_ignore_ascii_case("application/json")) {
         return Ok(());
     }
-    Err(Error::new(
-        ErrorKind::InvalidRequest,
-        "the request needs the header `Content-Type: application/json`",
-    )
-    .with_status(415))
+    Err(Error::new(ErrorKind::InvalidRequest, "the request needs the header `Content-Type: application/json`")
+        .with_status(415))
 }
 
 #[cfg(test)]
@@ -81,31 +65,11 @@ mod tests {
 
     #[test]
     fn f68_only_local_and_listed_names_pass_as_host() {
-        for host in [
-            "localhost",
-            "LocalHost.:8080",
-            "app.localhost",
-            "127.0.0.1:8080",
-            "[::1]:8080",
-            "Gateway:1",
-        ] {
-            assert!(
-                require_known_host(&request("host", host), &["gateway".into()]).is_ok(),
-                "{host}"
-            );
+        for host in ["localhost", "LocalHost.:8080", "app.localhost", "127.0.0.1:8080", "[::1]:8080", "Gateway:1"] {
+            assert!(require_known_host(&request("host", host), &["gateway".into()]).is_ok(), "{host}");
         }
-        for host in [
-            "example.com",
-            "localhost.example.com",
-            "127.0.0.1.example.com",
-            "notlocalhost",
-            "192.0.2.1",
-            "",
-        ] {
-            assert!(
-                require_known_host(&request("host", host), &["gateway".into()]).is_err(),
-                "{host}"
-            );
+        for host in ["example.com", "localhost.example.com", "127.0.0.1.example.com", "notlocalhost", "192.0.2.1", ""] {
+            assert!(require_known_host(&request("host", host), &["gateway".into()]).is_err(), "{host}");
         }
     }
 
@@ -114,9 +78,7 @@ mod tests {
         for kind in ["application/json", "Application/JSON ; charset=utf-8"] {
             assert!(require_json(&request("content-type", kind).headers).is_ok(), "{kind}");
         }
-        for kind in
-            ["text/plain", "text/plain; application/json", "application/x-www-form-urlencoded", ""]
-        {
+        for kind in ["text/plain", "text/plain; application/json", "application/x-www-form-urlencoded", ""] {
             assert!(require_json(&request("content-type", kind).headers).is_err(), "{kind}");
         }
     }

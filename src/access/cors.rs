@@ -19,8 +19,7 @@ pub fn screen(request: &mut RequestHeader, allowed: &[String]) -> Option<Respons
     let origin = request.headers.get(ORIGIN)?.clone();
     require_listed_origin(&request.headers, allowed).ok()?;
     request.extensions_mut().insert(Listed(origin));
-    let is_preflight = request.method == Method::OPTIONS
-        && request.headers.contains_key(ACCESS_CONTROL_REQUEST_METHOD);
+    let is_preflight = request.method == Method::OPTIONS && request.headers.contains_key(ACCESS_CONTROL_REQUEST_METHOD);
     is_preflight.then(|| preflight(&request.headers))
 }
 

@@ -12,9 +12,7 @@ pub fn identify(headers: &HeaderMap, keys: &Keyring) -> Result<Caller, Error> {
     }
     let message = match presented(headers).next() {
         Some(_) => "the API key is not one that this Tolmach proxy accepts",
-        None => {
-            "this Tolmach proxy needs an API key, in `Authorization: Bearer`, `x-api-key` or `x-goog-api-key`"
-        }
+        None => "this Tolmach proxy needs an API key, in `Authorization: Bearer`, `x-api-key` or `x-goog-api-key`",
     };
     Err(Error::new(ErrorKind::Authentication, message))
 }
@@ -25,11 +23,7 @@ fn presented(headers: &HeaderMap) -> impl Iterator<Item = &[u8]> {
         scheme.eq_ignore_ascii_case(b"bearer ").then_some(key)
     });
     let plain = ["x-api-key", "x-goog-api-key"].into_iter().filter_map(|name| headers.get(name));
-    bearer
-        .into_iter()
-        .chain(plain.map(|value| value.as_bytes()))
-        .map(<[u8]>::trim_ascii)
-        .filter(|key| !key.is_empty())
+    bearer.into_iter().chain(plain.map(|value| value.as_bytes())).map(<[u8]>::trim_ascii).filter(|key| !key.is_empty())
 }
 
 #[cfg(test)]
@@ -37,10 +31,7 @@ mod tests {
     use super::*;
 
     fn accepts(headers: &[(&str, &str)]) -> bool {
-        let headers = headers
-            .iter()
-            .map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap()))
-            .collect();
+        let headers = headers.iter().map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap())).collect();
         let mut keys = Keyring::default();
         keys.insert(crate::access::Digest::of(b"sesame"), None);
         identify(&headers, &keys).is_ok()

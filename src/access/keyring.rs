@@ -22,12 +22,7 @@ pub struct Key {
 }
 
 impl Key {
-    pub fn new(
-        name: &str,
-        team: Option<&str>,
-        models: Option<&[String]>,
-        allowance: Allowance,
-    ) -> Self {
+    pub fn new(name: &str, team: Option<&str>, models: Option<&[String]>, allowance: Allowance) -> Self {
         let models = models.map(|globs| {
             let mut models = ModelMap::default();
             globs.iter().for_each(|glob| models.insert(glob, ()));

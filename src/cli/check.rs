@@ -41,11 +41,7 @@ fn describe(config: &Config, out: &mut impl Write) -> io::Result<()> {
     let access = if config.keys.is_empty() { "no client key" } else { "clients need a key" };
     let tls = if config.tls.is_some() { "TLS, " } else { "" };
     writeln!(out, "listen  {} ({tls}{access})", config.listen)?;
-    writeln!(
-        out,
-        "admin   {}",
-        config.admin.map_or("off".to_owned(), |address| address.to_string())
-    )?;
+    writeln!(out, "admin   {}", config.admin.map_or("off".to_owned(), |address| address.to_string()))?;
 
     if let Some(store) = &config.store {
         writeln!(out, "store   {store}")?;
@@ -66,11 +62,7 @@ fn describe(config: &Config, out: &mut impl Write) -> io::Result<()> {
     for (pattern, targets) in config.router.written() {
         writeln!(out, "  {pattern} -> {}", targets.join(", then "))?;
     }
-    let others = if config.router.is_routes_only() {
-        "refused"
-    } else {
-        "provider/model, then the built-in rules"
-    };
+    let others = if config.router.is_routes_only() { "refused" } else { "provider/model, then the built-in rules" };
     writeln!(out, "  other names: {others}\n\nThe config is valid.")
 }
 
@@ -96,12 +88,11 @@ fn traits(provider: &Provider) -> Vec<String> {
 /// Goes through the same translation, signing and connection code as a client's request.
 async fn call(config: &Config, destination: &Destination, name: &str) -> Result<String, Error> {
     let message = json!({ "role": "user", "content": "Answer with the one word OK." });
-    let body =
-        json!({ "model": name, "messages": [message], "max_completion_tokens": 256 }).to_string();
+    let body = json!({ "model": name, "messages": [message], "max_completion_tokens": 256 }).to_string();
     let (endpoint, headers) = (Endpoint::generate(Protocol::Chat), HeaderMap::new());
     let context = Context { policy: Some(&config.policy), ..Context::default() };
-    let translation = Incoming::parse(&endpoint, &headers, body.as_bytes())?
-        .translate(&destination.target, &context)?;
+    let translation =
+        Incoming::parse(&endpoint, &headers, body.as_bytes())?.translate(&destination.target, &context)?;
 
     let started = Instant::now();
     let mut reply = translation.reply;
@@ -113,17 +104,11 @@ async fn call(config: &Config, destination: &Destination, name: &str) -> Result<
         response.into_body()
     };
     let mut answer = Vec::new();
-    let translated =
-        reply.push(&upstream_body, &mut answer).and_then(|()| reply.finish(&mut answer));
+    let translated = reply.push(&upstream_body, &mut answer).and_then(|()| reply.finish(&mut answer));
     translated.map_err(|error| destination.sanitize(error))?;
 
     let answer: Value = serde_json::from_slice(&answer).unwrap_or_default();
-    let usage =
-        reply.usage().map(|usage| format!(" ({} tokens in, {} out)", usage.prompt(), usage.output));
+    let usage = reply.usage().map(|usage| format!(" ({} tokens in, {} out)", usage.prompt(), usage.output));
     let text = &answer["choices"][0]["message"]["content"];
-    Ok(format!(
-        "answered {text} in {:.2} s{}",
-        started.elapsed().as_secs_f64(),
-        usage.unwrap_or_default()
-    ))
+    Ok(format!("answered {text} in {:.2} s{}", started.elapsed().as_secs_f64(), usage.unwrap_or_default()))
 }

@@ -32,8 +32,7 @@ impl Key {
         let mut out = io::stdout().lock();
         writeln!(out, "Give this key to the client. It is shown only once:\n\n{key}\n")?;
         writeln!(out, "Add this to the config:\n")?;
-        let is_bare =
-            name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte));
+        let is_bare = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte));
         writeln!(out, "[keys.{}]", if is_bare { name.to_owned() } else { quoted(name) })?;
         writeln!(out, "key = {{ sha256 = \"{}\" }}", Digest::of(key.as_bytes()).to_hex())?;
         if let Some(team) = team {

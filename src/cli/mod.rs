@@ -69,11 +69,7 @@ struct Serve {
 
 pub fn main() -> ExitCode {
     let command = Cli::parse().command;
-    telemetry::init_logging(if matches!(command, Command::Serve(_)) {
-        LevelFilter::Info
-    } else {
-        LevelFilter::Error
-    });
+    telemetry::init_logging(if matches!(command, Command::Serve(_)) { LevelFilter::Info } else { LevelFilter::Error });
     pingora_core::tls::install_default_crypto_provider();
     let outcome = match command {
         Command::Serve(serve) => serve.run(),
@@ -87,10 +83,7 @@ pub fn main() -> ExitCode {
     log::logger().flush();
     outcome.unwrap_or_else(|error| {
         // A reader such as `head` has seen all that it wants.
-        if error
-            .downcast_ref::<io::Error>()
-            .is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
-        {
+        if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) {
             return ExitCode::SUCCESS;
         }
         eprintln!("tolmach: {error}");
@@ -107,8 +100,7 @@ impl ConfigOption {
 impl Serve {
     fn run(self) -> Outcome {
         let listen = self.listen.map(|listen| listen.0);
-        let source =
-            Source { listen, admin: self.admin, model: self.model, ..self.config.source() };
+        let source = Source { listen, admin: self.admin, model: self.model, ..self.config.source() };
         server::serve(Box::new(move || source.load()))?;
         Ok(ExitCode::SUCCESS)
     }

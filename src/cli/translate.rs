@@ -32,31 +32,24 @@ pub struct Translate {
 impl Translate {
     pub(super) fn run(self) -> Outcome {
         let source = Source { offline: true, ..self.config.source() };
-        let with_assumed_region =
-            || source.load_in(Environment::of_process().or("AWS_REGION", ASSUMED_REGION));
+        let with_assumed_region = || source.load_in(Environment::of_process().or("AWS_REGION", ASSUMED_REGION));
         let config = source.load().or_else(|error| with_assumed_region().map_err(|_| error))?;
         let body = read_body(config.limits.request_body)?;
-        let (endpoint, headers) =
-            (Endpoint::generate(self.from), HeaderMap::from_iter(self.header));
+        let (endpoint, headers) = (Endpoint::generate(self.from), HeaderMap::from_iter(self.header));
         let incoming = Incoming::parse(&endpoint, &headers, &body)?;
 
         let name = self.model.map_or_else(|| incoming.model(), Ok)?;
         let resolve = |config: &Config| config.router.resolve(&name, self.from);
         let route: Route = match resolve(&config) {
-            Err(error) if error.kind() == ErrorKind::Credentials => {
-                resolve(&with_assumed_region()?)?
-            }
+            Err(error) if error.kind() == ErrorKind::Credentials => resolve(&with_assumed_region()?)?,
             route => route?,
         };
         let context = Context { policy: Some(&config.policy), ..Context::default() };
-        let translation = incoming.translate(&route[0].target, &context).map_err(|error| {
-            match error.urls_to_fetch() {
+        let translation =
+            incoming.translate(&route[0].target, &context).map_err(|error| match error.urls_to_fetch() {
                 [] => error.to_string(),
-                [url, ..] => format!(
-                    "the proxy would fetch {url} first, and this command uses no network; inline it"
-                ),
-            }
-        })?;
+                [url, ..] => format!("the proxy would fetch {url} first, and this command uses no network; inline it"),
+            })?;
 
         let mut notes = io::stderr().lock();
         writeln!(notes, "POST {}", route[0].url(&translation.request.path))?;
@@ -77,15 +70,12 @@ fn read_body(limit: usize) -> io::Result<Vec<u8>> {
     let mut body = Vec::new();
     io::stdin().lock().take((limit as u64).saturating_add(1)).read_to_end(&mut body)?;
     if body.len() > limit {
-        return Err(io::Error::other(format!(
-            "the request is larger than `limits.request_body`, {limit} bytes"
-        )));
+        return Err(io::Error::other(format!("the request is larger than `limits.request_body`, {limit} bytes")));
     }
     Ok(body)
 }
 
 fn header(text: &str) -> Result<(HeaderName, HeaderValue), &'static str> {
-    let parse =
-        |(name, value): (&str, &str)| Some((name.trim().parse().ok()?, value.trim().parse().ok()?));
+    let parse = |(name, value): (&str, &str)| Some((name.trim().parse().ok()?, value.trim().parse().ok()?));
     text.split_once(':').and_then(parse).ok_or("expected a header such as \"anthropic-beta: name\"")
 }

@@ -46,34 +46,24 @@ impl Document {
             let innermost = (entries.iter().rfind(|entry| entry.name.contains(&offset)))
                 .or_else(|| entries.iter().rfind(|entry| entry.value.contains(&offset)));
             let key = innermost.map(|entry| entry.key.clone()).unwrap_or_default();
-            ConfigError {
-                place: Some(self.place(offset)),
-                message: with_likely_fix(error.message(), &key),
-                key,
-            }
+            ConfigError { place: Some(self.place(offset)), message: with_likely_fix(error.message(), &key), key }
         })
     }
 
     /// Gives a problem the line of its key or, if that key is absent, of the table that lacks it.
     pub fn locate(&self, problem: Problem) -> ConfigError {
         let holds = |entry: &Entry| {
-            problem
-                .key
-                .strip_prefix(&entry.key)
-                .is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '[']))
+            problem.key.strip_prefix(&entry.key).is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '[']))
         };
-        let place =
-            self.entries().into_iter().rfind(holds).map(|entry| self.place(entry.name.start));
+        let place = self.entries().into_iter().rfind(holds).map(|entry| self.place(entry.name.start));
         ConfigError { place, key: problem.key, message: problem.message }
     }
 
     fn syntax_error(&self, error: &toml::de::Error) -> ConfigError {
         let place = self.place(error.span().map_or(0, |span| span.start));
         let line = self.text.lines().nth(place.1 - 1).unwrap_or_default();
-        let is_key =
-            |word: &&str| word.bytes().all(|byte| byte.is_ascii_lowercase() || byte == b'_');
-        let key =
-            line.split_once('=').map(|(key, _)| key.trim()).filter(is_key).unwrap_or_default();
+        let is_key = |word: &&str| word.bytes().all(|byte| byte.is_ascii_lowercase() || byte == b'_');
+        let key = line.split_once('=').map(|(key, _)| key.trim()).filter(is_key).unwrap_or_default();
         let fix = if line.contains(['“', '”', '‘', '’']) {
             "; replace the curly quotes with straight ones"
         } else if line.contains(|c: char| c.is_whitespace() && !c.is_ascii()) {
@@ -83,18 +73,11 @@ impl Document {
         } else {
             ""
         };
-        ConfigError {
-            place: Some(place),
-            key: key.to_owned(),
-            message: format!("{}{fix}", error.message()),
-        }
+        ConfigError { place: Some(place), key: key.to_owned(), message: format!("{}{fix}", error.message()) }
     }
 
     fn place(&self, offset: usize) -> (PathBuf, usize) {
-        (
-            self.path.clone(),
-            1 + self.text.bytes().take(offset).filter(|byte| *byte == b'\n').count(),
-        )
+        (self.path.clone(), 1 + self.text.bytes().take(offset).filter(|byte| *byte == b'\n').count())
     }
 
     /// Every key of the document, each table before what it holds.
@@ -129,9 +112,7 @@ fn trim_strings(value: &mut DeValue) {
     match value {
         DeValue::String(text) => *text = text.trim().to_owned().into(),
         DeValue::Array(items) => items.iter_mut().for_each(|item| trim_strings(item.get_mut())),
-        DeValue::Table(table) => {
-            table.iter_mut().for_each(|(_, item)| trim_strings(item.get_mut()))
-        }
+        DeValue::Table(table) => table.iter_mut().for_each(|(_, item)| trim_strings(item.get_mut())),
         _ => {}
     }
 }

@@ -170,21 +170,12 @@ impl ProviderEntry {
             ("api", self.api.is_some(), &[Kind::OpenAi]),
             ("compatible", self.compatible.is_some(), &[Kind::OpenAi]),
         ];
-        let Some((key, _, kinds)) =
-            keys.into_iter().find(|(_, set, kinds)| *set && !kinds.contains(&self.kind))
-        else {
+        let Some((key, _, kinds)) = keys.into_iter().find(|(_, set, kinds)| *set && !kinds.contains(&self.kind)) else {
             return Ok(());
         };
         let kinds = kinds.iter().map(|kind| kind.name()).collect::<Vec<_>>().join(" and ");
-        let fix = if (key, self.kind) == ("region", Kind::Vertex) {
-            "write `location`"
-        } else {
-            "remove it"
-        };
-        Err(super::Problem::at(
-            key,
-            format!("applies to {kinds} only, not to {}; {fix}", self.kind.name()),
-        ))
+        let fix = if (key, self.kind) == ("region", Kind::Vertex) { "write `location`" } else { "remove it" };
+        Err(super::Problem::at(key, format!("applies to {kinds} only, not to {}; {fix}", self.kind.name())))
     }
 }
 

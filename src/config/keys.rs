@@ -81,9 +81,7 @@ pub(super) fn keyring(
         for digest in entry.key.digests(around).map_err(at_key)? {
             if let Some(other) = keyring.insert(digest, Some(key.clone())) {
                 let other = other.name().map_or("client_key".into(), |name| format!("keys.{name}"));
-                return Err(at_key(format!(
-                    "this key is also given in {other}; each needs its own"
-                )));
+                return Err(at_key(format!("this key is also given in {other}; each needs its own")));
             }
         }
     }
@@ -96,9 +94,7 @@ pub fn check_name(name: &str) -> Result<(), String> {
     if fits && name.trim() == name && !name.contains(char::is_control) {
         return Ok(());
     }
-    Err(format!(
-        "a name takes 1 to {LONGEST_NAME} printable characters, with no space at either end"
-    ))
+    Err(format!("a name takes 1 to {LONGEST_NAME} printable characters, with no space at either end"))
 }
 
 /// Catches a model's name where a target's is needed.
@@ -145,9 +141,7 @@ impl KeySources {
             (Some(name), None, None) => SecretSource::Env(name.clone()),
             (None, Some(path), None) => SecretSource::File(path.clone()),
             (None, None, Some(hash)) => {
-                return Ok(vec![
-                    Digest::from_hex(hash).ok_or("`sha256` takes 64 hexadecimal digits")?,
-                ]);
+                return Ok(vec![Digest::from_hex(hash).ok_or("`sha256` takes 64 hexadecimal digits")?]);
             }
             _ => return Err(format!("write one of {HOW_TO_WRITE}")),
         };

@@ -116,23 +116,14 @@ impl Source {
         let environment = &surroundings.environment;
         let listen = match self.listen {
             Some(address) => address,
-            None => environment
-                .parse("TOLMACH_LISTEN")?
-                .or(file.listen)
-                .map_or(DEFAULT_LISTEN, |listen| listen.0),
+            None => environment.parse("TOLMACH_LISTEN")?.or(file.listen).map_or(DEFAULT_LISTEN, |listen| listen.0),
         };
         let admin = match self.admin {
             Some(admin) => admin.0,
-            None => environment
-                .parse("TOLMACH_ADMIN")?
-                .or(file.admin)
-                .map_or(Some(DEFAULT_ADMIN), |admin| admin.0),
+            None => environment.parse("TOLMACH_ADMIN")?.or(file.admin).map_or(Some(DEFAULT_ADMIN), |admin| admin.0),
         };
         if admin == Some(listen) && listen.port() != 0 {
-            return Err(Problem::at(
-                "admin",
-                format!("{listen} is also the `listen` address; give it its own port"),
-            ));
+            return Err(Problem::at("admin", format!("{listen} is also the `listen` address; give it its own port")));
         }
 
         let client_key = self.client_key(file.client_key.as_ref(), &mut surroundings)?;
@@ -153,16 +144,14 @@ impl Source {
             let why = "this is also a client's key; give the status page one of its own";
             return Err(Problem::at("admin_key", why));
         }
-        let allowed_origins =
-            origins::parse(&file.allowed_origins, !keys.is_empty() || self.offline)?;
+        let allowed_origins = origins::parse(&file.allowed_origins, !keys.is_empty() || self.offline)?;
         let tls = file.tls.filter(|_| !self.offline).map(|tls| tls.load(&mut surroundings));
 
         let network = Network::new(&surroundings.environment, &file.timeouts)?;
         let providers = Providers::new(file.providers.0, &network, &mut surroundings)?;
         let routes_only = file.unknown_models == UnknownModels::Reject;
         let table = ModelTable::with_rules(file.models);
-        let router =
-            Router::new(providers, table, &file.routes, self.model.as_deref(), routes_only)?;
+        let router = Router::new(providers, table, &file.routes, self.model.as_deref(), routes_only)?;
 
         Ok(Config {
             listen,
@@ -191,20 +180,10 @@ impl Source {
         })
     }
 
-    fn client_key(
-        &self,
-        in_file: Option<&SecretSource>,
-        around: &mut Surroundings,
-    ) -> Result<Option<Secret>, Problem> {
-        match (
-            self.client_key
-                .clone()
-                .or_else(|| around.environment.get("TOLMACH_API_KEY").map(Secret::new)),
-            in_file,
-        ) {
-            (None, Some(source)) => {
-                around.secret(source).map(Some).map_err(|why| Problem::at("client_key", why))
-            }
+    fn client_key(&self, in_file: Option<&SecretSource>, around: &mut Surroundings) -> Result<Option<Secret>, Problem> {
+        match (self.client_key.clone().or_else(|| around.environment.get("TOLMACH_API_KEY").map(Secret::new)), in_file)
+        {
+            (None, Some(source)) => around.secret(source).map(Some).map_err(|why| Problem::at("client_key", why)),
             (key, _) => Ok(key),
         }
     }
@@ -219,14 +198,9 @@ fn prices(written: Vec<(String, Price)>) -> Result<Prices, Problem> {
     Ok(prices)
 }
 
-fn admin_key(
-    in_file: Option<&SecretSource>,
-    around: &mut Surroundings,
-) -> Result<Option<Secret>, Problem> {
+fn admin_key(in_file: Option<&SecretSource>, around: &mut Surroundings) -> Result<Option<Secret>, Problem> {
     match (around.environment.get("TOLMACH_ADMIN_KEY").map(Secret::new), in_file) {
-        (None, Some(source)) => {
-            around.secret(source).map(Some).map_err(|why| Problem::at("admin_key", why))
-        }
+        (None, Some(source)) => around.secret(source).map(Some).map_err(|why| Problem::at("admin_key", why)),
         (key, _) => Ok(key),
     }
 }

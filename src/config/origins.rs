@@ -11,9 +11,8 @@ pub(super) fn parse(written: &[String], clients_need_a_key: bool) -> Result<Vec<
         let origin = match text.as_str() {
             ANY_ORIGIN if clients_need_a_key => Ok(text.clone()),
             ANY_ORIGIN => Err("`*` would let any web page spend your credentials; set a client key"),
-            _ => origin(text).ok_or(
-                "expected a scheme and a host, with no path or wildcard, such as https://chat.example.com",
-            ),
+            _ => origin(text)
+                .ok_or("expected a scheme and a host, with no path or wildcard, such as https://chat.example.com"),
         };
         origin.map_err(|why| Problem::at(format!("allowed_origins[{index}]"), why))
     };

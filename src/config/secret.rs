@@ -90,12 +90,8 @@ impl<'de> Visitor<'de> for TextOrSecretVisitor {
             file: Option<PathBuf>,
         }
         match Table::deserialize(MapAccessDeserializer::new(map))? {
-            Table { env: Some(name), file: None } => {
-                Ok(TextOrSecret::Secret(SecretSource::Env(name)))
-            }
-            Table { env: None, file: Some(path) } => {
-                Ok(TextOrSecret::Secret(SecretSource::File(path)))
-            }
+            Table { env: Some(name), file: None } => Ok(TextOrSecret::Secret(SecretSource::Env(name))),
+            Table { env: None, file: Some(path) } => Ok(TextOrSecret::Secret(SecretSource::File(path))),
             _ => Err(A::Error::custom(format!("write either {HOW_TO_WRITE}"))),
         }
     }
@@ -129,18 +125,14 @@ impl Surroundings {
             return Ok(Secret::new("unread"));
         }
         let text = match source {
-            SecretSource::Env(name) => {
-                self.environment.get(name).ok_or_else(|| unset(name))?.to_owned()
-            }
+            SecretSource::Env(name) => self.environment.get(name).ok_or_else(|| unset(name))?.to_owned(),
             SecretSource::File(path) => self.read(path)?.trim().to_owned(),
         };
         if text.is_empty() {
             return Err(format!("{source} is empty"));
         }
         if !text.bytes().all(|byte| byte.is_ascii_graphic() || byte == b' ') {
-            return Err(format!(
-                "{source} must hold one line of plain ASCII: the secret and nothing else"
-            ));
+            return Err(format!("{source} must hold one line of plain ASCII: the secret and nothing else"));
         }
         Ok(Secret::new(text))
     }
@@ -167,10 +159,8 @@ impl Surroundings {
 
 /// A file's UTF-8 text, without a byte-order mark.
 pub fn read_text(path: &Path) -> Result<String, String> {
-    let bytes =
-        std::fs::read(path).map_err(|error| format!("cannot read {}: {error}", path.display()))?;
-    let text = str::from_utf8(&bytes)
-        .map_err(|_| format!("{} is not UTF-8 text; save it as UTF-8", path.display()))?;
+    let bytes = std::fs::read(path).map_err(|error| format!("cannot read {}: {error}", path.display()))?;
+    let text = str::from_utf8(&bytes).map_err(|_| format!("{} is not UTF-8 text; save it as UTF-8", path.display()))?;
     Ok(text.trim_start_matches('\u{feff}').to_owned())
 }
 
@@ -179,7 +169,6 @@ fn unset(name: &str) -> String {
     if name.bytes().all(|byte| byte.is_ascii_uppercase() || byte.is_ascii_digit() || byte == b'_') {
         format!("the variable {name} is not set; export it before starting")
     } else {
-        "no variable of that name is set; `env` takes a variable's name, such as OPENAI_API_KEY"
-            .to_owned()
+        "no variable of that name is set; `env` takes a variable's name, such as OPENAI_API_KEY".to_owned()
     }
 }

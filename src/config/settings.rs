@@ -154,12 +154,7 @@ pub struct Media {
 
 impl Default for Media {
     fn default() -> Self {
-        Self {
-            fetch: true,
-            allow: Vec::new(),
-            max_size: 32 * MIB,
-            timeout: Duration::from_secs(20),
-        }
+        Self { fetch: true, allow: Vec::new(), max_size: 32 * MIB, timeout: Duration::from_secs(20) }
     }
 }
 

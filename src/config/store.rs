@@ -22,10 +22,7 @@ pub struct StoreEntry {
     password: Option<SecretSource>,
 }
 
-pub(super) fn location(
-    file: &File,
-    around: &mut Surroundings,
-) -> Result<Option<Location>, Problem> {
+pub(super) fn location(file: &File, around: &mut Surroundings) -> Result<Option<Location>, Problem> {
     let embedded = |path: &Path| Ok(Some(Location::Embedded(around.path(path))));
     match &file.store {
         // A budget that a restart resets would be none.
@@ -34,21 +31,14 @@ pub(super) fn location(
         Some(StoreEntry { path: Some(path), url: None, password: None }) => embedded(path),
         Some(StoreEntry { path: None, url: Some(_), .. }) if around.offline => Ok(None),
         Some(StoreEntry { path: None, url: Some(url), password }) => {
-            let url = shared(url, password.as_ref(), around)
-                .map_err(|problem| problem.within("store"))?;
+            let url = shared(url, password.as_ref(), around).map_err(|problem| problem.within("store"))?;
             Ok(Some(Location::Shared(url)))
         }
-        Some(_) => {
-            Err(Problem::at("store", "set either `path`, or `url` with an optional `password`"))
-        }
+        Some(_) => Err(Problem::at("store", "set either `path`, or `url` with an optional `password`")),
     }
 }
 
-fn shared(
-    url: &TextOrSecret,
-    password: Option<&SecretSource>,
-    around: &mut Surroundings,
-) -> Result<Url, Problem> {
+fn shared(url: &TextOrSecret, password: Option<&SecretSource>, around: &mut Surroundings) -> Result<Url, Problem> {
     let mut secret = |key, source| around.secret(source).map_err(|why| Problem::at(key, why));
     let text = match url {
         TextOrSecret::Text(text) => text.clone(),

@@ -14,12 +14,9 @@ pub fn load_with(
     let directory = tempfile::tempdir().unwrap();
     let file = directory.path().join("t.toml");
     std::fs::write(&file, text).unwrap();
-    files
-        .iter()
-        .for_each(|(name, text)| std::fs::write(directory.path().join(name), text).unwrap());
+    files.iter().for_each(|(name, text)| std::fs::write(directory.path().join(name), text).unwrap());
     let loaded = Source { file: Some(file), ..source }.load_in(variables.iter().copied().collect());
-    loaded
-        .map_err(|error| error.to_string().replace(&format!("{}/", directory.path().display()), ""))
+    loaded.map_err(|error| error.to_string().replace(&format!("{}/", directory.path().display()), ""))
 }
 
 pub fn load(text: &str, variables: &[(&str, &str)]) -> Result<Config, String> {
@@ -32,19 +29,13 @@ fn refusal(text: &str) -> String {
 }
 
 fn providers(config: &Config) -> Vec<String> {
-    let describe = |p: &crate::providers::Provider| {
-        format!("{} {}", p.name(), p.address().unwrap_or_default())
-    };
+    let describe = |p: &crate::providers::Provider| format!("{} {}", p.name(), p.address().unwrap_or_default());
     config.router.providers().map(describe).collect()
 }
 
 #[test]
 fn with_no_file_the_usual_providers_come_from_the_environment() {
-    let variables = [
-        ("AWS_REGION", "eu-west-1"),
-        ("OPENAI_BASE_URL", "http://127.0.0.1:8080"),
-        ("GEMINI_API_KEY", ""),
-    ];
+    let variables = [("AWS_REGION", "eu-west-1"), ("OPENAI_BASE_URL", "http://127.0.0.1:8080"), ("GEMINI_API_KEY", "")];
     let config = Source::default().load_in(variables.into_iter().collect()).unwrap();
     assert_eq!((config.listen, config.admin), (DEFAULT_LISTEN, Some(DEFAULT_ADMIN)));
     assert_eq!(
@@ -62,24 +53,17 @@ fn with_no_file_the_usual_providers_come_from_the_environment() {
 
 #[test]
 fn aws_endpoint_variables_apply_unless_switched_off() {
-    let endpoints = [
-        ("AWS_ENDPOINT_URL", "http://all.test"),
-        ("AWS_ENDPOINT_URL_BEDROCK_RUNTIME", "http://one.test/"),
-    ];
+    let endpoints = [("AWS_ENDPOINT_URL", "http://all.test"), ("AWS_ENDPOINT_URL_BEDROCK_RUNTIME", "http://one.test/")];
     assert_eq!(providers(&load(AWS, &endpoints).unwrap()), ["aws http://one.test"]);
     assert_eq!(providers(&load(AWS, &endpoints[..1]).unwrap()), ["aws http://all.test"]);
-    let ignored =
-        load(AWS, &[endpoints[1], ("AWS_IGNORE_CONFIGURED_ENDPOINT_URLS", "TRUE")]).unwrap();
+    let ignored = load(AWS, &[endpoints[1], ("AWS_IGNORE_CONFIGURED_ENDPOINT_URLS", "TRUE")]).unwrap();
     assert_eq!(providers(&ignored), ["aws https://bedrock-runtime.us-east-1.amazonaws.com"]);
 }
 
 #[test]
 fn the_example_loads() {
     let config = load(include_str!("../../conf/tolmach.toml"), &[]).unwrap();
-    assert_eq!(
-        config.router.resolve("my-sonnet", tolmach_filters::Protocol::Chat).unwrap().len(),
-        2
-    );
+    assert_eq!(config.router.resolve("my-sonnet", tolmach_filters::Protocol::Chat).unwrap().len(), 2);
 }
 
 #[test]
@@ -96,10 +80,7 @@ fn a_file_as_people_save_it_reads_like_a_clean_one() {
         (Duration::from_secs(120), Duration::from_millis(1500))
     );
     assert_eq!(config.limits.request_body, 2 << 20);
-    assert_eq!(
-        providers(&config),
-        ["z https://bedrock-runtime.us-east-1.amazonaws.com", "a https://host.test"]
-    );
+    assert_eq!(providers(&config), ["z https://bedrock-runtime.us-east-1.amazonaws.com", "a https://host.test"]);
 }
 
 #[test]
@@ -107,58 +88,28 @@ fn a_wrong_config_names_its_line_its_key_and_the_fix() {
     let cases = [
         ("\nlsiten = 80", "line 2: lsiten: unknown key; did you mean `listen`?"),
         ("[Providers.a]", "line 1: Providers: unknown key; did you mean `providers`?"),
-        (
-            "listen = ':80'",
-            "line 1: listen: `:80` is not an address and port; write 127.0.0.1:8080",
-        ),
-        (
-            "listen = '0.0.0.0:80'",
-            "line 1: listen: other machines can reach 0.0.0.0:80, so clients must present a key",
-        ),
+        ("listen = ':80'", "line 1: listen: `:80` is not an address and port; write 127.0.0.1:8080"),
+        ("listen = '0.0.0.0:80'", "line 1: listen: other machines can reach 0.0.0.0:80, so clients must present a key"),
         ("admin = 8080", "line 1: admin: 127.0.0.1:8080 is also the `listen` address"),
         ("lossy = “reject”", "replace the curly quotes with straight ones"),
         ("[timeouts]\nidle = 'soon'", "line 2: timeouts.idle: `soon` is not a duration"),
         ("[timeouts]\nidle = 1e300", "line 2: timeouts.idle: "),
         ("[limits]\nrequest_body = 0", "line 2: limits.request_body: `0` is not a size above zero"),
-        (
-            "[providers.a]\nkind = 'bedrok'",
-            "line 2: providers.a.kind: unknown value `bedrok`; did you mean `bedrock`?",
-        ),
+        ("[providers.a]\nkind = 'bedrok'", "line 2: providers.a.kind: unknown value `bedrok`; did you mean `bedrock`?"),
         ("\n[providers.a]\nregion = 'x'", "line 2: providers.a: the key `kind` is missing"),
         ("\n[providers.a]\nkind = 'bedrock'", "line 2: providers.a.region: no AWS region is set"),
-        (
-            "[providers.a]\nkind = 'gemini'",
-            "line 1: providers.a.api_key: no key: set GEMINI_API_KEY",
-        ),
+        ("[providers.a]\nkind = 'gemini'", "line 1: providers.a.api_key: no key: set GEMINI_API_KEY"),
         ("[providers.a]\nkind = 'vertex'", "line 1: providers.a.project: no project"),
-        (
-            "[providers.a]\nkind = 'vertex'\nregion = 'us'",
-            "line 3: providers.a.region: applies to bedrock and mantle",
-        ),
-        (
-            "[providers.a]\nkind = 'mantle'\nregion = 'x.test/'",
-            "line 3: providers.a.region: `x.test/` is not a region",
-        ),
-        (
-            "[providers.a]\nkind = 'openai'\nbase_url = 'localhost:1'",
-            "line 3: providers.a.base_url: not a URL",
-        ),
-        (
-            "[providers.a]\nkind = 'openai'\napi_key.env = 'K'",
-            "line 3: providers.a.api_key: the variable K is not set",
-        ),
+        ("[providers.a]\nkind = 'vertex'\nregion = 'us'", "line 3: providers.a.region: applies to bedrock and mantle"),
+        ("[providers.a]\nkind = 'mantle'\nregion = 'x.test/'", "line 3: providers.a.region: `x.test/` is not a region"),
+        ("[providers.a]\nkind = 'openai'\nbase_url = 'localhost:1'", "line 3: providers.a.base_url: not a URL"),
+        ("[providers.a]\nkind = 'openai'\napi_key.env = 'K'", "line 3: providers.a.api_key: the variable K is not set"),
         ("[providers.echo]\nkind = 'openai'", "line 1: providers.echo: that name is taken"),
         ("[routes]\nmatch = 'a'", "line 1: routes: write each entry under [[routes]]"),
     ];
     let after_aws = [
-        (
-            "listen = 80",
-            "line 4: providers.aws.listen: unknown key in this table; move it above the first [table]",
-        ),
-        (
-            "headers = { Host = 'x' }",
-            "line 4: providers.aws.headers.Host: the proxy sets this header itself",
-        ),
+        ("listen = 80", "line 4: providers.aws.listen: unknown key in this table; move it above the first [table]"),
+        ("headers = { Host = 'x' }", "line 4: providers.aws.headers.Host: the proxy sets this header itself"),
         ("ca_file = 't.toml'", "line 4: providers.aws.ca_file: expected PEM certificates"),
         (
             "[[routes]]\nmatch = 'a'\nto = [\n'aws/a',\n'awss/b']",
@@ -166,20 +117,13 @@ fn a_wrong_config_names_its_line_its_key_and_the_fix() {
         ),
         ("[[routes]]\nmatch = 'a'\nto = 'b'", "line 6: routes[0].to[0]: write `provider/b`"),
         ("[[routes]]\nmatch = 'a'\nto = []", "line 6: routes[0].to: needs at least one target"),
-        (
-            "[[routes]]\nmatch = ['a', 'A']\nto = 'echo'",
-            "line 5: routes[0].match: an earlier route already matches",
-        ),
+        ("[[routes]]\nmatch = ['a', 'A']\nto = 'echo'", "line 5: routes[0].match: an earlier route already matches"),
     ];
     let cases = cases.map(|(text, expected)| (text.to_owned(), expected));
-    for (text, expected) in
-        cases.into_iter().chain(after_aws.map(|(text, expected)| ([AWS, text].concat(), expected)))
+    for (text, expected) in cases.into_iter().chain(after_aws.map(|(text, expected)| ([AWS, text].concat(), expected)))
     {
         let message = refusal(&text);
-        assert!(
-            message.starts_with("t.toml, line ") && message.contains(expected),
-            "{text}\n{message}"
-        );
+        assert!(message.starts_with("t.toml, line ") && message.contains(expected), "{text}\n{message}");
     }
 }
 
@@ -212,15 +156,10 @@ fn f66_a_vendors_key_goes_to_no_other_host_unasked() {
 
 #[test]
 fn a_secret_file_is_found_beside_the_config_trimmed_and_watched() {
-    let load = |content| {
-        load_with(Source::default(), "client_key = { file = 'key' }", &[], &[("key", content)])
-    };
+    let load = |content| load_with(Source::default(), "client_key = { file = 'key' }", &[], &[("key", content)]);
     let config = load("\u{feff} k3y\r\n").unwrap();
     assert!(config.keys.find(b"k3y").is_some());
-    assert_eq!(
-        Vec::from_iter(config.watched.iter().map(|path| path.file_name().unwrap())),
-        ["t.toml", "key"]
-    );
+    assert_eq!(Vec::from_iter(config.watched.iter().map(|path| path.file_name().unwrap())), ["t.toml", "key"]);
     assert!(load("\n").err().unwrap().contains("is empty"));
     assert!(load("a\nb").err().unwrap().contains("must hold one line"));
 }
@@ -235,11 +174,7 @@ fn an_option_beats_a_variable_which_beats_the_file() {
 
 #[test]
 fn a_wrong_variable_or_encoding_is_named() {
-    for variable in [
-        ("TOLMACH_ADMIN", "x"),
-        ("HTTPS_PROXY", "socks5://u:marker@h:1"),
-        ("SSL_CERT_FILE", "/absent"),
-    ] {
+    for variable in [("TOLMACH_ADMIN", "x"), ("HTTPS_PROXY", "socks5://u:marker@h:1"), ("SSL_CERT_FILE", "/absent")] {
         let message = load("", &[variable]).err().unwrap();
         assert!(message.starts_with(variable.0) && !message.contains("marker"), "{message}");
     }
@@ -256,15 +191,11 @@ fn an_empty_file_is_not_taken_for_the_defaults() {
 #[test]
 fn every_key_of_the_schema_is_documented() {
     let (schema, manual) = (schema(), include_str!("../../docs/configuration.md"));
-    let tables =
-        ["ProviderEntry", "RouteEntry", "Timeouts", "Limits", "Retry", "Shutdown", "Media"];
+    let tables = ["ProviderEntry", "RouteEntry", "Timeouts", "Limits", "Retry", "Shutdown", "Media"];
     for table in tables.iter().map(|name| &schema["$defs"][name]).chain([&schema]) {
         for key in table["properties"].as_object().unwrap().keys() {
             let forms = [format!("`{key}`"), format!("[{key}]"), format!("[{key}.")];
-            assert!(
-                forms.iter().any(|form| manual.contains(form)),
-                "docs/configuration.md lacks {key}"
-            );
+            assert!(forms.iter().any(|form| manual.contains(form)), "docs/configuration.md lacks {key}");
         }
     }
 }

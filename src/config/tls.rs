@@ -27,14 +27,14 @@ impl Tls {
 
         let pem = around.read(&self.cert_file).map_err(bad_chain)?;
         let chain: Result<Vec<_>, _> = CertificateDer::pem_slice_iter(pem.as_bytes()).collect();
-        let chain = chain.ok().filter(|chain| !chain.is_empty()).ok_or_else(|| {
-            bad_chain("expected PEM certificates, from -----BEGIN CERTIFICATE-----".into())
-        })?;
+        let chain = chain
+            .ok()
+            .filter(|chain| !chain.is_empty())
+            .ok_or_else(|| bad_chain("expected PEM certificates, from -----BEGIN CERTIFICATE-----".into()))?;
         // The parser's own error would quote a line of the key.
         let pem = around.read(&self.key_file).map_err(bad_key)?;
-        let key = PrivateKeyDer::from_pem_slice(pem.as_bytes()).map_err(|_| {
-            bad_key("expected an unencrypted PEM key, from -----BEGIN PRIVATE KEY-----".into())
-        })?;
+        let key = PrivateKeyDer::from_pem_slice(pem.as_bytes())
+            .map_err(|_| bad_key("expected an unencrypted PEM key, from -----BEGIN PRIVATE KEY-----".into()))?;
 
         pingora::tls::install_default_crypto_provider();
         let provider = CryptoProvider::get_default().expect("one was just installed").clone();

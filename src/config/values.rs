@@ -36,46 +36,32 @@ pub fn duration<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Duration, 
     let text = Quantity::deserialize(deserializer)?.into_text().to_lowercase();
     let duration = match text.parse::<f64>() {
         Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
-        Err(_) => {
-            text.parse::<jiff::SignedDuration>().ok().and_then(|signed| signed.try_into().ok())
-        }
+        Err(_) => text.parse::<jiff::SignedDuration>().ok().and_then(|signed| signed.try_into().ok()),
     };
-    duration.filter(|duration| *duration <= LONGEST_DURATION).ok_or_else(|| {
-        D::Error::custom(format!(
-            r#"`{text}` is not a duration; write "500ms", "30s", "10m" or "2h""#
-        ))
-    })
+    duration
+        .filter(|duration| *duration <= LONGEST_DURATION)
+        .ok_or_else(|| D::Error::custom(format!(r#"`{text}` is not a duration; write "500ms", "30s", "10m" or "2h""#)))
 }
 
 pub fn size<'de, D: Deserializer<'de>>(deserializer: D) -> Result<usize, D::Error> {
     let text = Quantity::deserialize(deserializer)?.into_text();
-    let bytes = text
-        .parse::<bytesize::ByteSize>()
-        .ok()
-        .and_then(|size| usize::try_from(size.as_u64()).ok());
-    bytes.filter(|bytes| *bytes > 0).ok_or_else(|| {
-        D::Error::custom(format!(r#"`{text}` is not a size above zero; write "500kB" or "64MiB""#))
-    })
+    let bytes = text.parse::<bytesize::ByteSize>().ok().and_then(|size| usize::try_from(size.as_u64()).ok());
+    bytes
+        .filter(|bytes| *bytes > 0)
+        .ok_or_else(|| D::Error::custom(format!(r#"`{text}` is not a size above zero; write "500kB" or "64MiB""#)))
 }
 
 pub fn share<'de, D: Deserializer<'de>>(deserializer: D) -> Result<f64, D::Error> {
     let share = f64::deserialize(deserializer)?;
-    (0.0..=1.0)
-        .contains(&share)
-        .then_some(share)
-        .ok_or_else(|| D::Error::custom("expected a number from 0 to 1"))
+    (0.0..=1.0).contains(&share).then_some(share).ok_or_else(|| D::Error::custom("expected a number from 0 to 1"))
 }
 
 /// One of an enum's lower-case words, in any letter case.
-pub fn word<'de, D: Deserializer<'de>, T: DeserializeOwned>(
-    deserializer: D,
-) -> Result<T, D::Error> {
+pub fn word<'de, D: Deserializer<'de>, T: DeserializeOwned>(deserializer: D) -> Result<T, D::Error> {
     T::deserialize(String::deserialize(deserializer)?.to_lowercase().into_deserializer())
 }
 
-pub fn optional_word<'de, D: Deserializer<'de>, T: DeserializeOwned>(
-    deserializer: D,
-) -> Result<Option<T>, D::Error> {
+pub fn optional_word<'de, D: Deserializer<'de>, T: DeserializeOwned>(deserializer: D) -> Result<Option<T>, D::Error> {
     word(deserializer).map(Some)
 }
 
@@ -89,8 +75,7 @@ impl FromStr for Listen {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let text = text.trim().to_lowercase();
-        let on_loopback =
-            |port: &str| port.parse().map(|port| SocketAddr::from((Ipv4Addr::LOCALHOST, port)));
+        let on_loopback = |port: &str| port.parse().map(|port| SocketAddr::from((Ipv4Addr::LOCALHOST, port)));
         text.parse().or_else(|_| on_loopback(text.trim_start_matches("localhost:"))).map(Self).map_err(|_| {
             format!("`{text}` is not an address and port; write 127.0.0.1:8080, or 0.0.0.0:8080 for every interface")
         })
@@ -139,9 +124,7 @@ impl TryFrom<String> for AddressRange {
 
     fn try_from(text: String) -> Result<Self, String> {
         let range = text.parse().or_else(|_| text.parse::<IpAddr>().map(IpNet::from));
-        range
-            .map(Self)
-            .map_err(|_| format!("`{text}` is not an address range; write it like 10.1.0.0/16"))
+        range.map(Self).map_err(|_| format!("`{text}` is not an address range; write it like 10.1.0.0/16"))
     }
 }
 

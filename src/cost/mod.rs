@@ -16,8 +16,7 @@ pub type NanoUsd = u64;
 /// Far above any real request, and low enough that no provider's count can overflow a sum.
 const DEAREST_REQUEST: NanoUsd = 1_000_000 * 1_000_000_000;
 /// Names under which providers take or report their ordinary tier.
-const STANDARD_TIERS: [&str; 6] =
-    ["auto", "default", "standard", "standard_only", "unspecified", "on_demand"];
+const STANDARD_TIERS: [&str; 6] = ["auto", "default", "standard", "standard_only", "unspecified", "on_demand"];
 /// OpenAI counts all cache writes together, so only the request tells which lifetime they have.
 const LONG_CACHE: &str = "12h";
 
@@ -131,8 +130,7 @@ impl Tariff {
 
     /// The table and the name of a term that may cost more than we know.
     pub fn unpriced<'t>(&self, terms: Terms<'t>) -> Option<(&'static str, &'t str)> {
-        let tier =
-            special_tier(terms).filter(|tier| !self.price.has_tier(tier) && !is_cheaper(tier));
+        let tier = special_tier(terms).filter(|tier| !self.price.has_tier(tier) && !is_cheaper(tier));
         let option = || surcharges(terms).find(|option| self.price.option(option).is_none());
         tier.map(|tier| ("tiers", tier)).or_else(|| Some(("options", option()?)))
     }

@@ -75,15 +75,13 @@ impl Market<'_> {
         let maker = base.split_inclusive('.').next().filter(|maker| maker.ends_with('.'));
         let in_family = |model: &str, words: &[&str]| words.iter().all(|word| model.contains(word));
         let under_any_profile = self.dearest(|model| model == base || Some(model) == alias);
-        let price = under_any_profile.or_else(|| {
-            match FAMILIES.iter().find(|words| in_family(base, words)) {
-                Some(words) => self.dearest(|model| in_family(model, words)),
-                None if self.services.contains(&"bedrock") => {
-                    maker.and_then(|maker| self.dearest(|model| model.starts_with(maker)))
-                }
-                None if is_o_series(base) => self.dearest(is_o_series),
-                None => None,
+        let price = under_any_profile.or_else(|| match FAMILIES.iter().find(|words| in_family(base, words)) {
+            Some(words) => self.dearest(|model| in_family(model, words)),
+            None if self.services.contains(&"bedrock") => {
+                maker.and_then(|maker| self.dearest(|model| model.starts_with(maker)))
             }
+            None if is_o_series(base) => self.dearest(is_o_series),
+            None => None,
         });
         Some(Tariff::new(price?, true))
     }
@@ -105,8 +103,7 @@ impl Market<'_> {
                 && (profile != Some("us-gov") || in_government_cloud)
                 && admits(model)
         });
-        let samples =
-            [1_000, 1_000_000].map(|input| Usage { input, output: input, ..Usage::default() });
+        let samples = [1_000, 1_000_000].map(|input| Usage { input, output: input, ..Usage::default() });
         let rank = |price: &Price| samples.map(|usage| super::from_usd(price.standard(&usage)));
         candidates.filter_map(|line| line.price()).max_by_key(rank)
     }
@@ -133,8 +130,7 @@ pub(super) fn lines() -> impl Iterator<Item = Line> {
     TABLE.lines().filter_map(|line| {
         let (key, price) = line.strip_prefix('"')?.split_once('=')?;
         let (service, rest) = key.strip_suffix('"')?.split_once('/')?;
-        let (region, model) =
-            rest.split_once('/').map_or((None, rest), |(region, model)| (Some(region), model));
+        let (region, model) = rest.split_once('/').map_or((None, rest), |(region, model)| (Some(region), model));
         Some(Line { service, region, model, price })
     })
 }

@@ -28,26 +28,15 @@ fn quote(market: Market, name: &str) -> Option<(f64, Basis)> {
 fn every_line_of_the_table_is_a_price() {
     assert_eq!(lines().count() + 2, include_str!("prices.toml").lines().count());
     for line in lines() {
-        assert!(
-            line.price().is_some_and(|price| price.standard(&prompt(1)) > 0.0),
-            "{}",
-            line.model
-        );
+        assert!(line.price().is_some_and(|price| price.standard(&prompt(1)) > 0.0), "{}", line.model);
     }
 }
 
 #[test]
 fn each_kind_of_token_has_its_own_rate() {
-    let tariff =
-        written("input = 1\noutput = 2\ncache_read = 3\ncache_write = 4\ncache_write_1h = 5");
-    let usage = Usage {
-        input: 10_000,
-        output: 1_000,
-        cache_read: 100,
-        cache_write_5m: 10,
-        cache_write_1h: 1,
-        reasoning: 900,
-    };
+    let tariff = written("input = 1\noutput = 2\ncache_read = 3\ncache_write = 4\ncache_write_1h = 5");
+    let usage =
+        Usage { input: 10_000, output: 1_000, cache_read: 100, cache_write_5m: 10, cache_write_1h: 1, reasoning: 900 };
     assert_eq!(cost(&tariff, usage, None, &[]), (0.012_345, Basis::Listed));
     assert_eq!(cost(&tariff, usage, None, &["12h"]), (0.012_355, Basis::Listed));
 }

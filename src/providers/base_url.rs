@@ -17,26 +17,16 @@ pub fn of(entry: &ProviderEntry, environment: &Environment) -> Result<Option<Url
         Kind::Mantle => "AWS_ENDPOINT_URL_BEDROCK_MANTLE",
         _ => return Ok(None),
     };
-    if environment
-        .get("AWS_IGNORE_CONFIGURED_ENDPOINT_URLS")
-        .is_some_and(|flag| flag.eq_ignore_ascii_case("true"))
-    {
+    if environment.get("AWS_IGNORE_CONFIGURED_ENDPOINT_URLS").is_some_and(|flag| flag.eq_ignore_ascii_case("true")) {
         return Ok(None);
     }
     let endpoint = environment.first(&[variable, "AWS_ENDPOINT_URL"]);
-    endpoint
-        .map(|(name, text)| parse(text, entry.kind).map_err(|why| Problem::outside(name, why)))
-        .transpose()
+    endpoint.map(|(name, text)| parse(text, entry.kind).map_err(|why| Problem::outside(name, why))).transpose()
 }
 
 /// Whether this is the real OpenAI API, at OpenAI or at Azure.
 pub fn is_openai(url: &Url) -> bool {
-    let domains = [
-        ".api.openai.com",
-        ".openai.azure.com",
-        ".cognitiveservices.azure.com",
-        ".services.ai.azure.com",
-    ];
+    let domains = [".api.openai.com", ".openai.azure.com", ".cognitiveservices.azure.com", ".services.ai.azure.com"];
     let host = format!(".{}", url.host_str().unwrap_or_default());
     domains.iter().any(|domain| host.ends_with(domain))
 }
@@ -59,8 +49,7 @@ fn parse(text: &str, kind: Kind) -> Result<Url, &'static str> {
         Kind::OpenAi => &["/chat/completions", "/responses"],
     };
     let path = url.path().trim_end_matches('/');
-    let path =
-        repeated.iter().find_map(|suffix| path.strip_suffix(suffix)).unwrap_or(path).to_owned();
+    let path = repeated.iter().find_map(|suffix| path.strip_suffix(suffix)).unwrap_or(path).to_owned();
     url.set_path(&path);
     url.set_fragment(None);
     Ok(url)

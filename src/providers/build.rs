@@ -59,8 +59,7 @@ impl Provider {
         }
 
         let (headers, header_secrets) = (Vec::new(), Vec::new());
-        let mut provider =
-            Self { name, service, base_url, credential, headers, header_secrets, network };
+        let mut provider = Self { name, service, base_url, credential, headers, header_secrets, network };
         for (name, value) in &entry.headers {
             provider
                 .add_header(name, value, surroundings)
@@ -71,9 +70,7 @@ impl Provider {
 
     /// Refuses a provider that no request could use.
     pub(super) fn complete(self) -> Result<Self, Problem> {
-        if let Service::Bedrock { region: None, .. } | Service::Mantle { region: None } =
-            self.service
-        {
+        if let Service::Bedrock { region: None, .. } | Service::Mantle { region: None } = self.service {
             return Err(Problem::at("region", Service::NO_REGION));
         }
         if let Credential::Missing { variable } = self.credential {
@@ -83,16 +80,9 @@ impl Provider {
         Ok(self)
     }
 
-    fn add_header(
-        &mut self,
-        name: &str,
-        value: &TextOrSecret,
-        surroundings: &mut Surroundings,
-    ) -> Result<(), String> {
+    fn add_header(&mut self, name: &str, value: &TextOrSecret, surroundings: &mut Surroundings) -> Result<(), String> {
         let name = HeaderName::try_from(name.trim()).map_err(|_| "not a valid header name")?;
-        if RESERVED_HEADERS.contains(&name.as_str())
-            || self.credential.header_name().as_ref() == Some(&name)
-        {
+        if RESERVED_HEADERS.contains(&name.as_str()) || self.credential.header_name().as_ref() == Some(&name) {
             return Err("the proxy sets this header itself; remove it".to_owned());
         }
         let value = match value {
@@ -108,45 +98,28 @@ impl Provider {
     }
 }
 
-fn service(
-    name: &str,
-    entry: &ProviderEntry,
-    url: Option<&Url>,
-    around: &Surroundings,
-) -> Result<Service, Problem> {
+fn service(name: &str, entry: &ProviderEntry, url: Option<&Url>, around: &Surroundings) -> Result<Service, Problem> {
     Ok(match entry.kind {
         Kind::Bedrock => {
-            if entry
-                .guardrail
-                .as_ref()
-                .is_some_and(|guardrail| guardrail.id.is_empty() || guardrail.version.is_empty())
+            if entry.guardrail.as_ref().is_some_and(|guardrail| guardrail.id.is_empty() || guardrail.version.is_empty())
             {
-                return Err(Problem::at(
-                    "guardrail",
-                    r#"needs an `id`, and a `version` such as "1" or "DRAFT""#,
-                ));
+                return Err(Problem::at("guardrail", r#"needs an `id`, and a `version` such as "1" or "DRAFT""#));
             }
-            Service::Bedrock {
-                region: aws_region(entry, around)?,
-                guardrail: entry.guardrail.clone(),
-            }
+            Service::Bedrock { region: aws_region(entry, around)?, guardrail: entry.guardrail.clone() }
         }
         Kind::Mantle => Service::Mantle { region: aws_region(entry, around)? },
         Kind::Gemini => Service::Gemini,
         Kind::Vertex => vertex(entry, around)?,
         Kind::Anthropic => Service::Anthropic,
         Kind::OpenAi => {
-            let genuine =
-                name.eq_ignore_ascii_case("openai") || url.is_none_or(base_url::is_openai);
+            let genuine = name.eq_ignore_ascii_case("openai") || url.is_none_or(base_url::is_openai);
             Service::OpenAi { api: entry.api, compatible: entry.compatible.unwrap_or(!genuine) }
         }
     })
 }
 
 fn aws_region(entry: &ProviderEntry, around: &Surroundings) -> Result<Option<String>, Problem> {
-    let from_variables = || {
-        around.environment.first(&["AWS_REGION", "AWS_DEFAULT_REGION"]).map(|(_, r)| r.to_owned())
-    };
+    let from_variables = || around.environment.first(&["AWS_REGION", "AWS_DEFAULT_REGION"]).map(|(_, r)| r.to_owned());
     let from_profile = || aws::profile_region(entry.profile.as_deref(), &around.environment);
     let region = entry.region.clone().or_else(from_variables).or_else(from_profile);
     region.map(|region| host_label("region", &region, "us-east-1")).transpose()
@@ -158,10 +131,7 @@ fn vertex(entry: &ProviderEntry, around: &Surroundings) -> Result<Service, Probl
     let project = (entry.project.clone().or_else(|| variable("GOOGLE_CLOUD_PROJECT")))
         .or_else(|| google::Lookup::of(entry, around).project())
         .ok_or_else(|| {
-            Problem::at(
-                "project",
-                "no project: add it, or set GOOGLE_CLOUD_PROJECT (no credentials file names one)",
-            )
+            Problem::at("project", "no project: add it, or set GOOGLE_CLOUD_PROJECT (no credentials file names one)")
         })?;
     // Older projects are scoped by a domain: `example.com:name`.
     if !project.starts_with(|c: char| c.is_ascii_alphanumeric())
@@ -179,10 +149,7 @@ fn vertex(entry: &ProviderEntry, around: &Surroundings) -> Result<Service, Probl
 /// A word that becomes a part of a host name, and so must not be able to end it.
 fn host_label(key: &str, word: &str, example: &str) -> Result<String, Problem> {
     if word.is_empty() || !word.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-') {
-        return Err(Problem::at(
-            key,
-            format!("`{word}` is not a {key}; write its code, such as {example}"),
-        ));
+        return Err(Problem::at(key, format!("`{word}` is not a {key}; write its code, such as {example}")));
     }
     Ok(word.to_ascii_lowercase())
 }

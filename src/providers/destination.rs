@@ -45,15 +45,8 @@ pub struct Prepared {
 }
 
 impl Destination {
-    pub fn new(
-        provider: Arc<Provider>,
-        target: Target,
-        region: Option<&str>,
-        configured: bool,
-    ) -> Result<Self, Error> {
-        let unusable = |why: &str| {
-            Error::new(ErrorKind::Credentials, format!("provider `{}`: {why}", provider.name))
-        };
+    pub fn new(provider: Arc<Provider>, target: Target, region: Option<&str>, configured: bool) -> Result<Self, Error> {
+        let unusable = |why: &str| Error::new(ErrorKind::Credentials, format!("provider `{}`: {why}", provider.name));
         let base = provider.url(region).ok_or_else(|| unusable(Service::NO_REGION))?;
         let origin = provider.network.origin(&base).map_err(|why| unusable(&why))?;
         let label = format!("{}/{}", provider.name, target.id());
@@ -85,23 +78,15 @@ impl Destination {
 
     /// Hashes the body if this provider signs it, so call it where the translation ran.
     pub fn prepare(&self, request: UpstreamRequest) -> Prepared {
-        let sha256 = matches!(self.provider.credential, Credential::Aws(_))
-            .then(|| Sha256::digest(&request.body).into());
+        let sha256 =
+            matches!(self.provider.credential, Credential::Aws(_)).then(|| Sha256::digest(&request.body).into());
         Prepared { path: request.path, headers: request.headers, body: request.body.into(), sha256 }
     }
 
     /// The whole header of one attempt, built from nothing and signed last.
     pub async fn request_header(&self, request: &Prepared) -> Result<RequestHeader, Error> {
-        let invalid = |what| {
-            Error::new(
-                ErrorKind::InvalidRequest,
-                format!("the request to {} has {what}", self.label),
-            )
-        };
-        let uri = self
-            .path_and_query(&request.path)
-            .try_into()
-            .map_err(|_| invalid("an invalid path"))?;
+        let invalid = |what| Error::new(ErrorKind::InvalidRequest, format!("the request to {} has {what}", self.label));
+        let uri = self.path_and_query(&request.path).try_into().map_err(|_| invalid("an invalid path"))?;
         let mut parts = self.origin.request(Method::POST, uri);
         parts.headers.insert(CONTENT_LENGTH, request.body.len().into());
         parts.headers.extend(request.headers.iter().cloned());
@@ -113,10 +98,7 @@ impl Destination {
             body_sha256: &request.sha256.unwrap_or_default(),
         };
         self.provider.credential.authorize(&mut parts, &scope).await.map_err(|why| {
-            let message = format!(
-                "the proxy has no credentials for provider `{}`: {why}",
-                self.provider.name
-            );
+            let message = format!("the proxy has no credentials for provider `{}`: {why}", self.provider.name);
             Error::new(ErrorKind::Credentials, message)
         })?;
         Ok(parts.into())
@@ -126,9 +108,7 @@ impl Destination {
     pub async fn call(&self, request: UpstreamRequest) -> Result<Response<Bytes>, Error> {
         let request = self.prepare(request);
         match self.call_once(&request).await {
-            Err(error) if error.kind() == ErrorKind::ExpiredCredentials => {
-                self.call_once(&request).await
-            }
+            Err(error) if error.kind() == ErrorKind::ExpiredCredentials => self.call_once(&request).await,
             result => result,
         }
     }
@@ -138,11 +118,7 @@ impl Destination {
         let reply = self.origin.exchange(header, request.body.clone(), LARGEST_SIDE_REPLY).await;
         let reply = reply.map_err(|error| self.transport_error(&error))?;
         if !reply.status().is_success() {
-            return Err(self.upstream_error(
-                reply.status().as_u16(),
-                reply.headers(),
-                reply.body(),
-            ));
+            return Err(self.upstream_error(reply.status().as_u16(), reply.headers(), reply.body()));
         }
         Ok(reply)
     }
@@ -176,8 +152,7 @@ impl Destination {
             | ErrorType::WriteTimedout => ErrorKind::Timeout,
             _ => ErrorKind::Upstream,
         };
-        let (name, host) =
-            (&self.provider.name, &self.base[url::Position::BeforeHost..url::Position::AfterPort]);
+        let (name, host) = (&self.provider.name, &self.base[url::Position::BeforeHost..url::Position::AfterPort]);
         Error::new(kind, format!("provider `{name}` at {host}: {}", network::describe(error)))
     }
 
@@ -194,9 +169,7 @@ impl Destination {
     fn add_static_headers(&self, headers: &mut HeaderMap) -> Result<(), InvalidHeaderValue> {
         for (name, value) in &self.provider.headers {
             let value = match headers.get(name).filter(|_| name == "anthropic-beta") {
-                Some(betas) => {
-                    HeaderValue::from_bytes(&[betas.as_bytes(), value.as_bytes()].join(&b','))?
-                }
+                Some(betas) => HeaderValue::from_bytes(&[betas.as_bytes(), value.as_bytes()].join(&b','))?,
                 None => value.clone(),
             };
             headers.insert(name, value);

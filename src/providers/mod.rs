@@ -82,39 +82,21 @@ impl Providers {
         surroundings: &mut Surroundings,
     ) -> Result<Self, Problem> {
         let written = !entries.is_empty();
-        let usual = || {
-            USUAL_PROVIDERS.map(|(name, kind)| (name.to_owned(), ProviderEntry::of(kind))).into()
-        };
-        let mut providers =
-            Self { configured: Vec::new(), echo: Arc::new(Provider::echo(network)) };
+        let usual = || USUAL_PROVIDERS.map(|(name, kind)| (name.to_owned(), ProviderEntry::of(kind))).into();
+        let mut providers = Self { configured: Vec::new(), echo: Arc::new(Provider::echo(network)) };
         for (name, entry) in if written { entries } else { usual() } {
             let table = format!("providers.{name}");
-            if name.is_empty()
-                || !name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte))
-            {
-                return Err(Problem::at(
-                    table,
-                    "a provider's name takes letters, digits, `-`, `_` and `.` only",
-                ));
+            if name.is_empty() || !name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte)) {
+                return Err(Problem::at(table, "a provider's name takes letters, digits, `-`, `_` and `.` only"));
             }
             if name.eq_ignore_ascii_case(ECHO) || providers.named(&name).is_some() {
-                return Err(Problem::at(
-                    table,
-                    "that name is taken (letter case is ignored); choose another",
-                ));
+                return Err(Problem::at(table, "that name is taken (letter case is ignored); choose another"));
             }
-            let provider =
-                Provider::build(name, entry, network, surroundings).and_then(|provider| {
-                    // A provider that nobody asked for may lack things, and says so when it is called.
-                    if written && !surroundings.offline {
-                        provider.complete()
-                    } else {
-                        Ok(provider)
-                    }
-                });
-            providers
-                .configured
-                .push(Arc::new(provider.map_err(|problem| problem.within(&table))?));
+            let provider = Provider::build(name, entry, network, surroundings).and_then(|provider| {
+                // A provider that nobody asked for may lack things, and says so when it is called.
+                if written && !surroundings.offline { provider.complete() } else { Ok(provider) }
+            });
+            providers.configured.push(Arc::new(provider.map_err(|problem| problem.within(&table))?));
         }
         Ok(providers)
     }

@@ -59,8 +59,7 @@ impl Service {
         Some(match self {
             Self::Bedrock { .. } => {
                 let region = region?;
-                let domain =
-                    if region.starts_with("eusc-") { "amazonaws.eu" } else { "amazonaws.com" };
+                let domain = if region.starts_with("eusc-") { "amazonaws.eu" } else { "amazonaws.com" };
                 format!("https://bedrock-runtime.{region}.{domain}")
             }
             Self::Mantle { .. } => format!("https://bedrock-mantle.{}.api.aws", region?),

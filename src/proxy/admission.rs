@@ -12,11 +12,7 @@ use crate::quota::{Demand, Moment, Refusal};
 use crate::{config::Config, routing::Destination, telemetry::Record};
 
 /// Those of a route's targets that the caller may use, or the reason against the first if there is none.
-pub fn permitted(
-    config: &Config,
-    caller: &Caller,
-    route: &[Arc<Destination>],
-) -> Result<Vec<Arc<Destination>>, Error> {
+pub fn permitted(config: &Config, caller: &Caller, route: &[Arc<Destination>]) -> Result<Vec<Arc<Destination>>, Error> {
     let Some(key) = &caller.key else { return Ok(route.to_vec()) };
     let (mut targets, mut objection) = (Vec::with_capacity(route.len()), None);
     for target in route {
@@ -60,8 +56,7 @@ pub async fn admit(
 ) -> Result<(), Error> {
     let Some(key) = record.caller.limited() else { return Ok(()) };
     let allowance = key.allowance;
-    let mut demand =
-        Demand { tokens: allowance.tokens_per_minute.map_or(0, |_| at_most.input), amount: 0 };
+    let mut demand = Demand { tokens: allowance.tokens_per_minute.map_or(0, |_| at_most.input), amount: 0 };
     if let Some(tariff) = allowance.budget.and_then(|_| config.prices.of(target)) {
         if let Some((table, term)) = tariff.unpriced(record.terms()) {
             let message = format!(

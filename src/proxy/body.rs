@@ -15,18 +15,11 @@ pub const PEAK: usize = 3;
 /// How much is read before other connections get a turn, or decoded before the limits are checked.
 const STEP: usize = 512 << 10;
 
-pub async fn read(
-    client: &mut ServerSession,
-    config: &Config,
-    mut memory: Reservation,
-) -> Result<Body, Fault> {
+pub async fn read(client: &mut ServerSession, config: &Config, mut memory: Reservation) -> Result<Body, Fault> {
     let limit = config.limits.request_body;
     let headers = &client.req_header().headers;
     let encoding = Encoding::of(headers)?;
-    let declared = headers
-        .get(CONTENT_LENGTH)
-        .and_then(|value| value.to_str().ok()?.parse().ok())
-        .unwrap_or(0);
+    let declared = headers.get(CONTENT_LENGTH).and_then(|value| value.to_str().ok()?.parse().ok()).unwrap_or(0);
     make_room(declared, limit, &mut memory)?;
     invite(client).await?;
 
@@ -34,8 +27,7 @@ pub async fn read(
     // Pingora's own read timeout covers HTTP/1 only.
     client.set_read_timeout(None);
     while !client.is_body_done() {
-        let chunk =
-            pingora_timeout::timeout(config.timeouts.client_read, client.read_request_body()).await;
+        let chunk = pingora_timeout::timeout(config.timeouts.client_read, client.read_request_body()).await;
         let Some(chunk) = chunk.map_err(|_| stalled(config))?.map_err(unreadable)? else { break };
         make_room(bytes.len() + chunk.len(), limit, &mut memory)?;
         bytes.extend_from_slice(&chunk);
@@ -58,10 +50,7 @@ pub struct Body {
 pub fn awaits_invitation(client: &ServerSession) -> bool {
     let request = client.req_header();
     request.version == Version::HTTP_11
-        && request
-            .headers
-            .get(EXPECT)
-            .is_some_and(|value| value.as_bytes().eq_ignore_ascii_case(b"100-continue"))
+        && request.headers.get(EXPECT).is_some_and(|value| value.as_bytes().eq_ignore_ascii_case(b"100-continue"))
         && client.response_written().is_none()
 }
 
@@ -77,26 +66,22 @@ async fn invite(client: &mut ServerSession) -> pingora::Result<()> {
 
 fn make_room(size: usize, limit: usize, memory: &mut Reservation) -> Result<(), Error> {
     if size > limit {
-        let message =
-            format!("the request body is over the limit of {limit} bytes (limits.request_body)");
+        let message = format!("the request body is over the limit of {limit} bytes (limits.request_body)");
         return Err(Error::new(ErrorKind::TooLarge, message));
     }
     memory.grow_to(size.saturating_mul(PEAK))
 }
 
 fn stalled(config: &Config) -> Error {
-    let message = format!(
-        "the request body stopped arriving for {:?} (timeouts.client_read)",
-        config.timeouts.client_read
-    );
+    let message =
+        format!("the request body stopped arriving for {:?} (timeouts.client_read)", config.timeouts.client_read);
     Error::new(ErrorKind::InvalidRequest, message).with_status(408)
 }
 
 fn unreadable(error: Box<pingora::Error>) -> Fault {
     match error.etype() {
         pingora::ConnectionClosed | pingora::ReadError | pingora::H2Error => error.into(),
-        _ => Error::new(ErrorKind::InvalidRequest, "the request body's chunked encoding is broken")
-            .into(),
+        _ => Error::new(ErrorKind::InvalidRequest, "the request body's chunked encoding is broken").into(),
     }
 }
 
@@ -113,20 +98,14 @@ impl Encoding {
             b"" | b"identity" => Ok(None),
             b"gzip" | b"x-gzip" => Ok(Some(Self::Gzip)),
             b"zstd" => Ok(Some(Self::Zstd)),
-            _ => Err(Error::new(
-                ErrorKind::InvalidRequest,
-                "Content-Encoding must be gzip, zstd or identity",
-            )
-            .with_status(415)),
+            _ => Err(Error::new(ErrorKind::InvalidRequest, "Content-Encoding must be gzip, zstd or identity")
+                .with_status(415)),
         }
     }
 
     fn decode(self, encoded: &[u8], limit: usize, mut memory: Reservation) -> Result<Body, Error> {
         let corrupt = |error: io::Error| {
-            Error::new(
-                ErrorKind::InvalidRequest,
-                format!("the body does not match its Content-Encoding: {error}"),
-            )
+            Error::new(ErrorKind::InvalidRequest, format!("the body does not match its Content-Encoding: {error}"))
         };
         let mut decoder: Box<dyn Read> = match self {
             Self::Gzip => Box::new(flate2::bufread::MultiGzDecoder::new(encoded)),
@@ -147,9 +126,7 @@ mod tests {
 
     fn encoded(plain: &[u8]) -> [(Encoding, Vec<u8>); 2] {
         let mut gzip = Vec::new();
-        flate2::read::GzEncoder::new(plain, flate2::Compression::fast())
-            .read_to_end(&mut gzip)
-            .unwrap();
+        flate2::read::GzEncoder::new(plain, flate2::Compression::fast()).read_to_end(&mut gzip).unwrap();
         [(Encoding::Gzip, gzip), (Encoding::Zstd, zstd::encode_all(plain, 1).unwrap())]
     }
 
@@ -170,10 +147,7 @@ mod tests {
     #[test]
     fn a_cut_off_body_is_refused() {
         for (encoding, bytes) in encoded(b"{\"model\":\"echo\"}") {
-            assert_eq!(
-                decode(encoding, &bytes[..bytes.len() - 3], STEP),
-                Err(ErrorKind::InvalidRequest)
-            );
+            assert_eq!(decode(encoding, &bytes[..bytes.len() - 3], STEP), Err(ErrorKind::InvalidRequest));
         }
     }
 }

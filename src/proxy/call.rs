@@ -66,16 +66,9 @@ impl Call {
         body: Body,
     ) -> Result<Self, Error> {
         let mut seed = [0; 32];
-        getrandom::fill(&mut seed)
-            .map_err(|error| Error::new(ErrorKind::Internal, error.to_string()))?;
-        let request =
-            Request { gateway, config, caller, endpoint, headers, body: body.bytes, seed };
-        Ok(Self {
-            request: request.into(),
-            plan: Plan::default(),
-            tries: Tries::default(),
-            memory: body.memory,
-        })
+        getrandom::fill(&mut seed).map_err(|error| Error::new(ErrorKind::Internal, error.to_string()))?;
+        let request = Request { gateway, config, caller, endpoint, headers, body: body.bytes, seed };
+        Ok(Self { request: request.into(), plan: Plan::default(), tries: Tries::default(), memory: body.memory })
     }
 
     /// Translates for the current target, fetching any media that it cannot fetch itself.
@@ -90,15 +83,12 @@ impl Call {
             } else {
                 let (request, mut plan) = (self.request.clone(), std::mem::take(&mut self.plan));
                 let translated;
-                (translated, self.plan) =
-                    blocking(move || (request.translate(&mut plan, translate), plan)).await?;
+                (translated, self.plan) = blocking(move || (request.translate(&mut plan, translate), plan)).await?;
                 translated
             };
             let Request { gateway, caller, endpoint, .. } = &*self.request;
             if !self.plan.missed.is_empty() {
-                let found =
-                    Box::pin(gateway.recall.fetch(caller, std::mem::take(&mut self.plan.missed)))
-                        .await;
+                let found = Box::pin(gateway.recall.fetch(caller, std::mem::take(&mut self.plan.missed))).await;
                 // After an error, the route's other targets have yet to be tried.
                 if found || translated.is_err() {
                     continue;
@@ -117,12 +107,7 @@ impl Call {
     }
 
     /// Asks the key's limits and budget for room for a call to `target` that may use `at_most`.
-    pub async fn admit(
-        &self,
-        record: &mut Record,
-        target: &Destination,
-        at_most: Usage,
-    ) -> Result<(), Error> {
+    pub async fn admit(&self, record: &mut Record, target: &Destination, at_most: Usage) -> Result<(), Error> {
         admission::admit(&self.request.gateway, &self.request.config, record, target, at_most).await
     }
 
@@ -131,8 +116,7 @@ impl Call {
     }
 
     fn size(&self) -> usize {
-        self.request.body.len()
-            + self.plan.fetched.iter().map(|fetched| fetched.bytes.len()).sum::<usize>()
+        self.request.body.len() + self.plan.fetched.iter().map(|fetched| fetched.bytes.len()).sum::<usize>()
     }
 
     /// The peak is over: what stays is the request and a translation of `size` bytes.
@@ -148,10 +132,7 @@ impl Call {
     /// Decides what follows a failed attempt at `destination`, and moves on to it.
     pub fn recover(&mut self, destination: &Destination, fault: &Fault) -> Step {
         let Request { gateway, config, .. } = &*self.request;
-        match self
-            .tries
-            .after(fault, &config.retry, || gateway.health.spend_retry(destination.provider.name()))
-        {
+        match self.tries.after(fault, &config.retry, || gateway.health.spend_retry(destination.provider.name())) {
             Step::FailOver if !self.fail_over() => Step::GiveUp,
             step => {
                 self.plan.without_reasoning |= step == Step::DropReasoning;
@@ -163,10 +144,7 @@ impl Call {
     /// Leaves the current target to cool down. False if the route has no other.
     pub fn fail_over(&mut self) -> bool {
         if let Some(failed) = self.plan.targets.pop_front() {
-            self.request
-                .gateway
-                .health
-                .cool_down(&failed.label, self.request.config.retry.cooldown);
+            self.request.gateway.health.cool_down(&failed.label, self.request.config.retry.cooldown);
         }
         self.tries = Tries::default();
         self.plan.without_reasoning = false;
@@ -175,14 +153,8 @@ impl Call {
 
     /// The current target has answered.
     pub fn settle(self) {
-        if let (Some(conversation), Some(target)) =
-            (self.plan.conversation, self.plan.targets.front())
-        {
-            self.request.gateway.health.settle(
-                conversation,
-                &target.label,
-                self.plan.prefers(target),
-            );
+        if let (Some(conversation), Some(target)) = (self.plan.conversation, self.plan.targets.front()) {
+            self.request.gateway.health.settle(conversation, &target.label, self.plan.prefers(target));
         }
     }
 }
@@ -195,11 +167,7 @@ impl Plan {
 
 impl Request {
     /// One synchronous pass, since the parsed form borrows from the body.
-    fn translate<T>(
-        &self,
-        plan: &mut Plan,
-        translate: Translate<T>,
-    ) -> Result<(Arc<Destination>, T), Error> {
+    fn translate<T>(&self, plan: &mut Plan, translate: Translate<T>) -> Result<(Arc<Destination>, T), Error> {
         let incoming = Incoming::parse(&self.endpoint, &self.headers, &self.body)?;
         if plan.model.is_none() {
             self.route(&incoming, plan)?;
@@ -207,9 +175,7 @@ impl Request {
         let recall = self.gateway.recall.of(&self.caller);
         let context = Context {
             policy: Some(&self.config.policy),
-            now: SystemTime::now()
-                .duration_since(UNIX_EPOCH)
-                .map_or(0, |elapsed| elapsed.as_secs()),
+            now: SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |elapsed| elapsed.as_secs()),
             seed: self.seed,
             recall: Some(&recall),
             fetched: &plan.fetched,
@@ -230,9 +196,7 @@ impl Request {
                     plan.targets.pop_front();
                 }
                 translated => {
-                    self.gateway
-                        .health
-                        .earn_retry(target.provider.name(), self.config.retry.budget);
+                    self.gateway.health.earn_retry(target.provider.name(), self.config.retry.budget);
                     return Ok((target.clone(), translated?));
                 }
             }
@@ -243,10 +207,7 @@ impl Request {
     /// Chooses the targets that this request may try, and their order.
     fn route(&self, incoming: &Incoming, plan: &mut Plan) -> Result<(), Error> {
         plan.streams = incoming.streams();
-        let route = self
-            .config
-            .router
-            .resolve(plan.model.insert(incoming.model()?), self.endpoint.protocol)?;
+        let route = self.config.router.resolve(plan.model.insert(incoming.model()?), self.endpoint.protocol)?;
         let mut targets = admission::permitted(&self.config, &self.caller, &route)?;
         if targets.len() > 1 {
             let conversation = *plan.conversation.insert(incoming.conversation());

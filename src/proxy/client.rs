@@ -54,9 +54,7 @@ pub fn request_id(headers: &HeaderMap) -> Option<HeaderValue> {
 /// Names who answered, and what was lost on the way.
 pub fn describe(headers: &mut HeaderMap, protocol: Protocol, attempt: &Attempt) {
     let (provider, model) = (attempt.destination.provider.name(), attempt.destination.target.id());
-    for (name, text) in
-        [(PROVIDER, Some(provider)), (MODEL, Some(model)), (DEGRADATION, attempt.losses.text())]
-    {
+    for (name, text) in [(PROVIDER, Some(provider)), (MODEL, Some(model)), (DEGRADATION, attempt.losses.text())] {
         if let Some(value) = text.and_then(|text| HeaderValue::from_str(text).ok()) {
             headers.insert(name, value);
         }
@@ -64,10 +62,7 @@ pub fn describe(headers: &mut HeaderMap, protocol: Protocol, attempt: &Attempt) 
     headers.insert(ATTEMPTS, attempt.number.into());
     if let Some(id) = &attempt.request_id {
         // Under the name that the client's SDK reads.
-        headers.insert(
-            if protocol == Protocol::Messages { REQUEST_ID } else { X_REQUEST_ID },
-            id.clone(),
-        );
+        headers.insert(if protocol == Protocol::Messages { REQUEST_ID } else { X_REQUEST_ID }, id.clone());
     }
 }
 
@@ -105,10 +100,7 @@ async fn write(client: &mut ServerSession, output: Output) -> pingora::Result<()
 }
 
 /// Awaits `work`, unless the client leaves first. Keep-alives that fall due meanwhile go out.
-pub async fn attend<T>(
-    client: &mut ServerSession,
-    work: impl Future<Output = T>,
-) -> pingora::Result<T> {
+pub async fn attend<T>(client: &mut ServerSession, work: impl Future<Output = T>) -> pingora::Result<T> {
     let mut work = std::pin::pin!(work);
     loop {
         tokio::select! {

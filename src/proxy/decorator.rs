@@ -46,12 +46,7 @@ pub fn install(session: &mut Box<ServerSession>, relay: Arc<Mutex<Relay>>) -> Un
     let (sender, receiver) = oneshot::channel();
     let client = std::mem::replace(session, Box::new(placeholder()));
     let client = Loan(Some((client, sender)));
-    **session = ServerSession::new_custom(Box::new(Decorator {
-        client,
-        relay,
-        alarm: None,
-        ticked: false,
-    }));
+    **session = ServerSession::new_custom(Box::new(Decorator { client, relay, alarm: None, ticked: false }));
     Undo(receiver)
 }
 

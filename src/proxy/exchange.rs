@@ -9,9 +9,7 @@ use tolmach_filters::{Endpoint, Error, ErrorKind, Operation, Protocol};
 
 use super::decorator::{self, Undo};
 use super::side::{self, SideCall};
-use super::{
-    ClientSocket, Gateway, body, call::Call, client, fault::Fault, generation::Generation,
-};
+use super::{ClientSocket, Gateway, body, call::Call, client, fault::Fault, generation::Generation};
 use crate::telemetry::{InFlight, Record};
 use crate::{access, config::Config};
 
@@ -70,9 +68,7 @@ impl Exchange {
                 }
                 Box::pin(self.conclude(client)).await;
             }
-            Ok(Accepted::Answer(body)) => {
-                Box::pin(self.reply(client, client::ok("application/json", body))).await
-            }
+            Ok(Accepted::Answer(body)) => Box::pin(self.reply(client, client::ok("application/json", body))).await,
             Err(fault) => Box::pin(self.refuse(client, &fault)).await,
         }
         true
@@ -82,28 +78,15 @@ impl Exchange {
         let endpoint = self.admit(client.req_header())?;
         let operation = endpoint.operation;
         if operation == Operation::ListModels {
-            return Ok(Accepted::Answer(side::list_models(
-                &self.config,
-                &self.record.caller,
-                &endpoint,
-            )?));
+            return Ok(Accepted::Answer(side::list_models(&self.config, &self.record.caller, &endpoint)?));
         }
         access::require_json(&client.req_header().headers)?;
         let Self { gateway, config, record, .. } = self;
-        let body =
-            body::read(client, config, gateway.memory.reservation(config.limits.in_flight)).await?;
+        let body = body::read(client, config, gateway.memory.reservation(config.limits.in_flight)).await?;
         let headers = client.req_header().headers.clone();
-        let call = Call::new(
-            gateway.clone(),
-            config.clone(),
-            record.caller.clone(),
-            endpoint,
-            headers,
-            body,
-        )?;
+        let call = Call::new(gateway.clone(), config.clone(), record.caller.clone(), endpoint, headers, body)?;
         if operation == Operation::Generate {
-            let generation =
-                Generation::begin(gateway.clone(), config.clone(), call, client, record);
+            let generation = Generation::begin(gateway.clone(), config.clone(), call, client, record);
             return generation.await.map(Accepted::Generation);
         }
         // Boxed, so that the future made for every request stays small.
@@ -124,12 +107,10 @@ impl Exchange {
         };
         self.record.traceparent = request.headers.get(TRACEPARENT).cloned();
         self.record.caller = access::identify(&self.config, request)?;
-        let is_websocket =
-            |value: &HeaderValue| value.as_bytes().eq_ignore_ascii_case(b"websocket");
+        let is_websocket = |value: &HeaderValue| value.as_bytes().eq_ignore_ascii_case(b"websocket");
         if request.headers.get(UPGRADE).is_some_and(is_websocket) {
             // On this status, and no other, Codex falls back to HTTP at once.
-            return Err(Error::new(ErrorKind::InvalidRequest, "WebSocket is not served; use POST")
-                .with_status(426));
+            return Err(Error::new(ErrorKind::InvalidRequest, "WebSocket is not served; use POST").with_status(426));
         }
         endpoint
     }
@@ -145,9 +126,7 @@ impl Exchange {
         match fault {
             _ if client_lost => self.abandon(client).await,
             Some(fault) => self.refuse(client, &fault).await,
-            None if decorator::write_ending(client, relay).await.is_err() => {
-                self.abandon(client).await
-            }
+            None if decorator::write_ending(client, relay).await.is_err() => self.abandon(client).await,
             None => {}
         }
     }
@@ -187,10 +166,7 @@ impl Exchange {
         if let Some(generation) = self.generation.take() {
             generation.end(&self.gateway, &self.config, &mut self.record);
         }
-        self.record.status = client
-            .response_written()
-            .map(|head| head.status.as_u16())
-            .filter(|status| *status >= 200);
+        self.record.status = client.response_written().map(|head| head.status.as_u16()).filter(|status| *status >= 200);
         self.record.duration = self.record.started.elapsed();
         self.gateway.account(&self.config, &mut self.record);
         self.in_flight = None;

@@ -19,10 +19,7 @@ pub enum Fault {
 
 impl Fault {
     pub fn shutting_down() -> Self {
-        Self::Refused(Error::new(
-            ErrorKind::Overloaded,
-            "the proxy is shutting down; send the request again",
-        ))
+        Self::Refused(Error::new(ErrorKind::Overloaded, "the proxy is shutting down; send the request again"))
     }
 
     /// What to tell the client, if it is still there.
@@ -35,16 +32,13 @@ impl Fault {
 
     pub fn upstream_error(&self) -> Option<&Error> {
         match self {
-            Self::Provider(error) | Self::Transport(error) | Self::DeadConnection(error) => {
-                Some(error)
-            }
+            Self::Provider(error) | Self::Transport(error) | Self::DeadConnection(error) => Some(error),
             Self::Refused(_) | Self::ClientLeft => None,
         }
     }
 
     pub fn note_in(&self, record: &mut Record) {
-        record.outcome =
-            self.error().map_or(Outcome::Cancelled, |error| Outcome::Failed(error.kind()));
+        record.outcome = self.error().map_or(Outcome::Cancelled, |error| Outcome::Failed(error.kind()));
         let in_own_words = match self {
             Self::Transport(_) | Self::DeadConnection(_) => true,
             Self::Provider(error) => {
@@ -53,8 +47,7 @@ impl Fault {
             Self::Refused(error) => error.kind() == ErrorKind::Overloaded,
             Self::ClientLeft => false,
         };
-        record.cause =
-            self.error().filter(|_| in_own_words).map(|error| error.message().to_owned());
+        record.cause = self.error().filter(|_| in_own_words).map(|error| error.message().to_owned());
     }
 }
 

@@ -26,14 +26,9 @@ pub struct Gateway {
 
 impl Gateway {
     /// `sinks` get each record after the metrics and the log.
-    pub fn new(
-        config: Config,
-        sinks: Vec<Arc<dyn Sink>>,
-    ) -> Result<Self, Box<dyn std::error::Error>> {
+    pub fn new(config: Config, sinks: Vec<Arc<dyn Sink>>) -> Result<Self, Box<dyn std::error::Error>> {
         let store = config.store.as_ref().map(Store::open).transpose()?.map(Arc::new);
-        let accounts = store
-            .as_ref()
-            .map_or_else(|| Accounts::new(false).into(), |store| store.accounts.clone());
+        let accounts = store.as_ref().map_or_else(|| Accounts::new(false).into(), |store| store.accounts.clone());
         // From now on, a shared store tells us of these even if only other replicas serve them.
         config.keys.named().iter().for_each(|key| drop(accounts.get(&key.name)));
         Ok(Self {

@@ -47,11 +47,7 @@ struct Translated {
     at_most: Usage,
 }
 
-fn translate(
-    incoming: &Incoming,
-    destination: &Destination,
-    context: &Context,
-) -> Result<Translated, Error> {
+fn translate(incoming: &Incoming, destination: &Destination, context: &Context) -> Result<Translated, Error> {
     let Translation {
         request,
         degradations,
@@ -67,8 +63,7 @@ fn translate(
     };
     let losses = Losses::of(&degradations);
     let longest = destination.target.model().max_output.map(u64::from);
-    let output =
-        [max_output_tokens, longest].into_iter().flatten().min().unwrap_or(USUAL_OUTPUT_CAP);
+    let output = [max_output_tokens, longest].into_iter().flatten().min().unwrap_or(USUAL_OUTPUT_CAP);
     let at_most = Usage { input: estimated_input_tokens, output, ..Usage::default() };
     Ok(Translated { outgoing, losses, reply, service_tier, surcharges, at_most })
 }
@@ -81,19 +76,13 @@ async fn translate_call(
 ) -> Result<(Attempt, ReplyTranslator, Outgoing, u64), Fault> {
     let translated = call.translate(client, translate).await;
     call.describe(record);
-    let (destination, Translated { outgoing, losses, reply, service_tier, surcharges, at_most }) =
-        translated?;
+    let (destination, Translated { outgoing, losses, reply, service_tier, surcharges, at_most }) = translated?;
     if let Outgoing::Request(request) = &outgoing {
         call.holds_translation(request.body.len());
     }
     (record.service_tier, record.surcharges) = (service_tier, surcharges);
     call.admit(record, &destination, at_most).await?;
-    Ok((
-        Attempt { destination, number: 1, losses, request_id: None },
-        reply,
-        outgoing,
-        at_most.input,
-    ))
+    Ok((Attempt { destination, number: 1, losses, request_id: None }, reply, outgoing, at_most.input))
 }
 
 impl Generation {
@@ -104,10 +93,8 @@ impl Generation {
         client: &mut ServerSession,
         record: &mut Record,
     ) -> Result<Self, Fault> {
-        let (attempt, reply, outgoing, estimated_input) =
-            translate_call(&mut call, client, record).await?;
-        let relay =
-            Relay::new(gateway, config, record, client.req_header().version, attempt, reply);
+        let (attempt, reply, outgoing, estimated_input) = translate_call(&mut call, client, record).await?;
+        let relay = Relay::new(gateway, config, record, client.req_header().version, attempt, reply);
         Ok(Self {
             relay: Arc::new(Mutex::new(relay)),
             call: Some(Box::new(call)),
@@ -159,11 +146,7 @@ impl Generation {
         }
     }
 
-    async fn translate_again(
-        &mut self,
-        client: &mut ServerSession,
-        record: &mut Record,
-    ) -> pingora::Result<()> {
+    async fn translate_again(&mut self, client: &mut ServerSession, record: &mut Record) -> pingora::Result<()> {
         self.outgoing = None;
         let call = self.call.as_mut().ok_or_else(fault::halt)?;
         match translate_call(call, client, record).await {
@@ -210,8 +193,7 @@ impl Generation {
             pingora::ErrorSource::Downstream => relay.stop(Fault::ClientLeft),
             _ => relay.connection_failed(error, reused),
         }
-        let (Some(call), Some(fault), false) = (&mut self.call, relay.fault(), relay.has_output())
-        else {
+        let (Some(call), Some(fault), false) = (&mut self.call, relay.fault(), relay.has_output()) else {
             return false;
         };
         let destination = &relay.attempt.destination;

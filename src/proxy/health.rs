@@ -36,16 +36,9 @@ impl Default for Health {
 
 impl Health {
     /// Puts the conversation's own target first and cooling ones last. None is removed.
-    pub(super) fn arrange<T>(
-        &self,
-        targets: &mut [T],
-        label: impl Fn(&T) -> &str,
-        conversation: u64,
-    ) {
+    pub(super) fn arrange<T>(&self, targets: &mut [T], label: impl Fn(&T) -> &str, conversation: u64) {
         let home = self.moved.get(&conversation);
-        targets.sort_by_cached_key(|target| {
-            (self.is_cooling(label(target)), home.as_deref() != Some(label(target)))
-        });
+        targets.sort_by_cached_key(|target| (self.is_cooling(label(target)), home.as_deref() != Some(label(target))));
     }
 
     pub fn is_cooling(&self, label: &str) -> bool {

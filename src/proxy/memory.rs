@@ -42,9 +42,7 @@ impl Reservation {
                 "the proxy is holding as many request bytes as it may (limits.in_flight is {} bytes); try again shortly",
                 self.limit
             );
-            return Err(
-                Error::new(ErrorKind::Overloaded, message).with_retry_after(Duration::from_secs(1))
-            );
+            return Err(Error::new(ErrorKind::Overloaded, message).with_retry_after(Duration::from_secs(1)));
         }
         self.held = bytes;
         Ok(())

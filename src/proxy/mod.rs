@@ -59,23 +59,14 @@ impl ProxyHttp for FilterChain {
     fn init_downstream_modules(&self, _: &mut HttpModules) {}
 
     /// Checks access, reads the body, and routes, translates and hashes it.
-    async fn request_filter(
-        &self,
-        session: &mut Session,
-        exchange: &mut Self::CTX,
-    ) -> Result<bool> {
+    async fn request_filter(&self, session: &mut Session, exchange: &mut Self::CTX) -> Result<bool> {
         Ok(exchange.begin(&mut session.downstream_session).await)
     }
 
     /// Once for each attempt.
-    async fn upstream_peer(
-        &self,
-        session: &mut Session,
-        exchange: &mut Self::CTX,
-    ) -> Result<Box<HttpPeer>> {
+    async fn upstream_peer(&self, session: &mut Session, exchange: &mut Self::CTX) -> Result<Box<HttpPeer>> {
         let generation = exchange.generation.as_mut().ok_or_else(fault::halt)?;
-        let peer =
-            generation.prepare_attempt(&mut session.downstream_session, &mut exchange.record).await;
+        let peer = generation.prepare_attempt(&mut session.downstream_session, &mut exchange.record).await;
         peer.map_err(|error| decide_retry(exchange, error, false))
     }
 
@@ -169,12 +160,7 @@ impl ProxyHttp for FilterChain {
     }
 
     /// No attempt follows: tells the client, in its own protocol.
-    async fn fail_to_proxy(
-        &self,
-        session: &mut Session,
-        _: &pingora::Error,
-        exchange: &mut Self::CTX,
-    ) -> FailToProxy {
+    async fn fail_to_proxy(&self, session: &mut Session, _: &pingora::Error, exchange: &mut Self::CTX) -> FailToProxy {
         exchange.undecorate(&mut session.downstream_session);
         // Pingora closes the connection after this phase, so the client should not count on it.
         session.set_keepalive(None);
@@ -183,12 +169,7 @@ impl ProxyHttp for FilterChain {
     }
 
     /// Takes the usage.
-    async fn logging(
-        &self,
-        session: &mut Session,
-        _: Option<&pingora::Error>,
-        exchange: &mut Self::CTX,
-    ) {
+    async fn logging(&self, session: &mut Session, _: Option<&pingora::Error>, exchange: &mut Self::CTX) {
         exchange.undecorate(&mut session.downstream_session);
         exchange.end(&mut session.downstream_session).await;
     }
@@ -202,26 +183,18 @@ fn generation(exchange: &mut Exchange) -> Result<&mut Generation> {
     exchange.generation.as_mut().ok_or_else(fault::halt)
 }
 
-fn decide_retry(
-    exchange: &mut Exchange,
-    mut error: Box<pingora::Error>,
-    reused: bool,
-) -> Box<pingora::Error> {
+fn decide_retry(exchange: &mut Exchange, mut error: Box<pingora::Error>, reused: bool) -> Box<pingora::Error> {
     let Exchange { generation, record, .. } = exchange;
-    let retry =
-        generation.as_mut().is_some_and(|generation| generation.recover(&error, reused, record));
+    let retry = generation.as_mut().is_some_and(|generation| generation.recover(&error, reused, record));
     error.set_retry(retry);
     error
 }
 
 /// Runs long work on a blocking thread, so that it delays no other stream.
-async fn blocking<T: Send + 'static>(
-    work: impl FnOnce() -> T + Send + 'static,
-) -> Result<T, Error> {
+async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T, Error> {
     // More at once than there are cores would only multiply the parsers' memory.
-    static TURNS: LazyLock<Semaphore> = LazyLock::new(|| {
-        Semaphore::new(std::thread::available_parallelism().map_or(1, usize::from))
-    });
+    static TURNS: LazyLock<Semaphore> =
+        LazyLock::new(|| Semaphore::new(std::thread::available_parallelism().map_or(1, usize::from)));
     let _turn = TURNS.acquire().await;
     let failed = |_| Error::new(ErrorKind::Internal, "the proxy failed while reading this request");
     tokio::task::spawn_blocking(work).await.map_err(failed)

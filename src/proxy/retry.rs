@@ -40,18 +40,12 @@ impl Tries {
             return Step::Repeat(Duration::ZERO);
         }
         match error.kind() {
-            ErrorKind::BadSignature if first_time(&mut self.dropped_reasoning) => {
-                Step::DropReasoning
-            }
-            ErrorKind::ExpiredCredentials if first_time(&mut self.reloaded_credentials) => {
-                Step::Repeat(Duration::ZERO)
-            }
+            ErrorKind::BadSignature if first_time(&mut self.dropped_reasoning) => Step::DropReasoning,
+            ErrorKind::ExpiredCredentials if first_time(&mut self.reloaded_credentials) => Step::Repeat(Duration::ZERO),
             kind if !is_targets_fault(kind) => Step::GiveUp,
             // The model may still be working on the first copy, and the client has waited long enough.
             ErrorKind::Timeout => Step::FailOver,
-            _ => {
-                self.pause(error, settings).filter(|_| spend()).map_or(Step::FailOver, Step::Repeat)
-            }
+            _ => self.pause(error, settings).filter(|_| spend()).map_or(Step::FailOver, Step::Repeat),
         }
     }
 
@@ -60,10 +54,7 @@ impl Tries {
         if !error.is_retryable() || self.retries >= settings.retries || asked > settings.max_wait {
             return None;
         }
-        let ceiling = settings
-            .backoff
-            .saturating_mul(2u32.saturating_pow(self.retries))
-            .min(settings.max_wait);
+        let ceiling = settings.backoff.saturating_mul(2u32.saturating_pow(self.retries)).min(settings.max_wait);
         self.retries += 1;
         Some(ceiling.mul_f64(0.5 + fastrand::f64() / 2.0).max(asked))
     }
@@ -73,10 +64,7 @@ impl Tries {
 pub fn is_targets_fault(kind: ErrorKind) -> bool {
     !matches!(
         kind,
-        ErrorKind::InvalidRequest
-            | ErrorKind::ContextOverflow
-            | ErrorKind::BadSignature
-            | ErrorKind::TooLarge
+        ErrorKind::InvalidRequest | ErrorKind::ContextOverflow | ErrorKind::BadSignature | ErrorKind::TooLarge
     )
 }
 
@@ -106,42 +94,27 @@ mod tests {
         else {
             panic!("expected two retries")
         };
-        assert!(
-            (100..=200).contains(&first.as_millis()) && (200..=400).contains(&second.as_millis())
-        );
+        assert!((100..=200).contains(&first.as_millis()) && (200..=400).contains(&second.as_millis()));
     }
 
     #[test]
     fn obeys_a_short_retry_after_and_leaves_on_a_long_one() {
-        let throttled = |seconds| {
-            Fault::Provider(
-                error(ErrorKind::RateLimited).with_retry_after(Duration::from_secs(seconds)),
-            )
-        };
+        let throttled =
+            |seconds| Fault::Provider(error(ErrorKind::RateLimited).with_retry_after(Duration::from_secs(seconds)));
         assert_eq!(steps(throttled(2)), [Step::Repeat(Duration::from_secs(2))]);
         assert_eq!(steps(throttled(3)), [Step::FailOver]);
     }
 
     #[test]
     fn single_retries_happen_once() {
-        assert_eq!(
-            steps(Fault::Provider(error(ErrorKind::BadSignature))),
-            [Step::DropReasoning, Step::GiveUp]
-        );
-        assert_eq!(
-            steps(Fault::Provider(error(ErrorKind::ExpiredCredentials))),
-            [NOW, Step::FailOver]
-        );
+        assert_eq!(steps(Fault::Provider(error(ErrorKind::BadSignature))), [Step::DropReasoning, Step::GiveUp]);
+        assert_eq!(steps(Fault::Provider(error(ErrorKind::ExpiredCredentials))), [NOW, Step::FailOver]);
     }
 
     #[test]
     fn a_spent_budget_stops_retries_but_not_reconnecting() {
-        let (mut tries, dead) =
-            (Tries::default(), Fault::DeadConnection(error(ErrorKind::Upstream)));
-        assert_eq!(
-            [(); 2].map(|()| tries.after(&dead, &Retry::default(), || false)),
-            [NOW, Step::FailOver]
-        );
+        let (mut tries, dead) = (Tries::default(), Fault::DeadConnection(error(ErrorKind::Upstream)));
+        assert_eq!([(); 2].map(|()| tries.after(&dead, &Retry::default(), || false)), [NOW, Step::FailOver]);
     }
 
     #[test]

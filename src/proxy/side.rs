@@ -19,20 +19,14 @@ const COUNT_TIMEOUT: Duration = Duration::from_secs(10);
 /// For models that embed one text a call.
 const PARALLEL_CALLS: usize = 8;
 
-pub fn list_models(
-    config: &Config,
-    caller: &Caller,
-    endpoint: &Endpoint,
-) -> Result<Vec<u8>, Error> {
+pub fn list_models(config: &Config, caller: &Caller, endpoint: &Endpoint) -> Result<Vec<u8>, Error> {
     let listed = config.router.listed();
     let usable: Vec<_> = listed
         .iter()
         .filter_map(|(name, route)| Some((name, admission::permitted(config, caller, route).ok()?)))
         .collect();
-    let models: Vec<_> = usable
-        .iter()
-        .filter_map(|(name, route)| Some((name.as_str(), route.first()?.target.model())))
-        .collect();
+    let models: Vec<_> =
+        usable.iter().filter_map(|(name, route)| Some((name.as_str(), route.first()?.target.model()))).collect();
     endpoint.list_models(&models)
 }
 
@@ -46,28 +40,18 @@ pub struct SideCall<'a> {
 
 impl SideCall<'_> {
     pub async fn count_tokens(mut self) -> Result<Vec<u8>, Fault> {
-        let translated = self
-            .call
-            .translate(self.client, |incoming, to, context| {
-                incoming.count_tokens(&to.target, context)
-            })
-            .await;
+        let translated =
+            self.call.translate(self.client, |incoming, to, context| incoming.count_tokens(&to.target, context)).await;
         self.call.describe(self.record);
         let (destination, mut count) = translated?;
         self.call.admit(self.record, &destination, Usage::default()).await?;
         let mut counted = None;
-        if let Some(request) =
-            count.request.take().filter(|_| destination.target.host() != Host::Echo)
-        {
+        if let Some(request) = count.request.take().filter(|_| destination.target.host() != Host::Echo) {
             let patience = COUNT_TIMEOUT.min(self.config.timeouts.first_byte);
             let reply = self.attend(call_within(patience, &destination, request)).await?;
             counted = reply.ok().and_then(|reply| count.answer(reply.body()));
         }
-        let losses = if counted.is_some() {
-            Losses::default()
-        } else {
-            Losses::one("token_count", "estimated")
-        };
+        let losses = if counted.is_some() { Losses::default() } else { Losses::one("token_count", "estimated") };
         self.record.attempt = Some(Attempt { destination, number: 1, losses, request_id: None });
         Ok(counted.unwrap_or_else(|| count.estimate()))
     }
@@ -77,17 +61,11 @@ impl SideCall<'_> {
         let attempts = AtomicU32::new(0);
         let mut failure = None;
         loop {
-            let translated = self
-                .call
-                .translate(self.client, |incoming, to, context| incoming.embed(&to.target, context))
-                .await;
+            let translated =
+                self.call.translate(self.client, |incoming, to, context| incoming.embed(&to.target, context)).await;
             self.call.describe(self.record);
-            let (destination, mut embedding) =
-                translated.map_err(|refusal| failure.take().unwrap_or(refusal))?;
-            let at_most = Usage {
-                input: embedding.requests.iter().map(rough_tokens).sum(),
-                ..Usage::default()
-            };
+            let (destination, mut embedding) = translated.map_err(|refusal| failure.take().unwrap_or(refusal))?;
+            let at_most = Usage { input: embedding.requests.iter().map(rough_tokens).sum(), ..Usage::default() };
             self.call.admit(self.record, &destination, at_most).await?;
             attempts.fetch_add(1, Relaxed);
             // Of the calls that the provider has been sent and has not refused.
@@ -96,8 +74,7 @@ impl SideCall<'_> {
                 .map(|request| async {
                     let tokens = rough_tokens(&request);
                     billable.fetch_add(tokens, Relaxed);
-                    let reply =
-                        call_with_retries(gateway, config, &destination, request, &attempts).await;
+                    let reply = call_with_retries(gateway, config, &destination, request, &attempts).await;
                     reply.inspect_err(|_| _ = billable.fetch_sub(tokens, Relaxed))
                 })
                 .buffered(PARALLEL_CALLS);
@@ -112,8 +89,7 @@ impl SideCall<'_> {
                 request_id: first_reply.and_then(|reply| client::request_id(reply.headers())),
             });
             let answer = replies?.and_then(|replies| {
-                let replies: Vec<_> =
-                    replies.iter().map(|reply| (reply.headers(), &reply.body()[..])).collect();
+                let replies: Vec<_> = replies.iter().map(|reply| (reply.headers(), &reply.body()[..])).collect();
                 embedding.answer(&replies).map_err(|error| destination.sanitize(error))
             });
             match answer {
@@ -158,15 +134,12 @@ async fn call_with_retries(
 ) -> Result<Response<Bytes>, Error> {
     let mut tries = Tries::for_side_call();
     loop {
-        let error =
-            match call_within(config.timeouts.first_byte, destination, request.clone()).await {
-                Ok(reply) => return Ok(reply),
-                Err(error) => error,
-            };
+        let error = match call_within(config.timeouts.first_byte, destination, request.clone()).await {
+            Ok(reply) => return Ok(reply),
+            Err(error) => error,
+        };
         let spend = || gateway.health.spend_retry(destination.provider.name());
-        let Step::Repeat(pause) =
-            tries.after(&Fault::Provider(error.clone()), &config.retry, spend)
-        else {
+        let Step::Repeat(pause) = tries.after(&Fault::Provider(error.clone()), &config.retry, spend) else {
             return Err(error);
         };
         tokio::time::sleep(pause).await;
@@ -180,8 +153,7 @@ async fn call_within(
     request: UpstreamRequest,
 ) -> Result<Response<Bytes>, Error> {
     tokio::time::timeout(patience, destination.call(request)).await.unwrap_or_else(|_| {
-        let message =
-            format!("provider {} did not answer within {patience:?}", destination.provider.name());
+        let message = format!("provider {} did not answer within {patience:?}", destination.provider.name());
         Err(Error::new(ErrorKind::Timeout, message))
     })
 }

@@ -20,10 +20,7 @@ use tokio::time::Sleep;
 /// Past this, copying costs more than a second write.
 const MAX_HELD: usize = 64 << 10;
 
-pub trait Transport:
-    AsyncRead + AsyncWrite + Unpin + std::fmt::Debug + Send + Sync + 'static
-{
-}
+pub trait Transport: AsyncRead + AsyncWrite + Unpin + std::fmt::Debug + Send + Sync + 'static {}
 impl<T: AsyncRead + AsyncWrite + Unpin + std::fmt::Debug + Send + Sync + 'static> Transport for T {}
 
 #[derive(Debug)]
@@ -41,12 +38,7 @@ pub struct ClientSocket {
 }
 
 impl ClientSocket {
-    pub fn new(
-        transport: impl Transport,
-        fd: RawFd,
-        speaks_http2: bool,
-        header_timeout: Option<Duration>,
-    ) -> Self {
+    pub fn new(transport: impl Transport, fd: RawFd, speaks_http2: bool, header_timeout: Option<Duration>) -> Self {
         Self {
             transport: Box::new(transport),
             fd,
@@ -92,24 +84,17 @@ impl ClientSocket {
 }
 
 impl AsyncRead for ClientSocket {
-    fn poll_read(
-        mut self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-        buf: &mut ReadBuf<'_>,
-    ) -> Poll<io::Result<()>> {
+    fn poll_read(mut self: Pin<&mut Self>, cx: &mut Context<'_>, buf: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
         let read = Pin::new(&mut self.transport).poll_read(cx, buf);
         match self.header_timeout.filter(|_| self.header_begun.load(Relaxed)) {
             Some(timeout) if read.is_pending() => {
-                let deadline = self
-                    .header_deadline
-                    .get_or_insert_with(|| Box::pin(tokio::time::sleep(timeout)));
+                let deadline = self.header_deadline.get_or_insert_with(|| Box::pin(tokio::time::sleep(timeout)));
                 deadline.as_mut().poll(cx).map(|()| Err(io::ErrorKind::TimedOut.into()))
             }
             Some(_) => read,
             None => {
                 self.header_deadline = None;
-                self.header_begun
-                    .store(read.is_ready() && self.awaits_header.load(Relaxed), Relaxed);
+                self.header_begun.store(read.is_ready() && self.awaits_header.load(Relaxed), Relaxed);
                 read
             }
         }
@@ -117,11 +102,7 @@ impl AsyncRead for ClientSocket {
 }
 
 impl AsyncWrite for ClientSocket {
-    fn poll_write(
-        self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-        buf: &[u8],
-    ) -> Poll<io::Result<usize>> {
+    fn poll_write(self: Pin<&mut Self>, cx: &mut Context<'_>, buf: &[u8]) -> Poll<io::Result<usize>> {
         self.poll_write_vectored(cx, &[IoSlice::new(buf)])
     }
 

@@ -59,12 +59,7 @@ impl Account {
     }
 
     /// Decides from what this process knows.
-    pub fn admit(
-        self: &Arc<Self>,
-        allowance: &Allowance,
-        demand: Demand,
-        now: Moment,
-    ) -> Result<Hold, Refusal> {
+    pub fn admit(self: &Arc<Self>, allowance: &Allowance, demand: Demand, now: Moment) -> Result<Hold, Refusal> {
         let mut state = self.state.lock();
         state.check(allowance, now)?;
         let load = Load { requests: allowance.requests_per_minute.map_or(0, |_| 1), tokens: 0 };
@@ -89,9 +84,7 @@ impl Account {
 
     /// Counts `tokens` against the rate limit.
     pub fn count_tokens(&self, tokens: u64, now: Moment) {
-        self.state
-            .lock()
-            .each_tally(|tally| tally.add_load(now.second, Load { requests: 0, tokens }));
+        self.state.lock().each_tally(|tally| tally.add_load(now.second, Load { requests: 0, tokens }));
     }
 
     pub fn charge(&self, team: &str, model: &str, totals: Totals, now: Moment) {

@@ -60,17 +60,11 @@ pub struct Demand {
 
 impl Demand {
     pub(super) fn plus(self, other: Self) -> Self {
-        Self {
-            tokens: self.tokens.saturating_add(other.tokens),
-            amount: self.amount.saturating_add(other.amount),
-        }
+        Self { tokens: self.tokens.saturating_add(other.tokens), amount: self.amount.saturating_add(other.amount) }
     }
 
     pub(super) fn minus(self, other: Self) -> Self {
-        Self {
-            tokens: self.tokens.saturating_sub(other.tokens),
-            amount: self.amount.saturating_sub(other.amount),
-        }
+        Self { tokens: self.tokens.saturating_sub(other.tokens), amount: self.amount.saturating_sub(other.amount) }
     }
 }
 
@@ -101,10 +95,7 @@ impl Allowance {
         if let Some(budget) = self.budget {
             let spent = used.spent_since(budget.period.first_day(now.day));
             if spent >= budget.amount {
-                return Err(Refusal::BudgetSpent {
-                    budget,
-                    resets: budget.period.next_first_day(now.day),
-                });
+                return Err(Refusal::BudgetSpent { budget, resets: budget.period.next_first_day(now.day) });
             }
             is_held = held.amount >= budget.amount - spent;
         }
@@ -139,15 +130,12 @@ impl Refusal {
                 );
                 Error::new(ErrorKind::QuotaSpent, why)
             }
-            Self::RateReached { limit, unit, seconds } => come_back(
-                seconds,
-                format!("the key `{key}` has reached its limit of {limit} {unit} a minute"),
-            ),
+            Self::RateReached { limit, unit, seconds } => {
+                come_back(seconds, format!("the key `{key}` has reached its limit of {limit} {unit} a minute"))
+            }
             Self::Held => come_back(
                 1,
-                format!(
-                    "requests in flight may use all that is left of the budget or token limit of the key `{key}`"
-                ),
+                format!("requests in flight may use all that is left of the budget or token limit of the key `{key}`"),
             ),
         }
     }

@@ -6,9 +6,7 @@ const NOTHING: Demand = Demand { tokens: 0, amount: 0 };
 
 /// Seconds from two minutes before the end of February in a leap year.
 fn at(seconds: i64) -> Moment {
-    Moment::at(
-        "2028-02-29T23:58:00Z".parse::<Timestamp>().unwrap() + SignedDuration::from_secs(seconds),
-    )
+    Moment::at("2028-02-29T23:58:00Z".parse::<Timestamp>().unwrap() + SignedDuration::from_secs(seconds))
 }
 
 fn account() -> Arc<Account> {
@@ -25,13 +23,10 @@ fn spend(account: &Account, nano_usd: u64, now: Moment) {
 
 #[test]
 fn no_minute_holds_more_than_the_limit_and_a_long_run_gets_within_two_percent() {
-    let (account, allowance) =
-        (account(), Allowance { requests_per_minute: Some(100), ..Allowance::default() });
+    let (account, allowance) = (account(), Allowance { requests_per_minute: Some(100), ..Allowance::default() });
     let mut random = fastrand::Rng::with_seed(1);
     let admitted = Vec::from_iter((0..3600).map(|second| {
-        (0..random.u8(5..30))
-            .filter(|_| account.admit(&allowance, NOTHING, at(second)).is_ok())
-            .count()
+        (0..random.u8(5..30)).filter(|_| account.admit(&allowance, NOTHING, at(second)).is_ok()).count()
     }));
     assert!(admitted.windows(61).all(|minute| minute.iter().sum::<usize>() <= 100));
     assert!(admitted.iter().sum::<usize>() >= 6000 * 98 / 100);
@@ -39,11 +34,8 @@ fn no_minute_holds_more_than_the_limit_and_a_long_run_gets_within_two_percent() 
 
 #[test]
 fn the_wait_that_is_named_is_just_enough() {
-    let (account, allowance) =
-        (account(), Allowance { tokens_per_minute: Some(100), ..Allowance::default() });
-    [(0, 10), (5, 60), (20, 50)]
-        .into_iter()
-        .for_each(|(second, tokens)| account.count_tokens(tokens, at(second)));
+    let (account, allowance) = (account(), Allowance { tokens_per_minute: Some(100), ..Allowance::default() });
+    [(0, 10), (5, 60), (20, 50)].into_iter().for_each(|(second, tokens)| account.count_tokens(tokens, at(second)));
     let refusal = account.admit(&allowance, NOTHING, at(30)).err();
     assert_eq!(refusal, Some(Refusal::RateReached { limit: 100, unit: "tokens", seconds: 36 }));
     assert!(account.admit(&allowance, NOTHING, at(65)).is_err());
@@ -66,8 +58,7 @@ fn a_budget_resets_at_midnight_utc() {
     spend(&account, 100, at(-86_400));
     assert!(account.check_used(&budget(100, Period::Day), at(0)).is_ok());
     let monthly = budget(100, Period::Month);
-    let refusal =
-        Refusal::BudgetSpent { budget: monthly.budget.unwrap(), resets: date(2028, 3, 1) };
+    let refusal = Refusal::BudgetSpent { budget: monthly.budget.unwrap(), resets: date(2028, 3, 1) };
     assert_eq!(account.check_used(&monthly, at(119)), Err(refusal));
     assert!(account.check_used(&monthly, at(120)).is_ok());
 }
@@ -75,8 +66,7 @@ fn a_budget_resets_at_midnight_utc() {
 #[test]
 fn rows_are_running_totals_and_are_reported_when_they_change() {
     let account = account();
-    let report =
-        |all| Vec::from_iter(account.report(at(0), all).rows.iter().map(|row| row.totals.nano_usd));
+    let report = |all| Vec::from_iter(account.report(at(0), all).rows.iter().map(|row| row.totals.nano_usd));
     spend(&account, 5, at(0));
     assert_eq!(report(false), [5]);
     assert!(report(false).is_empty());
@@ -87,10 +77,7 @@ fn rows_are_running_totals_and_are_reported_when_they_change() {
 #[test]
 fn a_view_adds_to_what_is_unreported_and_never_lowers_spend() {
     let (account, today) = (account(), at(0).day);
-    let view = |amount| View {
-        used: Tally { spent: [(today, amount)].into(), ..Tally::default() },
-        ..View::default()
-    };
+    let view = |amount| View { used: Tally { spent: [(today, amount)].into(), ..Tally::default() }, ..View::default() };
     spend(&account, 5, at(0));
     account.report(at(0), false);
     spend(&account, 7, at(0));
@@ -103,10 +90,7 @@ fn a_view_adds_to_what_is_unreported_and_never_lowers_spend() {
 #[test]
 fn the_holds_of_a_silent_replica_lapse() {
     let (account, allowance) = (account(), budget(100, Period::Day));
-    account.learn(
-        View { held_elsewhere: Demand { tokens: 0, amount: 100 }, ..View::default() },
-        at(0),
-    );
+    account.learn(View { held_elsewhere: Demand { tokens: 0, amount: 100 }, ..View::default() }, at(0));
     assert_eq!(account.admit(&allowance, NOTHING, at(1)).err(), Some(Refusal::Held));
     assert!(account.admit(&allowance, NOTHING, at(LEASE_SECONDS)).is_ok());
 }

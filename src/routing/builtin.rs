@@ -20,11 +20,8 @@ pub fn choose(name: &str, providers: &Providers, table: &ModelTable) -> Result<C
     } else if name.trim_start_matches("models/").starts_with("gemini-") {
         (of_kind(Kind::Gemini).or(of_kind(Kind::Vertex)), "gemini or vertex")
     } else if model.vendor == Vendor::OpenAi && !is_bedrock_id(&name) {
-        let openai = providers
-            .iter()
-            .find(|p| matches!(p.service, Service::OpenAi { compatible: false, .. }));
-        let on_mantle =
-            model.bedrock_id().is_some_and(|id| table.lookup(&id).mantle_path == "/openai/v1");
+        let openai = providers.iter().find(|p| matches!(p.service, Service::OpenAi { compatible: false, .. }));
+        let on_mantle = model.bedrock_id().is_some_and(|id| table.lookup(&id).mantle_path == "/openai/v1");
         let mantle = of_kind(Kind::Mantle).filter(|_| on_mantle);
         (openai.filter(|provider| provider.has_credential()).or(mantle).or(openai), "openai")
     } else if model.mantle_path == "/openai/v1" {
@@ -32,8 +29,7 @@ pub fn choose(name: &str, providers: &Providers, table: &ModelTable) -> Result<C
     } else if name.starts_with("claude-") {
         let anthropic = of_kind(Kind::Anthropic).filter(|provider| provider.has_credential());
         let in_region = bedrock.filter(|provider| provider.service.region().is_some());
-        let provider =
-            in_region.or(anthropic).or(bedrock).or(of_kind(Kind::Vertex)).or(of_kind(Kind::Mantle));
+        let provider = in_region.or(anthropic).or(bedrock).or(of_kind(Kind::Vertex)).or(of_kind(Kind::Mantle));
         (provider, "bedrock or anthropic")
     } else {
         (bedrock, "bedrock")
@@ -41,9 +37,6 @@ pub fn choose(name: &str, providers: &Providers, table: &ModelTable) -> Result<C
 
     provider.map(|provider| Choice::new(provider, &name)).ok_or_else(|| {
         let names: Vec<_> = providers.iter().map(|provider| provider.name()).collect();
-        format!(
-            "no {wanted} provider is configured; ask for `provider/model` with one of {}",
-            names.join(", ")
-        )
+        format!("no {wanted} provider is configured; ask for `provider/model` with one of {}", names.join(", "))
     })
 }

@@ -2,8 +2,7 @@
 
 use tolmach_filters::Model;
 
-const PROFILE_PREFIXES: [&str; 9] =
-    ["global", "us", "us-gov", "eu", "apac", "jp", "au", "ca", "in"];
+const PROFILE_PREFIXES: [&str; 9] = ["global", "us", "us-gov", "eu", "apac", "jp", "au", "ca", "in"];
 
 /// Whether the id already names an inference profile or another resource.
 pub fn names_profile(id: &str) -> bool {
@@ -21,10 +20,7 @@ pub fn profile_id(id: &str, model: &Model, region: Option<&str>) -> Result<Strin
     let Some(region) = region.filter(|_| !model.profiles.is_empty() && !names_profile(id)) else {
         return Ok(id.to_owned());
     };
-    match geographies(region)
-        .iter()
-        .find(|geography| model.profiles.iter().any(|profile| profile == *geography))
-    {
+    match geographies(region).iter().find(|geography| model.profiles.iter().any(|profile| profile == *geography)) {
         Some(geography) => Ok(format!("{geography}.{id}")),
         None => Err(format!(
             "`{id}` needs an inference profile, and none is known for the geography of {region} (known: {}). \
@@ -40,8 +36,7 @@ pub fn mantle_region(id: &str, model: &Model, configured: String) -> Result<Stri
     if served.is_empty() || served.contains(&configured) {
         return Ok(configured);
     }
-    let serving_in =
-        |geography| served.iter().find(|region| geographies(region).contains(geography));
+    let serving_in = |geography| served.iter().find(|region| geographies(region).contains(geography));
     geographies(&configured).iter().find_map(serving_in).cloned().ok_or_else(|| {
         format!(
             "`{id}` is not served in {configured} or its geography; set the provider's region to one of {}",

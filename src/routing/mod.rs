@@ -63,8 +63,7 @@ impl Router {
         }
         if let Some(name) = fallback {
             let choices = router.fixed_choices(name.trim());
-            router.fallback =
-                Some(choices.map_err(|error| Problem::outside("--model", error.message()))?);
+            router.fallback = Some(choices.map_err(|error| Problem::outside("--model", error.message()))?);
         }
         router.routes_only = routes_only;
         Ok(router)
@@ -87,8 +86,7 @@ impl Router {
     /// The names to offer clients: exact routes, the models that other routes and `--model` lead to, and `echo`.
     pub fn listed(&self) -> Vec<(String, Route)> {
         let exact = self.routes.names().map(|(name, _)| name.to_owned());
-        let behind_globs =
-            self.written.iter().filter(|(pattern, _)| is_glob(pattern)).map(|(_, choices)| choices);
+        let behind_globs = self.written.iter().filter(|(pattern, _)| is_glob(pattern)).map(|(_, choices)| choices);
         let led_to = self.fallback.iter().chain(behind_globs).filter_map(|choices| choices.first());
         let led_to = led_to.filter(|choice| choice.model.is_some()).map(Choice::to_string);
         let mut listed: Vec<(String, Route)> = Vec::new();
@@ -112,9 +110,9 @@ impl Router {
 
     /// Each route's pattern and targets, for people to read.
     pub fn written(&self) -> impl Iterator<Item = (&str, Vec<String>)> {
-        self.written.iter().map(|(pattern, choices)| {
-            (pattern.as_str(), choices.iter().map(Choice::to_string).collect())
-        })
+        self.written
+            .iter()
+            .map(|(pattern, choices)| (pattern.as_str(), choices.iter().map(Choice::to_string).collect()))
     }
 
     /// The order of resolution.
@@ -122,16 +120,12 @@ impl Router {
         let of_route = |index: &usize| self.written[*index].1.clone();
         let chosen = (self.routes.exact(name).map(of_route))
             .or_else(|| name.eq_ignore_ascii_case(ECHO).then(|| vec![self.echo()]))
-            .or_else(|| {
-                self.qualified(name).filter(|_| !self.routes_only).map(|choice| vec![choice])
-            })
+            .or_else(|| self.qualified(name).filter(|_| !self.routes_only).map(|choice| vec![choice]))
             .or_else(|| self.routes.first_glob(name).map(of_route))
             .or_else(|| self.fallback.clone());
         match chosen {
             Some(choices) => Ok(choices),
-            None if self.routes_only => {
-                Err(self.not_found(name, "this proxy serves its configured routes only"))
-            }
+            None if self.routes_only => Err(self.not_found(name, "this proxy serves its configured routes only")),
             None => builtin::choose(name, &self.providers, &self.table)
                 .map(|choice| vec![choice])
                 .map_err(|why| self.not_found(name, &why)),
@@ -141,13 +135,11 @@ impl Router {
     /// A target that cannot serve this name is left out, unless none can.
     fn route(&self, choices: &[Choice], name: &str, client: Protocol) -> Result<Route, Error> {
         let mut first_error = None;
-        let usable = choices.iter().filter_map(|choice| {
-            match choice.destination(name, client, &self.table) {
-                Ok(destination) => Some(Arc::new(destination)),
-                Err(error) => {
-                    first_error.get_or_insert(error);
-                    None
-                }
+        let usable = choices.iter().filter_map(|choice| match choice.destination(name, client, &self.table) {
+            Ok(destination) => Some(Arc::new(destination)),
+            Err(error) => {
+                first_error.get_or_insert(error);
+                None
             }
         });
         let route: Route = usable.collect();
@@ -159,11 +151,7 @@ impl Router {
 
     /// The choices for a name that the operator gave, tied to that name and checked.
     fn fixed_choices(&self, name: &str) -> Result<Vec<Choice>, Error> {
-        let fix = |choice: Choice| Choice {
-            model: choice.model.or(Some(name.to_owned())),
-            configured: true,
-            ..choice
-        };
+        let fix = |choice: Choice| Choice { model: choice.model.or(Some(name.to_owned())), configured: true, ..choice };
         let choices: Vec<_> = self.choices(name)?.into_iter().map(fix).collect();
         self.route(&choices, name, Protocol::Chat)?;
         Ok(choices)
@@ -172,32 +160,18 @@ impl Router {
     fn add(&mut self, route: &RouteEntry) -> Result<(), Problem> {
         let targets = route.to.as_slice().iter().enumerate();
         let choices = targets
-            .map(|(index, text)| {
-                self.written_choice(text).map_err(|why| Problem::at(format!("to[{index}]"), why))
-            })
+            .map(|(index, text)| self.written_choice(text).map_err(|why| Problem::at(format!("to[{index}]"), why)))
             .collect::<Result<Vec<_>, _>>()?;
         if choices.is_empty() {
-            return Err(Problem::at(
-                "to",
-                r#"needs at least one target, such as "provider/model""#,
-            ));
+            return Err(Problem::at("to", r#"needs at least one target, such as "provider/model""#));
         }
         let patterns = route.names.as_slice();
         if patterns.is_empty() || patterns.iter().any(String::is_empty) {
-            return Err(Problem::at(
-                "match",
-                r#"needs a model name or a glob, such as "*sonnet*""#,
-            ));
+            return Err(Problem::at("match", r#"needs a model name or a glob, such as "*sonnet*""#));
         }
         for pattern in patterns {
-            if self
-                .written
-                .iter()
-                .any(|(earlier, _)| earlier.to_lowercase() == pattern.to_lowercase())
-            {
-                let why = format!(
-                    "an earlier route already matches `{pattern}`; list fall-backs in that route's `to`"
-                );
+            if self.written.iter().any(|(earlier, _)| earlier.to_lowercase() == pattern.to_lowercase()) {
+                let why = format!("an earlier route already matches `{pattern}`; list fall-backs in that route's `to`");
                 return Err(Problem::at("match", why));
             }
             self.routes.insert(pattern, self.written.len());
@@ -236,10 +210,7 @@ impl Router {
     fn no_such_provider(&self, text: &str) -> String {
         let names: Vec<_> = self.providers().map(Provider::name).collect();
         let Some((provider, _)) = text.split_once('/') else {
-            return format!(
-                "write `provider/{text}`, where the provider is one of {}",
-                names.join(", ")
-            );
+            return format!("write `provider/{text}`, where the provider is one of {}", names.join(", "));
         };
         match nearest(provider, names.iter().copied()) {
             Some(name) => format!("there is no provider `{provider}`; did you mean `{name}`?"),
@@ -250,10 +221,7 @@ impl Router {
     }
 
     fn not_found(&self, name: &str, why: &str) -> Error {
-        Error::new(
-            ErrorKind::NotFound,
-            format!("model `{name}` has no route: {why}. GET /v1/models lists the routes"),
-        )
+        Error::new(ErrorKind::NotFound, format!("model `{name}` has no route: {why}. GET /v1/models lists the routes"))
     }
 }
 

@@ -57,8 +57,7 @@ fn exact_routes_come_first_then_providers_then_globs_in_order() {
 #[test]
 fn the_model_option_answers_for_every_name_without_a_route() {
     let with_model = |name: &str| {
-        load_with(Source { model: Some(name.to_owned()), ..Source::default() }, ROUTES, &[], &[])
-            .map(|c| c.router)
+        load_with(Source { model: Some(name.to_owned()), ..Source::default() }, ROUTES, &[], &[]).map(|c| c.router)
     };
     let router = with_model("qwen3").unwrap();
     assert_eq!(labels(&router, "gemini-2.5-flash"), "local/qwen3 aws/spare");
@@ -99,11 +98,7 @@ fn built_in_rules_follow_the_name_and_the_keys_that_are_set() {
         (&[US, anthropic], "claude-sonnet-4-5", &sonnet_on_bedrock),
         (&[US], SONNET, &sonnet_on_bedrock),
         (&[US], "mantle/claude-haiku-4-5-20251001", "mantle/anthropic.claude-haiku-4-5"),
-        (
-            &[US],
-            "arn:aws:bedrock:us-east-1:1:prompt/ABC",
-            "aws/arn:aws:bedrock:us-east-1:1:prompt/ABC",
-        ),
+        (&[US], "arn:aws:bedrock:us-east-1:1:prompt/ABC", "aws/arn:aws:bedrock:us-east-1:1:prompt/ABC"),
     ];
     for (variables, name, expected) in cases {
         assert_eq!(labels(&router("", variables), name), expected, "{name} with {variables:?}");
@@ -145,10 +140,7 @@ fn f40_mantle_takes_a_region_of_the_same_geography_or_none() {
     assert_eq!(url("us-west-2"), "https://bedrock-mantle.us-west-2.api.aws");
     assert_eq!(url("us-east-1"), "https://bedrock-mantle.us-east-2.api.aws");
     let (kind, message) = refusal(&in_region("eu-west-1"), "acme.m");
-    assert!(
-        kind == ErrorKind::InvalidRequest && message.contains("us-east-2, us-west-2"),
-        "{message}"
-    );
+    assert!(kind == ErrorKind::InvalidRequest && message.contains("us-east-2, us-west-2"), "{message}");
 }
 
 #[test]
@@ -163,18 +155,8 @@ fn f62_a_rule_can_name_the_model_behind_an_arn() {
 fn f66_a_name_cannot_alter_the_path() {
     let router = router("", &[US]);
     let long = "m".repeat(5000);
-    for name in [
-        "",
-        "google/",
-        "google/../x",
-        "aws/..",
-        "gemini-x?key=1",
-        "gemini-x#",
-        "a%2Fb",
-        "a\r\nb",
-        "é",
-        &long,
-    ] {
+    for name in ["", "google/", "google/../x", "aws/..", "gemini-x?key=1", "gemini-x#", "a%2Fb", "a\r\nb", "é", &long]
+    {
         assert_eq!(refusal(&router, name).0, ErrorKind::InvalidRequest, "{name:?}");
     }
 }
@@ -182,38 +164,22 @@ fn f66_a_name_cannot_alter_the_path() {
 #[test]
 fn openai_follows_the_client_unless_it_is_told_an_api() {
     let api = |settings: &str, client| {
-        let router = router(
-            &format!("[providers.p]\nkind = 'openai'\n{settings}"),
-            &[("OPENAI_API_KEY", "k")],
-        );
+        let router = router(&format!("[providers.p]\nkind = 'openai'\n{settings}"), &[("OPENAI_API_KEY", "k")]);
         router.resolve("p/gpt-5", client).unwrap()[0].target.api()
     };
     assert_eq!(api("", Protocol::Chat), Api::Chat);
     assert_eq!(api("", Protocol::Messages), Api::Responses);
     assert_eq!(api("api = 'responses'", Protocol::Chat), Api::Responses);
-    assert_eq!(
-        api("base_url = 'https://r.openai.azure.com/openai/v1'", Protocol::Responses),
-        Api::Responses
-    );
-    assert_eq!(
-        api("base_url = 'https://openai.azure.com.test/v1'", Protocol::Responses),
-        Api::Chat
-    );
+    assert_eq!(api("base_url = 'https://r.openai.azure.com/openai/v1'", Protocol::Responses), Api::Responses);
+    assert_eq!(api("base_url = 'https://openai.azure.com.test/v1'", Protocol::Responses), Api::Chat);
 }
 
 #[test]
 fn vertex_has_a_host_for_each_kind_of_location() {
-    for (location, host) in
-        [("global", "aiplatform"), ("eu", "aiplatform.eu.rep"), ("us-east5", "us-east5-aiplatform")]
+    for (location, host) in [("global", "aiplatform"), ("eu", "aiplatform.eu.rep"), ("us-east5", "us-east5-aiplatform")]
     {
-        let router = router(
-            &format!("[providers.v]\nkind = 'vertex'\nproject = 'p'\nlocation = '{location}'"),
-            &[],
-        );
+        let router = router(&format!("[providers.v]\nkind = 'vertex'\nproject = 'p'\nlocation = '{location}'"), &[]);
         let url = router.resolve("gemini-2.5-pro", Protocol::Chat).unwrap()[0].url("/x");
-        assert_eq!(
-            url,
-            format!("https://{host}.googleapis.com/v1/projects/p/locations/{location}/x")
-        );
+        assert_eq!(url, format!("https://{host}.googleapis.com/v1/projects/p/locations/{location}/x"));
     }
 }

@@ -19,13 +19,9 @@ pub async fn serve(listener: Listener, gateway: Arc<Gateway>, draining: Arc<Atom
     let admin = Arc::new(Admin { status: StatusPage::start(gateway.clone()), gateway, draining });
     let (_keep_open, never_stops) = tokio::sync::watch::channel(false);
     loop {
-        let (connection, admin, never_stops) =
-            (listener.accept().await, admin.clone(), never_stops.clone());
+        let (connection, admin, never_stops) = (listener.accept().await, admin.clone(), never_stops.clone());
         tokio::spawn(async move {
-            admin
-                .process_new(listener::open(connection, None, None).await.ok()?, &never_stops)
-                .await
-                .map(drop)
+            admin.process_new(listener::open(connection, None, None).await.ok()?, &never_stops).await.map(drop)
         });
     }
 }
@@ -42,30 +38,20 @@ impl ServeHttp for Admin {
         match session.req_header().uri.path().trim_end_matches('/') {
             "/healthz" => reply(StatusCode::OK, TEXT, "ok\n"),
             // Readiness never depends on a provider: its outage must not take the app's pod with it.
-            "/readyz" if self.draining.load(Relaxed) => {
-                reply(StatusCode::SERVICE_UNAVAILABLE, TEXT, "shutting down\n")
-            }
+            "/readyz" if self.draining.load(Relaxed) => reply(StatusCode::SERVICE_UNAVAILABLE, TEXT, "shutting down\n"),
             "/readyz" => reply(StatusCode::OK, TEXT, "ready\n"),
             "/metrics" => match self.gateway.render_metrics() {
                 Ok(metrics) => reply(StatusCode::OK, prometheus::TEXT_FORMAT, metrics),
                 Err(error) => reply(StatusCode::INTERNAL_SERVER_ERROR, TEXT, error.to_string()),
             },
             path => self.status.respond(path, session.req_header()).unwrap_or_else(|| {
-                reply(
-                    StatusCode::NOT_FOUND,
-                    TEXT,
-                    "this is the admin port: /, /healthz, /readyz, /metrics\n",
-                )
+                reply(StatusCode::NOT_FOUND, TEXT, "this is the admin port: /, /healthz, /readyz, /metrics\n")
             }),
         }
     }
 }
 
-pub fn reply(
-    status: StatusCode,
-    content_type: &'static str,
-    body: impl Into<Vec<u8>>,
-) -> Response<Vec<u8>> {
+pub fn reply(status: StatusCode, content_type: &'static str, body: impl Into<Vec<u8>>) -> Response<Vec<u8>> {
     let mut response = Response::new(body.into());
     let length = response.body().len();
     *response.status_mut() = status;

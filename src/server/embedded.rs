@@ -38,9 +38,7 @@ impl Embedded {
             workers.serve(listener, async { stopped.await.unwrap_or_default() }).await;
             shutdown.drain(DRAIN, std::future::pending()).await;
         };
-        let thread = std::thread::Builder::new()
-            .name("listener".into())
-            .spawn(move || runtime.block_on(serve))?;
+        let thread = std::thread::Builder::new().name("listener".into()).spawn(move || runtime.block_on(serve))?;
         Ok(Self { address, totals, stop, thread })
     }
 

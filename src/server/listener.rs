@@ -29,9 +29,7 @@ impl Listener {
             socket.bind(address)?;
             Ok(Self { address: socket.local_addr()?, socket: socket.listen(BACKLOG)? })
         };
-        bind().map_err(|error| {
-            format!("cannot listen on {address}: {error}; choose another address with --{setting}")
-        })
+        bind().map_err(|error| format!("cannot listen on {address}: {error}; choose another address with --{setting}"))
     }
 
     pub fn address(&self) -> SocketAddr {
@@ -60,8 +58,7 @@ pub async fn open(
     header_timeout: Option<Duration>,
 ) -> io::Result<Stream> {
     connection.set_nodelay(true)?;
-    SockRef::from(&connection)
-        .set_tcp_keepalive(&TcpKeepalive::new().with_time(Duration::from_secs(30)))?;
+    SockRef::from(&connection).set_tcp_keepalive(&TcpKeepalive::new().with_time(Duration::from_secs(30)))?;
     let mut start = [0; 4];
     let patience = header_timeout.unwrap_or(Duration::from_secs(CLIENT_IDLE_SECONDS));
     tokio::time::timeout(patience, connection.peek(&mut start)).await??;

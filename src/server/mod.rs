@@ -40,8 +40,7 @@ pub fn serve(load: Box<Loader>) -> Result<()> {
 
 async fn serve_until_signalled(config: Config, load: Arc<Loader>) -> Result<()> {
     // Before any port opens, so that whoever sees the proxy ready may signal it.
-    let (mut terminate, mut interrupt) =
-        (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let hangup = signal(SignalKind::hangup())?;
     let mut stop_signal = async || {
         tokio::select! {

@@ -29,9 +29,7 @@ pub async fn watch(load: Arc<Loader>, gateway: Arc<Gateway>, mut hangup: Signal)
             gateway.metrics.count_reload(result.is_ok());
             match result {
                 Ok(()) => log::info!("reloaded the configuration"),
-                Err(reason) => log::error!(
-                    "keeping the old configuration, as the new one is refused: {reason}"
-                ),
+                Err(reason) => log::error!("keeping the old configuration, as the new one is refused: {reason}"),
             }
             loaded = Stamps::of(&gateway).preferring(&current);
         }
@@ -60,17 +58,8 @@ struct Stamps(BTreeMap<PathBuf, Option<(u64, u64, i64, i64)>>);
 
 impl Stamps {
     fn of(gateway: &Gateway) -> Self {
-        let stamp =
-            |file: std::fs::Metadata| (file.ino(), file.len(), file.ctime(), file.ctime_nsec());
-        Self(
-            gateway
-                .config
-                .load()
-                .watched
-                .iter()
-                .map(|path| (path.clone(), path.metadata().ok().map(stamp)))
-                .collect(),
-        )
+        let stamp = |file: std::fs::Metadata| (file.ino(), file.len(), file.ctime(), file.ctime_nsec());
+        Self(gateway.config.load().watched.iter().map(|path| (path.clone(), path.metadata().ok().map(stamp))).collect())
     }
 
     /// Prefers the stamps from before a reload, so that a change during it is not missed.

@@ -40,18 +40,13 @@ impl Shutdown {
         self.begun.store(true, Relaxed);
         self.connections.send_replace(true);
         let open = self.gateway.metrics.requests_in_flight();
-        log::info!(
-            "shutting down; open requests: {open}, which get up to {deadline:?} or until a second signal"
-        );
+        log::info!("shutting down; open requests: {open}, which get up to {deadline:?} or until a second signal");
         let finished = tokio::select! {
             finished = timeout(deadline, self.finished()) => finished.is_ok(),
             () = hurry => false,
         };
         if !finished {
-            log::warn!(
-                "ending open requests with an error: {}",
-                self.gateway.metrics.requests_in_flight()
-            );
+            log::warn!("ending open requests with an error: {}", self.gateway.metrics.requests_in_flight());
             self.gateway.out_of_time.send_replace(true);
             // A client that does not read is simply cut off.
             let _ = timeout(LAST_WORDS, self.finished()).await;

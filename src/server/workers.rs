@@ -48,11 +48,7 @@ impl Workers {
                     }
                 }
                 let config = self.gateway.config.load();
-                self.started[turn % self.started.len()].serve(
-                    connection,
-                    &config,
-                    self.shutdown.clone(),
-                );
+                self.started[turn % self.started.len()].serve(connection, &config, self.shutdown.clone());
             }
         };
         tokio::select! {
@@ -65,12 +61,8 @@ impl Workers {
 impl Worker {
     fn start(gateway: &Arc<Gateway>, shutdown: &ShutdownWatch) -> Result<Self> {
         // Pingora reads the root certificates here, and panics if it cannot.
-        let proxy = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
-            Arc::new(proxy(gateway.clone()))
-        }))
-        .map_err(
-            |_| "cannot read the system's root certificates; check SSL_CERT_FILE and SSL_CERT_DIR",
-        )?;
+        let proxy = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| Arc::new(proxy(gateway.clone()))))
+            .map_err(|_| "cannot read the system's root certificates; check SSL_CERT_FILE and SSL_CERT_DIR")?;
         let runtime = super::runtime()?;
         let worker = Self { runtime: runtime.handle().clone(), proxy: proxy.clone() };
         let mut shutdown = shutdown.clone();
@@ -104,21 +96,14 @@ impl Worker {
 
 fn proxy(gateway: Arc<Gateway>) -> HttpProxy<FilterChain> {
     // The chain counts attempts itself.
-    let conf = ServerConf {
-        max_retries: usize::MAX,
-        upstream_keepalive_pool_size: 256,
-        ..ServerConf::default()
-    };
+    let conf = ServerConf { max_retries: usize::MAX, upstream_keepalive_pool_size: 256, ..ServerConf::default() };
     let mut proxy = pingora_proxy::http_proxy(&Arc::new(conf), FilterChain(gateway));
     let mut options = HttpServerOptions::default();
     options.h2_idle_timeout = Some(Duration::from_secs(CLIENT_IDLE_SECONDS));
     proxy.server_options = Some(options);
     let mut http2 = default_h2_options();
     // The default windows of 64 KB would make a large upload wait on round trips.
-    http2
-        .max_concurrent_streams(1000)
-        .initial_window_size(1 << 20)
-        .initial_connection_window_size(4 << 20);
+    http2.max_concurrent_streams(1000).initial_window_size(1 << 20).initial_connection_window_size(4 << 20);
     proxy.h2_options = Some(http2);
     proxy
 }

@@ -43,8 +43,7 @@ impl Sqlite {
 
         let mut store = Self(connection);
         if access == Access::Create {
-            let finding: String =
-                store.0.query_row("PRAGMA quick_check(1)", [], |row| row.get(0))?;
+            let finding: String = store.0.query_row("PRAGMA quick_check(1)", [], |row| row.get(0))?;
             if finding != "ok" {
                 return Err(format!("the file is damaged: {finding}").into());
             }
@@ -77,8 +76,7 @@ impl Database for Sqlite {
         let mut rows = motions.iter().flat_map(|motion| &motion.report.rows).peekable();
         if rows.peek().is_some() {
             let transaction = self.0.transaction()?;
-            let mut insert =
-                transaction.prepare("REPLACE INTO spend VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?)")?;
+            let mut insert = transaction.prepare("REPLACE INTO spend VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?)")?;
             for Row { day, key, team, model, totals } in rows {
                 insert.execute(params![
                     day.to_string(),
@@ -104,26 +102,25 @@ impl Database for Sqlite {
 
     fn rows(&mut self, days: RangeInclusive<Date>) -> Result<Vec<Row>> {
         let mut select = self.0.prepare("SELECT * FROM spend WHERE day BETWEEN ? AND ?")?;
-        let rows =
-            select.query_and_then([days.start().to_string(), days.end().to_string()], |row| {
-                let count = |column| -> Result<u64> { Ok(row.get::<_, i64>(column)?.try_into()?) };
-                Ok(Row {
-                    day: row.get::<_, String>("day")?.parse()?,
-                    key: row.get("key")?,
-                    team: row.get("team")?,
-                    model: row.get("model")?,
-                    totals: Totals {
-                        requests: count("requests")?,
-                        unpriced_requests: count("unpriced_requests")?,
-                        input: count("input")?,
-                        cache_read: count("cache_read")?,
-                        cache_write: count("cache_write")?,
-                        output: count("output")?,
-                        nano_usd: count("nano_usd")?,
-                        estimated_nano_usd: count("estimated_nano_usd")?,
-                    },
-                })
-            })?;
+        let rows = select.query_and_then([days.start().to_string(), days.end().to_string()], |row| {
+            let count = |column| -> Result<u64> { Ok(row.get::<_, i64>(column)?.try_into()?) };
+            Ok(Row {
+                day: row.get::<_, String>("day")?.parse()?,
+                key: row.get("key")?,
+                team: row.get("team")?,
+                model: row.get("model")?,
+                totals: Totals {
+                    requests: count("requests")?,
+                    unpriced_requests: count("unpriced_requests")?,
+                    input: count("input")?,
+                    cache_read: count("cache_read")?,
+                    cache_write: count("cache_write")?,
+                    output: count("output")?,
+                    nano_usd: count("nano_usd")?,
+                    estimated_nano_usd: count("estimated_nano_usd")?,
+                },
+            })
+        })?;
         rows.collect()
     }
 
@@ -132,30 +129,17 @@ impl Database for Sqlite {
         transaction.execute("DELETE FROM keepsakes WHERE expires <= ?", [now.second])?;
         let mut insert = transaction.prepare("REPLACE INTO keepsakes VALUES (?,?,?,?)")?;
         for Keepsake { owner, key, value, lifetime } in keepsakes {
-            insert.execute(params![
-                owner,
-                key,
-                value,
-                now.second + lifetime.as_secs().cast_signed()
-            ])?;
+            insert.execute(params![owner, key, value, now.second + lifetime.as_secs().cast_signed()])?;
         }
         drop(insert);
         Ok(transaction.commit()?)
     }
 
-    fn recall(
-        &mut self,
-        owner: &str,
-        keys: &[String],
-        now: Moment,
-    ) -> Result<Vec<(String, String)>> {
-        let mut select = self
-            .0
-            .prepare("SELECT value FROM keepsakes WHERE owner = ? AND key = ? AND expires > ?")?;
+    fn recall(&mut self, owner: &str, keys: &[String], now: Moment) -> Result<Vec<(String, String)>> {
+        let mut select = self.0.prepare("SELECT value FROM keepsakes WHERE owner = ? AND key = ? AND expires > ?")?;
         let mut found = Vec::new();
         for key in keys {
-            let value =
-                select.query_row(params![owner, key, now.second], |row| row.get(0)).optional()?;
+            let value = select.query_row(params![owner, key, now.second], |row| row.get(0)).optional()?;
             found.extend(value.map(|value| (key.clone(), value)));
         }
         Ok(found)

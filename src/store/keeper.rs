@@ -54,24 +54,13 @@ pub(super) struct Keeper {
 }
 
 impl Keeper {
-    pub fn open(
-        location: Location,
-        accounts: Arc<Accounts>,
-        is_up: Arc<AtomicBool>,
-    ) -> Result<Self> {
+    pub fn open(location: Location, accounts: Arc<Accounts>, is_up: Arc<AtomicBool>) -> Result<Self> {
         let (mut database, today) = (location.open(Access::Create)?, Moment::now().day);
         for row in database.rows(today.first_of_month()..=today.last_of_month())? {
             accounts.get(&row.key).restore(row.day, row.totals.nano_usd);
         }
         let run = format!("{:016x}", getrandom::u64().map_err(|error| error.to_string())?);
-        Ok(Self {
-            location,
-            database: Some(database),
-            run,
-            accounts,
-            is_up,
-            unsaved: VecDeque::new(),
-        })
+        Ok(Self { location, database: Some(database), run, accounts, is_up, unsaved: VecDeque::new() })
     }
 
     pub fn work(mut self, queue: &mpsc::Receiver<Job>) {
@@ -125,10 +114,7 @@ impl Keeper {
         // The failure may have been only that of an old connection.
         self.recover();
         if self.database.is_none() {
-            log::error!(
-                "the store at {} is still failing, so the spend since it began to is lost",
-                self.location
-            );
+            log::error!("the store at {} is still failing, so the spend since it began to is lost", self.location);
         }
     }
 
@@ -153,16 +139,10 @@ impl Keeper {
             return;
         }
         let (now, run) = (Moment::now(), self.run.clone());
-        let motions =
-            Vec::from_iter(agenda.0.values().map(|(account, applicants)| {
-                Motion {
-                    report: account.report(now, all_rows),
-                    requests: applicants
-                        .iter()
-                        .map(|applicant| (applicant.allowance, applicant.demand))
-                        .collect(),
-                }
-            }));
+        let motions = Vec::from_iter(agenda.0.values().map(|(account, applicants)| Motion {
+            report: account.report(now, all_rows),
+            requests: applicants.iter().map(|applicant| (applicant.allowance, applicant.demand)).collect(),
+        }));
         let Some(verdicts) = self.attempt(|database| database.exchange(&run, &motions, now)) else {
             let reports = agenda.0.values().zip(&motions);
             return reports.for_each(|((account, _), motion)| account.take_back(&motion.report));
@@ -172,10 +152,7 @@ impl Keeper {
             for (applicant, is_admitted) in applicants.into_iter().zip(verdict.admitted) {
                 let _ = applicant.reply.send(match is_admitted {
                     true => Ok(account.hold(applicant.demand)),
-                    false => Err(account
-                        .check_used(&applicant.allowance, now)
-                        .err()
-                        .unwrap_or(Refusal::Held)),
+                    false => Err(account.check_used(&applicant.allowance, now).err().unwrap_or(Refusal::Held)),
                 });
             }
         }
@@ -184,9 +161,7 @@ impl Keeper {
     fn save_keepsakes(&mut self) {
         let mut unsaved = std::mem::take(&mut self.unsaved);
         if unsaved.is_empty()
-            || self
-                .attempt(|database| database.keep(unsaved.make_contiguous(), Moment::now()))
-                .is_some()
+            || self.attempt(|database| database.keep(unsaved.make_contiguous(), Moment::now())).is_some()
         {
             return;
         }

@@ -21,9 +21,7 @@ use tokio::sync::oneshot;
 use url::Url;
 
 use self::keeper::{Applicant, Job, Keeper};
-use crate::quota::{
-    Account, Accounts, Allowance, Demand, Hold, Moment, Refusal, Report, Row, View,
-};
+use crate::quota::{Account, Accounts, Allowance, Demand, Hold, Moment, Refusal, Report, Row, View};
 
 /// Raised when an older program could misread what a newer one writes.
 const FORMAT: u32 = 1;
@@ -54,12 +52,7 @@ trait Database: Send {
     /// Those of every process, so several may have the same day, key, team and model.
     fn rows(&mut self, days: RangeInclusive<Date>) -> Result<Vec<Row>>;
     fn keep(&mut self, keepsakes: &[Keepsake], now: Moment) -> Result<()>;
-    fn recall(
-        &mut self,
-        owner: &str,
-        keys: &[String],
-        now: Moment,
-    ) -> Result<Vec<(String, String)>>;
+    fn recall(&mut self, owner: &str, keys: &[String], now: Moment) -> Result<Vec<(String, String)>>;
 }
 
 /// An account's report, and the requests that wait to be admitted to it.
@@ -115,10 +108,7 @@ fn check_format(found: &str) -> Result<()> {
     if found == FORMAT.to_string() {
         return Ok(());
     }
-    Err(format!(
-        "it has format {found:.20}, and this version of Tolmach knows only format {FORMAT}"
-    )
-    .into())
+    Err(format!("it has format {found:.20}, and this version of Tolmach knows only format {FORMAT}").into())
 }
 
 /// The proxy's side of the keeper.
@@ -146,12 +136,9 @@ impl Store {
         let (accounts, (jobs, queue)) = (Arc::new(Accounts::new(is_shared)), mpsc::channel());
         let start = || -> Result<_> {
             let keeper = Keeper::open(location.clone(), accounts.clone(), is_up.clone())?;
-            Ok(std::thread::Builder::new()
-                .name("store".into())
-                .spawn(move || keeper.work(&queue))?)
+            Ok(std::thread::Builder::new().name("store".into()).spawn(move || keeper.work(&queue))?)
         };
-        let keeper =
-            start().map_err(|error| format!("cannot use the store at {location}: {error}"))?;
+        let keeper = start().map_err(|error| format!("cannot use the store at {location}: {error}"))?;
         Ok(Self { accounts, jobs, is_shared, is_up, keeper: Mutex::new(Some(keeper)) })
     }
 

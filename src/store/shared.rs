@@ -31,8 +31,7 @@ impl Valkey {
         let mut connection = Client::open(url.as_str())?.get_connection_with_timeout(TIMEOUT)?;
         connection.set_read_timeout(Some(TIMEOUT))?;
         connection.set_write_timeout(Some(TIMEOUT))?;
-        let (save_row, admit) =
-            (Script::new(include_str!("save_row.lua")), Script::new(include_str!("admit.lua")));
+        let (save_row, admit) = (Script::new(include_str!("save_row.lua")), Script::new(include_str!("admit.lua")));
         if access != Access::Read {
             let () = connection.set_nx(FORMAT_KEY, FORMAT)?;
             save_row.load(&mut connection)?;
@@ -54,10 +53,7 @@ impl Database for Valkey {
             // Spend is added before its hold goes.
             for Row { day, team, model, totals, .. } in &motion.report.rows {
                 let mut call = self.save_row.prepare_invoke();
-                call.key(ledger_key(*day))
-                    .key(spent_key(*day, key))
-                    .key(DAYS_KEY)
-                    .arg(day.to_string());
+                call.key(ledger_key(*day)).key(spent_key(*day, key)).key(DAYS_KEY).arg(day.to_string());
                 call.arg(json!([key, team, model, run]).to_string()).arg(json!(totals).to_string());
                 pipeline.invoke_script(&call).ignore();
             }
@@ -76,9 +72,7 @@ impl Database for Valkey {
             if !days.contains(&day) {
                 continue;
             }
-            for (row, totals) in
-                self.connection.hgetall::<_, BTreeMap<String, String>>(ledger_key(day))?
-            {
+            for (row, totals) in self.connection.hgetall::<_, BTreeMap<String, String>>(ledger_key(day))? {
                 let [key, team, model, _run]: [Arc<str>; 4] = serde_json::from_str(&row)?;
                 rows.push(Row { day, key, team, model, totals: serde_json::from_str(&totals)? });
             }
@@ -96,8 +90,7 @@ impl Database for Valkey {
 
     fn recall(&mut self, owner: &str, keys: &[String], _: Moment) -> Result<Vec<(String, String)>> {
         let names = Vec::from_iter(keys.iter().map(|key| keepsake_key(owner, key)));
-        let values: Vec<Option<String>> =
-            redis::cmd("MGET").arg(names).query(&mut self.connection)?;
+        let values: Vec<Option<String>> = redis::cmd("MGET").arg(names).query(&mut self.connection)?;
         Ok(keys.iter().zip(values).filter_map(|(key, value)| Some((key.clone(), value?))).collect())
     }
 }
@@ -132,10 +125,7 @@ fn verdict((admitted, loads, days, tokens, amount): Answer) -> Result<Verdict> {
     let mut used = Tally::default();
     for load in loads {
         if let [second, requests, tokens] = load[..] {
-            used.window.insert(
-                second,
-                Load { requests: requests.try_into()?, tokens: tokens.try_into()? },
-            );
+            used.window.insert(second, Load { requests: requests.try_into()?, tokens: tokens.try_into()? });
         }
     }
     for day in days {

@@ -74,11 +74,8 @@ impl Line {
         }
         self.flag("partial", record.is_partial());
         if !record.failures.is_empty() {
-            let failures: Vec<_> = record
-                .failures
-                .iter()
-                .map(|(failed, kind)| format!("{} {}", failed.label, kind.name()))
-                .collect();
+            let failures: Vec<_> =
+                record.failures.iter().map(|(failed, kind)| format!("{} {}", failed.label, kind.name())).collect();
             self.word("failures", Some(&failures.join(", ")));
         }
         self.word("cause", record.cause.as_deref());
@@ -95,9 +92,7 @@ impl Line {
         self.name(name);
         if self.json {
             let _ = write!(self.text, "{}", serde_json::Value::from(value));
-        } else if !value.is_empty()
-            && value.bytes().all(|byte| byte.is_ascii_graphic() && !b"\"=\\".contains(&byte))
-        {
+        } else if !value.is_empty() && value.bytes().all(|byte| byte.is_ascii_graphic() && !b"\"=\\".contains(&byte)) {
             self.text.push_str(value);
         } else {
             let _ = write!(self.text, "{value:?}");
@@ -139,12 +134,8 @@ mod tests {
             Line::of(&record(AWKWARD), false),
             r#"request protocol=chat operation=none model="x\" status=500\n\u{1b}[2J" status=200 outcome=ok duration_ms=0"#
         );
-        let parsed: serde_json::Value =
-            serde_json::from_str(&Line::of(&record(AWKWARD), true)).unwrap();
-        assert_eq!(
-            (parsed["model"].as_str(), parsed["status"].as_u64()),
-            (Some(AWKWARD), Some(200))
-        );
+        let parsed: serde_json::Value = serde_json::from_str(&Line::of(&record(AWKWARD), true)).unwrap();
+        assert_eq!((parsed["model"].as_str(), parsed["status"].as_u64()), (Some(AWKWARD), Some(200)));
     }
 
     #[test]

@@ -53,8 +53,7 @@ struct Backlog {
     dropped: u64,
 }
 
-static BACKLOG: Mutex<Backlog> =
-    Mutex::new(Backlog { batching: false, writing: false, lines: Vec::new(), dropped: 0 });
+static BACKLOG: Mutex<Backlog> = Mutex::new(Backlog { batching: false, writing: false, lines: Vec::new(), dropped: 0 });
 static CHANGED: Condvar = Condvar::new();
 
 struct Stderr;
@@ -94,11 +93,7 @@ impl Drop for BatchedLogs {
     fn drop(&mut self) {
         let mut backlog = BACKLOG.lock();
         let deadline = Instant::now() + Duration::from_secs(2);
-        CHANGED.wait_while_until(
-            &mut backlog,
-            |backlog| backlog.writing || !backlog.lines.is_empty(),
-            deadline,
-        );
+        CHANGED.wait_while_until(&mut backlog, |backlog| backlog.writing || !backlog.lines.is_empty(), deadline);
         backlog.batching = false;
     }
 }
@@ -107,8 +102,7 @@ fn write_batches() {
     loop {
         let mut backlog = BACKLOG.lock();
         CHANGED.wait_while(&mut backlog, |backlog| backlog.lines.is_empty());
-        let (lines, dropped) =
-            (std::mem::take(&mut backlog.lines), std::mem::take(&mut backlog.dropped));
+        let (lines, dropped) = (std::mem::take(&mut backlog.lines), std::mem::take(&mut backlog.dropped));
         backlog.writing = true;
         // There is nowhere to report a failure of stderr itself.
         let _ = MutexGuard::unlocked(&mut backlog, || io::stderr().write_all(&lines));

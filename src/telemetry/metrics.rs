@@ -6,9 +6,7 @@ use std::sync::Arc;
 use http::StatusCode;
 use parking_lot::{Mutex, RwLock};
 use prometheus::core::Collector;
-use prometheus::{
-    Histogram, HistogramOpts, HistogramVec, IntCounterVec, IntGauge, Opts, Registry, TextEncoder,
-};
+use prometheus::{Histogram, HistogramOpts, HistogramVec, IntCounterVec, IntGauge, Opts, Registry, TextEncoder};
 
 use super::spend::{ByKey, Spend};
 use super::{Outcome, Record, Sink};
@@ -18,8 +16,7 @@ const MAX_UNCONFIGURED_MODELS: usize = 200;
 const MAX_DEGRADED_FIELDS: usize = 200;
 const OTHER: &str = "other";
 const NONE: &str = "none";
-const SECONDS: [f64; 14] =
-    [0.01, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 20.0, 40.0, 90.0, 300.0, 900.0];
+const SECONDS: [f64; 14] = [0.01, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 20.0, 40.0, 90.0, 300.0, 900.0];
 
 pub struct Metrics {
     registry: Registry,
@@ -49,9 +46,8 @@ struct Series {
 impl Metrics {
     pub fn new() -> prometheus::Result<Self> {
         let registry = Registry::new();
-        let counter = |name, help, labels: &[&str]| {
-            register(&registry, IntCounterVec::new(Opts::new(name, help), labels)?)
-        };
+        let counter =
+            |name, help, labels: &[&str]| register(&registry, IntCounterVec::new(Opts::new(name, help), labels)?);
         let gauge = |name, help| register(&registry, IntGauge::new(name, help)?);
         let histogram = |name, help| {
             let options = HistogramOpts::new(name, help).buckets(SECONDS.into());
@@ -74,24 +70,14 @@ impl Metrics {
                 "Attempts that a provider failed, including those that a retry made good.",
                 &["provider", "model", "kind"],
             )?,
-            reloads: counter(
-                "tolmach_config_reloads_total",
-                "Reloads of the configuration.",
-                &["result"],
-            )?,
-            duration: histogram(
-                "tolmach_request_duration_seconds",
-                "From a request's header to its reply's end.",
-            )?,
+            reloads: counter("tolmach_config_reloads_total", "Reloads of the configuration.", &["result"])?,
+            duration: histogram("tolmach_request_duration_seconds", "From a request's header to its reply's end.")?,
             first_token: histogram(
                 "tolmach_time_to_first_token_seconds",
                 "From a streamed request's header to the model's first output.",
             )?,
             in_flight: gauge("tolmach_requests_in_flight", "Requests being served.")?,
-            bytes_in_flight: gauge(
-                "tolmach_bytes_in_flight",
-                "Memory set aside for bodies, of limits.in_flight.",
-            )?,
+            bytes_in_flight: gauge("tolmach_bytes_in_flight", "Memory set aside for bodies, of limits.in_flight.")?,
             series: RwLock::default(),
             models: Vocabulary::new(MAX_UNCONFIGURED_MODELS),
             fields: Vocabulary::new(MAX_DEGRADED_FIELDS),
@@ -155,14 +141,7 @@ impl Metrics {
     fn count_request(&self, provider: &str, model: &str, record: &Record) {
         let status = record.status.and_then(|status| StatusCode::from_u16(status).ok());
         let status = status.as_ref().map_or(NONE, StatusCode::as_str);
-        let labels = [
-            record.protocol.name(),
-            record.operation_name(),
-            provider,
-            model,
-            status,
-            record.outcome.name(),
-        ];
+        let labels = [record.protocol.name(), record.operation_name(), provider, model, status, record.outcome.name()];
         self.requests.with_label_values(&labels).inc();
     }
 }
@@ -174,14 +153,12 @@ impl Sink for Metrics {
             return self.count_request(NONE, NONE, record);
         };
         let provider = attempt.destination.provider.name();
-        let answered = record.first_token.is_some()
-            || (record.outcome == Outcome::Ok && record.usage.prompt() > 0);
+        let answered = record.first_token.is_some() || (record.outcome == Outcome::Ok && record.usage.prompt() > 0);
         let series = self.series(&attempt.destination, answered);
         self.count_request(provider, &series.model, record);
         self.count_usage(provider, &series, record);
         for degradation in record.degradations() {
-            let field =
-                if self.fields.admits(&degradation.field) { &degradation.field } else { OTHER };
+            let field = if self.fields.admits(&degradation.field) { &degradation.field } else { OTHER };
             self.degradations.with_label_values(&[field, degradation.action]).inc();
         }
         for (failed, kind) in &record.failures {
@@ -191,10 +168,7 @@ impl Sink for Metrics {
     }
 }
 
-pub(super) fn register<C: Collector + Clone + 'static>(
-    registry: &Registry,
-    collector: C,
-) -> prometheus::Result<C> {
+pub(super) fn register<C: Collector + Clone + 'static>(registry: &Registry, collector: C) -> prometheus::Result<C> {
     registry.register(Box::new(collector.clone()))?;
     Ok(collector)
 }
@@ -232,9 +206,6 @@ mod tests {
     #[test]
     fn a_full_vocabulary_keeps_its_words_and_takes_no_more() {
         let vocabulary = Vocabulary::new(2);
-        assert_eq!(
-            ["a", "b", "c", "a"].map(|word| vocabulary.admits(word)),
-            [true, true, false, true]
-        );
+        assert_eq!(["a", "b", "c", "a"].map(|word| vocabulary.admits(word)), [true, true, false, true]);
     }
 }

@@ -88,8 +88,7 @@ impl Record {
 
     /// The provider may bill more than `usage` says.
     pub fn is_partial(&self) -> bool {
-        self.outcome != Outcome::Ok
-            && (self.usage != Usage::default() || self.estimated != Usage::default())
+        self.outcome != Outcome::Ok && (self.usage != Usage::default() || self.estimated != Usage::default())
     }
 
     pub fn operation_name(&self) -> &'static str {
@@ -151,10 +150,7 @@ impl Losses {
     }
 
     pub fn one(field: &str, action: &'static str) -> Self {
-        Self {
-            items: vec![Degradation { field: field.to_owned(), action }],
-            text: format!("{field}={action}"),
-        }
+        Self { items: vec![Degradation { field: field.to_owned(), action }], text: format!("{field}={action}") }
     }
 
     pub fn add(&mut self, degradations: &Degradations) {

@@ -4,9 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use parking_lot::RwLock;
-use prometheus::{
-    Counter, CounterVec, GaugeVec, IntCounter, IntCounterVec, IntGauge, Opts, Registry,
-};
+use prometheus::{Counter, CounterVec, GaugeVec, IntCounter, IntCounterVec, IntGauge, Opts, Registry};
 use tolmach_filters::ErrorKind::{Permission, QuotaSpent, RateLimited};
 
 use super::{Outcome, Record, metrics::register};
@@ -42,15 +40,11 @@ struct Handles {
 impl Spend {
     pub(super) fn new(registry: &Registry) -> prometheus::Result<Self> {
         let labels = |more: &[&'static str]| [&["provider", "model", "key", "team"], more].concat();
-        let counter = |name, help, labels: &[&str]| {
-            register(registry, IntCounterVec::new(Opts::new(name, help), labels)?)
-        };
-        let gauge = |name, help| {
-            register(registry, GaugeVec::new(Opts::new(name, help), &["key", "team"])?)
-        };
+        let counter =
+            |name, help, labels: &[&str]| register(registry, IntCounterVec::new(Opts::new(name, help), labels)?);
+        let gauge = |name, help| register(registry, GaugeVec::new(Opts::new(name, help), &["key", "team"])?);
         let cost = Opts::new("tolmach_cost_usd_total", "What requests cost, in US dollars.");
-        let store_up =
-            IntGauge::new("tolmach_store_up", "0 while the store is failing, and otherwise 1.")?;
+        let store_up = IntGauge::new("tolmach_store_up", "0 while the store is failing, and otherwise 1.")?;
         Ok(Self {
             tokens: counter(
                 "tolmach_tokens_total",
@@ -113,16 +107,9 @@ impl Spend {
     }
 
     pub(super) fn count_usage(&self, provider: &str, model: &str, by_key: &ByKey, record: &Record) {
-        let (key, team) =
-            (record.caller.name().unwrap_or_default(), record.caller.team().unwrap_or_default());
-        let (labels, with) =
-            ([provider, model, key, team], |last| [provider, model, key, team, last]);
-        let is_known = by_key
-            .0
-            .read()
-            .get(key)
-            .filter(|known| known.team == team)
-            .map(|known| known.count(record));
+        let (key, team) = (record.caller.name().unwrap_or_default(), record.caller.team().unwrap_or_default());
+        let (labels, with) = ([provider, model, key, team], |last| [provider, model, key, team, last]);
+        let is_known = by_key.0.read().get(key).filter(|known| known.team == team).map(|known| known.count(record));
         if is_known.is_none() {
             let handles = Handles {
                 team: team.to_owned(),
@@ -135,9 +122,7 @@ impl Spend {
             handles.count(record);
             by_key.0.write().insert(key.to_owned(), handles);
         }
-        for (kind, tokens) in
-            [("input", record.estimated.input), ("output", record.estimated.output)]
-        {
+        for (kind, tokens) in [("input", record.estimated.input), ("output", record.estimated.output)] {
             if tokens > 0 {
                 self.estimated_tokens.with_label_values(&with(kind)).inc_by(tokens);
             }

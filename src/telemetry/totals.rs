@@ -37,9 +37,7 @@ impl Sink for Mutex<Totals> {
         totals.output = totals.output.saturating_add(record.usage.output);
         for degradation in record.degradations() {
             let name = format!("{}={}", degradation.field, degradation.action);
-            if totals.degradations.len() < MAX_DEGRADATIONS
-                || totals.degradations.contains_key(&name)
-            {
+            if totals.degradations.len() < MAX_DEGRADATIONS || totals.degradations.contains_key(&name) {
                 *totals.degradations.entry(name).or_default() += 1;
             }
         }
@@ -51,18 +49,10 @@ impl fmt::Display for Totals {
         let Self { requests, failed, input, cache_read, cache_write, output, degradations } = self;
         let prompt = *input as f64 + *cache_read as f64 + *cache_write as f64;
         writeln!(f, "requests: {requests} ({failed} failed)")?;
-        writeln!(
-            f,
-            "tokens: {input} input, {cache_read} cache read, {cache_write} cache write, {output} output"
-        )?;
+        writeln!(f, "tokens: {input} input, {cache_read} cache read, {cache_write} cache write, {output} output")?;
         writeln!(f, "cache hit rate: {:.0}%", 100.0 * *cache_read as f64 / prompt.max(1.0))?;
-        let listed: Vec<_> =
-            degradations.iter().map(|(name, count)| format!("{name} ({count})")).collect();
-        write!(
-            f,
-            "degradations: {}",
-            if listed.is_empty() { "none".into() } else { listed.join(", ") }
-        )
+        let listed: Vec<_> = degradations.iter().map(|(name, count)| format!("{name} ({count})")).collect();
+        write!(f, "degradations: {}", if listed.is_empty() { "none".into() } else { listed.join(", ") })
     }
 }
 
@@ -75,8 +65,7 @@ mod tests {
     #[test]
     fn the_hit_rate_is_reads_over_all_prompt_tokens() {
         let totals = Mutex::new(Totals::default());
-        let usage =
-            Usage { input: 50, cache_read: 400, cache_write_5m: 50, output: 7, ..Usage::default() };
+        let usage = Usage { input: 50, cache_read: 400, cache_write_5m: 50, output: 7, ..Usage::default() };
         let call = Record { operation: Some(Operation::Generate), usage, ..Record::begin() };
         for record in [&call, &Record::begin(), &call] {
             totals.record(record);

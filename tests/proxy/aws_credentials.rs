@@ -34,9 +34,9 @@ impl Aws {
             .env("AWS_REGION", "eu-west-1")
             .env("PATH", "/usr/bin:/bin")
             .config(format!("[providers.aws]\nkind = 'bedrock'\nbase_url = '{url}'\n{settings}"));
-        ["STS", "SSO", "SSO_OIDC", "SIGNIN"].iter().fold(launch, |launch, service| {
-            launch.env(&format!("AWS_ENDPOINT_URL_{service}"), self.issuer.url())
-        })
+        ["STS", "SSO", "SSO_OIDC", "SIGNIN"]
+            .iter()
+            .fold(launch, |launch, service| launch.env(&format!("AWS_ENDPOINT_URL_{service}"), self.issuer.url()))
     }
 
     fn in_container(&self) -> Launch {
@@ -119,11 +119,9 @@ async fn f64_rotated_keys_in_a_file_are_read_once_the_old_ones_are_refused() {
 #[tokio::test]
 async fn a_credential_process_is_run_and_its_complaints_are_not_repeated() {
     let aws = Aws::new(HOUR);
-    let output =
-        json!({"Version": 1, "AccessKeyId": "RUN", "SecretAccessKey": aws_secret_of("RUN")});
-    let launch =
-        (aws.launch("").file(".aws/config", "[default]\ncredential_process = sh keys.sh\n"))
-            .file("keys.sh", format!("echo '{output}'"));
+    let output = json!({"Version": 1, "AccessKeyId": "RUN", "SecretAccessKey": aws_secret_of("RUN")});
+    let launch = (aws.launch("").file(".aws/config", "[default]\ncredential_process = sh keys.sh\n"))
+        .file("keys.sh", format!("echo '{output}'"));
     let proxy = launch.start().await;
     assert_eq!(aws.signer(&proxy).await.key_id, "RUN");
 
@@ -199,10 +197,8 @@ async fn an_expired_sso_login_says_what_to_run_and_a_new_one_needs_no_restart() 
     let aws = Aws::new(HOUR);
     let config = "[profile dev]\nsso_session = corp\nsso_account_id = 123456789012\nsso_role_name = Dev\n\
                   [sso-session corp]\nsso_region = eu-west-1\nsso_start_url = https://corp.test/start\n";
-    let cache =
-        format!(".aws/sso/cache/{}.json", hex::encode(digest(&SHA1_FOR_LEGACY_USE_ONLY, b"corp")));
-    let login =
-        |seconds| json!({"accessToken": "sso-login", "expiresAt": in_seconds(seconds).to_string()});
+    let cache = format!(".aws/sso/cache/{}.json", hex::encode(digest(&SHA1_FOR_LEGACY_USE_ONLY, b"corp")));
+    let login = |seconds| json!({"accessToken": "sso-login", "expiresAt": in_seconds(seconds).to_string()});
     let launch = aws.launch("profile = 'dev'").file(".aws/config", config);
     let proxy = launch.file(&cache, login(-HOUR).to_string()).start().await;
     assert_contains(proxy.ask(&ask()).await.assert_error(502), "`aws sso login --profile dev`");

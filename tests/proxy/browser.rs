@@ -35,10 +35,7 @@ async fn the_status_page_shows_a_model_name_full_of_markup_as_text() {
 
     let page = render(&format!("http://admin:sesame@{}/", proxy.admin)).await;
     let as_text = MARKUP.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
-    assert_contains(
-        &page,
-        &format!(r#"<td>openai/{as_text}</td><td><span class="state healthy">"#),
-    );
+    assert_contains(&page, &format!(r#"<td>openai/{as_text}</td><td><span class="state healthy">"#));
     assert_contains(&page, "<title>Tolmach</title>");
     assert!(!page.contains("<img") && !page.contains("<b>"), "{page}");
     // The tokens, the hit rate, and its bar.

@@ -16,12 +16,7 @@ async fn check_shows_routes_and_the_source_of_each_credential_without_calling_an
     let upstream = StandIn::plain();
     let (status, out, _) = run(&launch().upstream(&upstream), &CHECK, "").await;
     assert_eq!(status, 0);
-    for part in [
-        "aws (bedrock, us-east-1)",
-        "AWS_ACCESS_KEY_ID",
-        "variable PROVIDER_KEY",
-        "to-chat -> openai/",
-    ] {
+    for part in ["aws (bedrock, us-east-1)", "AWS_ACCESS_KEY_ID", "variable PROVIDER_KEY", "to-chat -> openai/"] {
         assert_contains(&out, part);
     }
     assert!(!out.contains(API_KEY) && !out.contains(&aws_secret_of(AWS_KEY_ID)));
@@ -34,10 +29,7 @@ async fn a_wrong_config_stops_check_and_serve_with_its_line() {
     for command in ["check", "serve"] {
         let (status, _, error) = run(&launch, &[command, "--config", "tolmach.toml"], "").await;
         assert_eq!(status, 1);
-        assert_eq!(
-            error,
-            "tolmach: tolmach.toml, line 3: losy: unknown key; did you mean `lossy`?\n"
-        );
+        assert_eq!(error, "tolmach: tolmach.toml, line 3: losy: unknown key; did you mean `lossy`?\n");
     }
 }
 
@@ -65,15 +57,7 @@ async fn translate_prints_what_the_proxy_sends_and_needs_no_secret() {
     let offline = launch().upstream(&upstream).without_env("PROVIDER_KEY");
     for (protocol, form) in Protocol::ALL.into_iter().cycle().zip(Form::ALL) {
         let ask = protocol.ask(form.route());
-        let arguments = [
-            "translate",
-            "--config",
-            "tolmach.toml",
-            "--from",
-            protocol.name(),
-            "--model",
-            form.route(),
-        ];
+        let arguments = ["translate", "--config", "tolmach.toml", "--from", protocol.name(), "--model", form.route()];
         let (status, body, notes) = run(&offline, &arguments, &ask.body().to_string()).await;
         assert_eq!(status, 0, "{notes}");
 
@@ -90,15 +74,11 @@ async fn translate_works_on_a_bare_machine_and_names_losses_and_faults() {
     let request = Chat.ask("claude-sonnet-4-5").with("seed", 1).body();
     let (status, body, notes) = run(&launch, &arguments, &format!("\u{feff}{request:#}\r\n")).await;
     assert_eq!(status, 0, "{notes}");
-    assert_eq!(
-        serde_json::from_str::<Value>(&body).unwrap()["anthropic_version"],
-        "bedrock-2023-05-31"
-    );
+    assert_eq!(serde_json::from_str::<Value>(&body).unwrap()["anthropic_version"], "bedrock-2023-05-31");
     assert_contains(&notes, "https://bedrock-runtime.us-east-1.amazonaws.com/model/us.anthropic.");
     assert_contains(&notes, "x-tolmach-degradation: seed=dropped");
 
-    let (status, body, error) =
-        run(&launch, &arguments, r#"{"model": "echo", "messages": 1}"#).await;
+    let (status, body, error) = run(&launch, &arguments, r#"{"model": "echo", "messages": 1}"#).await;
     assert_eq!((status, body.as_str()), (1, ""));
     assert_contains(&error, "messages");
 }
@@ -107,9 +87,6 @@ async fn translate_works_on_a_bare_machine_and_names_losses_and_faults() {
 async fn the_schema_describes_the_keys_and_forbids_others() {
     let schema: Value = serde_json::from_str(&run(&launch(), &["schema"], "").await.1).unwrap();
     assert_eq!(schema["additionalProperties"], false);
-    assert_contains(
-        schema["properties"]["listen"]["description"].as_str().unwrap(),
-        "127.0.0.1:8080",
-    );
+    assert_contains(schema["properties"]["listen"]["description"].as_str().unwrap(), "127.0.0.1:8080");
     assert_contains(&schema["$defs"]["Kind"].to_string(), "bedrock");
 }

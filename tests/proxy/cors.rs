@@ -57,8 +57,7 @@ async fn no_one_else_gets_a_cors_header() {
 
 #[tokio::test]
 async fn an_origin_that_is_unsafe_or_could_never_match_is_refused() {
-    for (origin, complaint) in [("*", "set a client key"), ("localhost:5173", "expected a scheme")]
-    {
+    for (origin, complaint) in [("*", "set a client key"), ("localhost:5173", "expected a scheme")] {
         let launch = launch().config(format!("allowed_origins = ['{origin}']"));
         let output = launch.run(&["check", "-c", "tolmach.toml"], "").await;
         let message = String::from_utf8(output.stderr).unwrap();

@@ -33,18 +33,11 @@ enum Reader {
 fn troubles(form: Form, stream: bool) -> Vec<Trouble> {
     let mut in_body = vec![Fault::Reset, Fault::Close, Fault::EarlyEnd];
     if stream {
-        in_body.extend([
-            Fault::BadJson,
-            Fault::Exception(429),
-            Fault::Exception(500),
-            Fault::Exception(529),
-        ]);
+        in_body.extend([Fault::BadJson, Fault::Exception(429), Fault::Exception(500), Fault::Exception(529)]);
         in_body.extend(form.is_bedrock().then_some(Fault::BadChecksum));
     }
-    let mut troubles =
-        vec![Trouble::Refused, Trouble::Status(429), Trouble::Status(500), Trouble::Status(529)];
-    troubles
-        .extend([Fault::Reset, Fault::Close].map(|fault| Trouble::At(Moment::BeforeHeader, fault)));
+    let mut troubles = vec![Trouble::Refused, Trouble::Status(429), Trouble::Status(500), Trouble::Status(529)];
+    troubles.extend([Fault::Reset, Fault::Close].map(|fault| Trouble::At(Moment::BeforeHeader, fault)));
     for moment in [Moment::BeforeFirstEvent, Moment::MidStream] {
         troubles.extend(in_body.iter().map(|fault| Trouble::At(moment, *fault)));
     }
@@ -61,19 +54,15 @@ fn stalls(_: Form, _: bool) -> Vec<Trouble> {
 fn cases(protocols: &[Protocol], troubles: fn(Form, bool) -> Vec<Trouble>) -> Vec<Case> {
     let mut cases = Vec::new();
     for (form, ask) in every_pair().filter(|(_, ask)| protocols.contains(&ask.protocol)) {
-        for (trouble, is_lasting) in troubles(form, ask.stream)
-            .into_iter()
-            .flat_map(|trouble| [(trouble, false), (trouble, true)])
+        for (trouble, is_lasting) in
+            troubles(form, ask.stream).into_iter().flat_map(|trouble| [(trouble, false), (trouble, true)])
         {
             let route = match trouble {
                 Trouble::Refused if is_lasting => "shut",
                 Trouble::Refused => "ajar",
                 _ => "open",
             };
-            let ask = ask
-                .protocol
-                .ask(&format!("{}-{route}-{}", form.route(), cases.len()))
-                .streaming(ask.stream);
+            let ask = ask.protocol.ask(&format!("{}-{route}-{}", form.route(), cases.len())).streaming(ask.stream);
             cases.push(Case { ask, trouble, is_lasting });
         }
     }
@@ -105,8 +94,7 @@ async fn start_for(cases: &[Case], timeouts: &str) -> (StandIn, StandIn, Proxy) 
 
 impl Reader {
     async fn ask(self, proxy: &Proxy, cases: &[Case]) -> Vec<Outcome> {
-        let question =
-            |(number, case): (usize, &Case)| (case.ask.clone(), format!("Case {number}"));
+        let question = |(number, case): (usize, &Case)| (case.ask.clone(), format!("Case {number}"));
         let questions = Vec::from_iter(cases.iter().enumerate().map(question));
         if let Self::Sdk = self {
             return sdk::ask(proxy, &questions).await;
@@ -148,8 +136,7 @@ async fn run(cases: Vec<Case>, timeouts: &str, reader: Reader) -> Vec<Finding> {
 fn judge(case: &Case, outcome: &Outcome, records: &[&Value]) -> Result<(), &'static str> {
     let [record] = records else { return Err("not exactly one usage record") };
     let is_whole = outcome.is_answer(&Answer::default());
-    let is_one_answer =
-        record["outcome"] == "ok" && record["input"] == 100 && record["output"] == 20;
+    let is_one_answer = record["outcome"] == "ok" && record["input"] == 100 && record["output"] == 20;
     match outcome.end {
         _ if is_whole && case.is_lasting => Err("an answer that the provider never finished"),
         _ if is_whole && !is_one_answer => Err("the record is not that of the one answer"),

@@ -25,10 +25,7 @@ impl Google {
         issuer.respond_with(move |seen| {
             let token = format!("token-{}", count.fetch_add(1, Ordering::Relaxed) + 1);
             match seen.path.as_str() {
-                "/impersonate" => Reply::json(
-                    200,
-                    json!({"accessToken": token, "expireTime": "2999-01-01T00:00:00Z"}),
-                ),
+                "/impersonate" => Reply::json(200, json!({"accessToken": token, "expireTime": "2999-01-01T00:00:00Z"})),
                 _ => Reply::json(200, json!({"access_token": token, "expires_in": seconds})),
             }
         });
@@ -43,9 +40,7 @@ impl Google {
     }
 
     fn with_file(&self, file: Value) -> Launch {
-        self.launch()
-            .env("GOOGLE_APPLICATION_CREDENTIALS", "key.json")
-            .file("key.json", file.to_string())
+        self.launch().env("GOOGLE_APPLICATION_CREDENTIALS", "key.json").file("key.json", file.to_string())
     }
 
     fn user(&self, refresh_token: &str) -> Value {
@@ -90,8 +85,7 @@ async fn a_service_account_signs_one_assertion_for_a_burst_and_gives_the_project
     let key = RsaKeyPair::from_pkcs8(key.secret_pkcs8_der()).unwrap();
     let public = UnparsedPublicKey::new(&RSA_PKCS1_2048_8192_SHA256, key.public());
     public.verify(message.as_bytes(), &decode(signature)).unwrap();
-    let claims: Value =
-        serde_json::from_slice(&decode(message.split_once('.').unwrap().1)).unwrap();
+    let claims: Value = serde_json::from_slice(&decode(message.split_once('.').unwrap().1)).unwrap();
     assert_eq!(claims["iss"], "proxy@example.test");
     assert_eq!(claims["aud"], google.issuer.url());
     assert_eq!(claims["scope"], "https://www.googleapis.com/auth/cloud-platform");
@@ -135,11 +129,7 @@ async fn federation_and_impersonation_end_with_the_service_accounts_token() {
         assert_eq!(google.token(&proxy).await, "token-2");
 
         let calls = google.issuer.take();
-        let (field, value) = if federated {
-            ("subject_token", "pod-token")
-        } else {
-            ("refresh_token", "user-token")
-        };
+        let (field, value) = if federated { ("subject_token", "pod-token") } else { ("refresh_token", "user-token") };
         assert_eq!(form(&calls[0])[field], value);
         assert_eq!(calls[1].header("authorization"), Some("Bearer token-1"));
     }
@@ -148,8 +138,7 @@ async fn federation_and_impersonation_end_with_the_service_accounts_token() {
 #[tokio::test]
 async fn f67_a_revoked_login_says_what_to_run_and_quotes_no_secret() {
     let google = Google::new(3600);
-    let refusal =
-        json!({"error": "invalid_grant", "error_description": "marker-secret is revoked"});
+    let refusal = json!({"error": "invalid_grant", "error_description": "marker-secret is revoked"});
     google.issuer.always(Reply::json(400, refusal));
     let proxy = google.with_file(google.user("marker-secret")).start().await;
     let outcome = proxy.ask(&ask()).await;

@@ -47,9 +47,7 @@ async fn connect(proxy: SocketAddr, alpn: &str) -> (Connection, CertificateDer<'
     // The test client speaks in the clear, so it goes through a tunnel.
     let tunnel = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let entrance = tunnel.local_addr().unwrap();
-    tokio::spawn(async move {
-        tokio::io::copy_bidirectional(&mut tunnel.accept().await?.0, &mut secure).await
-    });
+    tokio::spawn(async move { tokio::io::copy_bidirectional(&mut tunnel.accept().await?.0, &mut secure).await });
     let connection = match alpn {
         "h2" => Connection::open_http2(entrance).await,
         _ => Connection::open(entrance).await,
@@ -114,8 +112,7 @@ async fn a_wrong_file_is_named_and_never_quoted() {
         (&cert, &cert, "tls.key_file: expected an unencrypted PEM key"),
         (&cert, &identity().key, "tls.key_file: this is not the key"),
     ] {
-        let output =
-            launch_with(cert_file, key_file).run(&["check", "-c", "tolmach.toml"], "").await;
+        let output = launch_with(cert_file, key_file).run(&["check", "-c", "tolmach.toml"], "").await;
         let message = String::from_utf8(output.stderr).unwrap();
         assert_contains(&message, complaint);
         assert!(!output.status.success() && !message.contains(key_file.lines().nth(1).unwrap()));

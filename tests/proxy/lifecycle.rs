@@ -23,8 +23,7 @@ async fn f59_sigterm_turns_unready_finishes_open_requests_and_then_exits() {
     let terminate = async {
         upstream.until_open_replies(5).await;
         proxy.signal("TERM");
-        until("the proxy to turn unready", async || proxy.admin_get("/readyz").await.status == 503)
-            .await;
+        until("the proxy to turn unready", async || proxy.admin_get("/readyz").await.status == 503).await;
         assert_eq!(proxy.admin_get("/healthz").await.status, 200);
         gate.open();
     };
@@ -73,14 +72,10 @@ async fn a_changed_config_takes_effect_without_dropping_a_stream() {
     let stream = open_held_stream(&upstream, &proxy, &ask, &gate).await;
 
     proxy.reconfigure(route_to(Form::Gemini));
-    until("the changed file to be read", async || {
-        form_behind_alias(&upstream, &proxy).await == Form::Gemini
-    })
-    .await;
+    until("the changed file to be read", async || form_behind_alias(&upstream, &proxy).await == Form::Gemini).await;
     proxy.reconfigure(route_to(Form::Chat));
     proxy.signal("HUP");
-    until("SIGHUP to be obeyed", async || form_behind_alias(&upstream, &proxy).await == Form::Chat)
-        .await;
+    until("SIGHUP to be obeyed", async || form_behind_alias(&upstream, &proxy).await == Form::Chat).await;
 
     gate.open();
     ask.read(&stream.finish().await).assert_whole();
@@ -96,19 +91,14 @@ async fn a_bad_config_is_refused_and_the_old_one_stays() {
     assert!(proxy.is_ready().await);
 
     proxy.reconfigure(route_to(Form::Gemini));
-    until("the mended file to be read", async || {
-        form_behind_alias(&upstream, &proxy).await == Form::Gemini
-    })
-    .await;
+    until("the mended file to be read", async || form_behind_alias(&upstream, &proxy).await == Form::Gemini).await;
 }
 
 #[tokio::test]
 async fn a_rotated_secret_file_takes_effect() {
     let upstream = StandIn::plain();
-    let config = format!(
-        "[providers.p]\nkind = 'anthropic'\nbase_url = '{}'\napi_key = {{ file = 'key' }}",
-        upstream.url()
-    );
+    let config =
+        format!("[providers.p]\nkind = 'anthropic'\nbase_url = '{}'\napi_key = {{ file = 'key' }}", upstream.url());
     let proxy = launch().file("key", "old-key\n").config(config).start().await;
     let sends = async |key: &str| {
         proxy.ask(&Chat.ask("p/claude-sonnet-4-5")).await.assert_whole();

@@ -25,10 +25,7 @@ async fn f50_a_body_past_the_limit_gets_a_413_that_states_it() {
             plain,
         ];
         for request in requests {
-            assert_contains(
-                ask.read(&proxy.send(request).await).assert_error(413),
-                "1048576 bytes",
-            );
+            assert_contains(ask.read(&proxy.send(request).await).assert_error(413), "1048576 bytes");
         }
     }
     assert_eq!(upstream.requests(), 0);
@@ -40,14 +37,9 @@ async fn deep_nesting_is_refused() {
     let (_upstream, proxy) = start("").await;
     let nested = "[".repeat(100_000) + &"]".repeat(100_000);
     for protocol in Protocol::ALL {
-        let ask = protocol
-            .ask("to-gemini")
-            .tools([("f".to_owned(), json!({"type": "object", "default": "NESTED"}))]);
+        let ask = protocol.ask("to-gemini").tools([("f".to_owned(), json!({"type": "object", "default": "NESTED"}))]);
         let body = ask.body().to_string().replace(r#""NESTED""#, &nested);
-        assert_contains(
-            ask.read(&proxy.send(ask.request().body(body)).await).assert_error(400),
-            "nest",
-        );
+        assert_contains(ask.read(&proxy.send(ask.request().body(body)).await).assert_error(400), "nest");
     }
     proxy.ask(&Chat.ask("to-gemini")).await.assert_whole();
 }
@@ -58,11 +50,7 @@ async fn an_endless_event_reply_or_error_is_cut_off() {
     let endless = Step::Repeat(vec![b'x'; 1 << 16].into());
     let ask = Chat.ask("to-chat");
     let cases = [
-        (
-            ask.clone().streamed(),
-            Reply::stream([Step::Send("data: ".into()), endless.clone()]),
-            502,
-        ),
+        (ask.clone().streamed(), Reply::stream([Step::Send("data: ".into()), endless.clone()]), 502),
         (ask.clone(), Reply::default().at(Moment::MidStream, endless.clone()), 502),
         (ask.clone(), Reply::error(400, "No").at(Moment::MidStream, endless), 400),
     ];
@@ -79,11 +67,7 @@ async fn bytes_in_flight_past_the_limit_get_a_503_until_replies_begin() {
     let (upstream, proxy) = start("[limits]\nrequest_body = '1MiB'\nin_flight = '4MiB'").await;
     let ask = Chat.ask("to-chat").saying(&"x".repeat(900_000)).streamed();
     let (header_gate, end_gate) = (Gate::default(), Gate::default());
-    upstream.always(
-        Reply::default()
-            .held(Moment::BeforeHeader, &header_gate)
-            .held(Moment::MidStream, &end_gate),
-    );
+    upstream.always(Reply::default().held(Moment::BeforeHeader, &header_gate).held(Moment::MidStream, &end_gate));
 
     let open = async || {
         let reply = proxy.open(&ask).await;

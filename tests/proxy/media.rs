@@ -42,10 +42,7 @@ async fn f65_an_allowed_range_is_fetched_through_redirects_with_no_credentials()
     ask.read(&proxy.send(ask.request().bearer("the-clients-key")).await).assert_whole();
 
     let source = &upstream.take_one().json()["messages"][0]["content"][0]["source"];
-    assert_eq!(
-        *source,
-        json!({"type": "base64", "media_type": "image/png", "data": BASE64_STANDARD.encode(PNG)})
-    );
+    assert_eq!(*source, json!({"type": "base64", "media_type": "image/png", "data": BASE64_STANDARD.encode(PNG)}));
     let fetches = host.take();
     assert_eq!(fetches[1].path, "/moved.png?signature=1");
     assert!(fetches.iter().all(|seen| seen.header("authorization").is_none()));
@@ -86,11 +83,7 @@ async fn f65_each_failure_is_a_400_with_its_cause() {
         let outcome = proxy.ask(&about(&[&(host.url() + "/cat.png?signature=marker")])).await;
         let message = outcome.assert_error(400);
         assert_contains(message, cause);
-        assert!(
-            message.contains("/cat.png")
-                && !message.contains("marker")
-                && !message.contains("internal")
-        );
+        assert!(message.contains("/cat.png") && !message.contains("marker") && !message.contains("internal"));
     }
 
     let host = images(Transport::Plain);
@@ -103,9 +96,7 @@ async fn f65_each_failure_is_a_400_with_its_cause() {
 async fn f65_fetching_has_a_deadline_and_a_switch() {
     let (host, never) = (StandIn::plain(), Gate::default());
     host.always(Reply::whole(200, PNG).held(Moment::BeforeHeader, &never));
-    for (setting, cause) in
-        [("timeout = '50ms'", "took more than 50ms"), ("fetch = false", "switched off")]
-    {
+    for (setting, cause) in [("timeout = '50ms'", "took more than 50ms"), ("fetch = false", "switched off")] {
         let (_upstream, proxy) = start(&format!("{ALLOW}\n{setting}")).await;
         assert_contains(proxy.ask(&about(&[&host.url()])).await.assert_error(400), cause);
     }

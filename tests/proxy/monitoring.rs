@@ -45,8 +45,7 @@ async fn every_panel_has_data_and_every_alert_its_cause() {
 
     // Then everything goes wrong at once.
     ask(&proxy, KEY, Chat.ask("to-gemini")).await;
-    upstream
-        .next(Reply::default().at(Moment::BeforeFirstEvent, Step::Sleep(Duration::from_secs(21))));
+    upstream.next(Reply::default().at(Moment::BeforeFirstEvent, Step::Sleep(Duration::from_secs(21))));
     ask(&proxy, KEY, Chat.ask("to-gemini").streamed()).await;
     let tokens = Tokens { output: 100_000, ..Tokens::default() };
     upstream.next(Reply::answer(Answer { tokens, ..Answer::default() }));
@@ -70,9 +69,7 @@ async fn every_panel_has_data_and_every_alert_its_cause() {
 /// With Grafana's variables at their defaults.
 fn dashboard_queries() -> Vec<String> {
     let mut text = read_to_string("deploy/monitoring/dashboard.json").unwrap();
-    for (name, value) in
-        [("$job", ".*"), ("$provider", ".*"), ("$__rate_interval", "5m"), ("$__range", "6h")]
-    {
+    for (name, value) in [("$job", ".*"), ("$provider", ".*"), ("$__rate_interval", "5m"), ("$__range", "6h")] {
         text = text.replace(name, value);
     }
     let dashboard: Value = serde_json::from_str(&text).unwrap();
@@ -84,10 +81,7 @@ fn dashboard_queries() -> Vec<String> {
         Some(format!("{metric}{{{label}!=''}}"))
     });
     let queries = Vec::from_iter(of_panels.chain(of_variables));
-    assert_eq!(
-        queries.len(),
-        text.matches("\"expr\"").count() + text.matches("label_values").count()
-    );
+    assert_eq!(queries.len(), text.matches("\"expr\"").count() + text.matches("label_values").count());
     queries
 }
 
@@ -101,17 +95,12 @@ impl Prometheus {
     async fn scraping(proxy: &Proxy, replica: &Proxy) -> Self {
         let config = read_to_string("deploy/compose/prometheus.yml").unwrap();
         let targets = format!("'{}', '{}'", proxy.admin, replica.admin);
-        proxy.write(
-            "prometheus.yml",
-            config.replace("\"tolmach:9090\"", &targets).replace("15s", "1s"),
-        );
+        proxy.write("prometheus.yml", config.replace("\"tolmach:9090\"", &targets).replace("15s", "1s"));
         proxy.write("alerts.yml", read_to_string("deploy/monitoring/alerts.yml").unwrap());
         let address = free_address();
         let process = spawn(
             "prometheus",
-            &format!(
-                "--config.file=prometheus.yml --storage.tsdb.path=tsdb --web.listen-address={address}"
-            ),
+            &format!("--config.file=prometheus.yml --storage.tsdb.path=tsdb --web.listen-address={address}"),
             &proxy.path(""),
         );
         let prometheus = Self { address, _process: process.expect("prometheus") };

@@ -26,13 +26,9 @@ impl Tunnels {
                     head.push(near.read_u8().await.unwrap().into());
                 }
                 heads.lock().unwrap().push(head);
-                near.write_all(format!("HTTP/1.1 {status} Tunnel\r\n\r\n").as_bytes())
-                    .await
-                    .unwrap();
+                near.write_all(format!("HTTP/1.1 {status} Tunnel\r\n\r\n").as_bytes()).await.unwrap();
                 let mut far = TcpStream::connect(far_end).await.unwrap();
-                tokio::spawn(
-                    async move { tokio::io::copy_bidirectional(&mut near, &mut far).await },
-                );
+                tokio::spawn(async move { tokio::io::copy_bidirectional(&mut near, &mut far).await });
             }
         });
         tunnels
@@ -68,9 +64,7 @@ async fn https_proxy_carries_verified_pooled_connections() {
 async fn no_proxy_exempts_a_host() {
     let upstream = StandIn::start(Transport::Tls);
     let tunnels = Tunnels::to(upstream.address, 200).await;
-    let launch = launch()
-        .env("HTTPS_PROXY", tunnels.address.to_string())
-        .env("NO_PROXY", "other.test, localhost");
+    let launch = launch().env("HTTPS_PROXY", tunnels.address.to_string()).env("NO_PROXY", "other.test, localhost");
     launch.upstream(&upstream).start().await.ask(&Chat.ask("to-chat")).await.assert_whole();
     assert_eq!(tunnels.heads().len(), 0);
 }
@@ -79,14 +73,10 @@ async fn no_proxy_exempts_a_host() {
 async fn a_refusing_proxy_is_named_and_not_gone_around() {
     let upstream = StandIn::start(Transport::Tls);
     let tunnels = Tunnels::to(upstream.address, 407).await;
-    let launch =
-        launch().env("HTTPS_PROXY", format!("http://me:marker-secret@{}", tunnels.address));
+    let launch = launch().env("HTTPS_PROXY", format!("http://me:marker-secret@{}", tunnels.address));
     let proxy = launch.config(NO_RETRIES).upstream(&upstream).start().await;
     let outcome = proxy.ask(&Chat.ask("to-chat")).await;
-    assert_contains(
-        outcome.assert_error(502),
-        "through HTTPS_PROXY: tunnel error: proxy authorization required",
-    );
+    assert_contains(outcome.assert_error(502), "through HTTPS_PROXY: tunnel error: proxy authorization required");
     assert!(!(proxy.log() + outcome.assert_error(502)).contains("marker-secret"));
     assert_eq!(upstream.requests(), 0);
 }
@@ -94,13 +84,11 @@ async fn a_refusing_proxy_is_named_and_not_gone_around() {
 #[tokio::test]
 async fn a_private_authority_is_trusted_for_its_provider_alone() {
     let upstream = StandIn::start(Transport::Http2);
-    let provider =
-        |name| format!("[providers.{name}]\nkind = 'openai'\nbase_url = '{}/v1'", upstream.url());
-    let launch =
-        (launch().config(NO_RETRIES).config(provider("plain")).config(provider("private")))
-            .config("ca_file = 'authority.pem'")
-            .file("system.pem", tls::issue("unrelated.test").0.pem())
-            .env("SSL_CERT_FILE", "system.pem");
+    let provider = |name| format!("[providers.{name}]\nkind = 'openai'\nbase_url = '{}/v1'", upstream.url());
+    let launch = (launch().config(NO_RETRIES).config(provider("plain")).config(provider("private")))
+        .config("ca_file = 'authority.pem'")
+        .file("system.pem", tls::issue("unrelated.test").0.pem())
+        .env("SSL_CERT_FILE", "system.pem");
     let proxy = launch.start().await;
     let mut connection = proxy.connect().await;
     let mut ask = async |ask: Ask| ask.read(&connection.send(ask.request()).await.unwrap());

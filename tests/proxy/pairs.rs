@@ -10,11 +10,7 @@ async fn every_pair_answers(transport: Transport, version: Version) {
         let outcome = proxy.ask(&ask).await;
         outcome.assert_whole();
         let tokens = form.reported(Answer::default().tokens);
-        assert_eq!(
-            (outcome.prompt_tokens, outcome.output_tokens),
-            (tokens.prompt(), tokens.output),
-            "{outcome:?}"
-        );
+        assert_eq!((outcome.prompt_tokens, outcome.output_tokens), (tokens.prompt(), tokens.output), "{outcome:?}");
         assert_eq!(outcome.model, ask.model, "{outcome:?}");
 
         let seen = upstream.take_one();
@@ -22,11 +18,7 @@ async fn every_pair_answers(transport: Transport, version: Version) {
         assert_contains(seen.text(), "What is a tolmach?");
     }
     let providers = 5;
-    assert!(
-        upstream.connections() <= providers,
-        "{} connections were opened",
-        upstream.connections()
-    );
+    assert!(upstream.connections() <= providers, "{} connections were opened", upstream.connections());
 }
 
 #[tokio::test]
@@ -42,25 +34,15 @@ async fn every_pair_answers_over_pooled_http2() {
 #[tokio::test]
 async fn every_pair_delivers_reasoning_text_and_a_call() {
     let (upstream, proxy) = start("").await;
-    let call = Call {
-        name: "look_up".into(),
-        arguments: vec![r#"{"word":"тол"#.into(), r#"мач"}"#.into()],
-    };
-    let answer = Answer {
-        reasoning: vec!["An old ".into(), "word.".into()],
-        call: Some(call.clone()),
-        ..Answer::default()
-    };
+    let call = Call { name: "look_up".into(), arguments: vec![r#"{"word":"тол"#.into(), r#"мач"}"#.into()] };
+    let answer =
+        Answer { reasoning: vec!["An old ".into(), "word.".into()], call: Some(call.clone()), ..Answer::default() };
     upstream.always(Reply::answer(answer));
     for (_, ask) in every_pair() {
         let outcome = proxy.ask(&ask.tools([(call.name.clone(), json!({"type": "object"}))])).await;
         outcome.assert_whole();
         assert_eq!(outcome.reasoning, "An old word.", "{outcome:?}");
-        assert_eq!(
-            serde_json::from_str::<Value>(&outcome.arguments).ok(),
-            Some(call.input()),
-            "{outcome:?}"
-        );
+        assert_eq!(serde_json::from_str::<Value>(&outcome.arguments).ok(), Some(call.input()), "{outcome:?}");
     }
 }
 
@@ -85,16 +67,9 @@ async fn a_bedrock_stream_split_at_any_byte_gives_the_same_answer() {
         for offset in 1..stream.len() {
             let (head, tail) = stream.split_at(offset);
             let pause = Step::Sleep(Duration::from_millis(1));
-            upstream.next(Reply::stream([
-                Step::Send(head.to_vec().into()),
-                pause,
-                Step::Send(tail.to_vec().into()),
-            ]));
+            upstream.next(Reply::stream([Step::Send(head.to_vec().into()), pause, Step::Send(tail.to_vec().into())]));
             let outcome = ask.read(&connection.send(&ask).await.unwrap());
-            assert!(
-                outcome.is_answer(&answer) && outcome.output_tokens == 20,
-                "split at {offset}: {outcome:?}"
-            );
+            assert!(outcome.is_answer(&answer) && outcome.output_tokens == 20, "split at {offset}: {outcome:?}");
         }
     }
 }
@@ -111,11 +86,7 @@ async fn a_stream_in_chunks_of_one_byte_gives_the_same_answer() {
 
 #[tokio::test]
 async fn echo_answers_every_client_with_no_credentials() {
-    let proxy = launch()
-        .without_env("AWS_ACCESS_KEY_ID")
-        .without_env("AWS_SECRET_ACCESS_KEY")
-        .start()
-        .await;
+    let proxy = launch().without_env("AWS_ACCESS_KEY_ID").without_env("AWS_SECRET_ACCESS_KEY").start().await;
     for ask in every_ask("echo") {
         let outcome = proxy.ask(&ask.saying("Say this back")).await;
         assert_eq!(outcome.end, End::Finished, "{outcome:?}");

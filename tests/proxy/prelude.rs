@@ -12,9 +12,7 @@ pub const NO_RETRIES: &str = "[retry]\nretries = 0";
 
 /// `TOLMACH_TEST_BINARY` names an installed binary to test in place of the one just built.
 pub fn launch() -> Launch {
-    Launch::new(
-        std::env::var("TOLMACH_TEST_BINARY").unwrap_or(env!("CARGO_BIN_EXE_tolmach").into()),
-    )
+    Launch::new(std::env::var("TOLMACH_TEST_BINARY").unwrap_or(env!("CARGO_BIN_EXE_tolmach").into()))
 }
 
 /// A stand-in over plain HTTP, and a proxy with this config and a route to each of its forms.
@@ -30,9 +28,7 @@ pub async fn start_over(transport: Transport, config: &str) -> (StandIn, Proxy) 
 
 /// A question to `model` from each client protocol, whole and streamed.
 pub fn every_ask(model: &str) -> impl Iterator<Item = Ask> {
-    Protocol::ALL
-        .into_iter()
-        .flat_map(move |protocol| [protocol.ask(model), protocol.ask(model).streamed()])
+    Protocol::ALL.into_iter().flat_map(move |protocol| [protocol.ask(model), protocol.ask(model).streamed()])
 }
 
 /// `every_ask` for each upstream form.
@@ -41,12 +37,7 @@ pub fn every_pair() -> impl Iterator<Item = (Form, Ask)> {
 }
 
 /// Opens a stream and reads its first text. The rest follows when `gate` opens.
-pub async fn open_held_stream(
-    upstream: &StandIn,
-    proxy: &Proxy,
-    ask: &Ask,
-    gate: &Gate,
-) -> Receiving {
+pub async fn open_held_stream(upstream: &StandIn, proxy: &Proxy, ask: &Ask, gate: &Gate) -> Receiving {
     upstream.next(Reply::default().held(Moment::MidStream, gate));
     proxy.open(ask).await.until(Answer::OPENING).await
 }

@@ -20,12 +20,7 @@ async fn prometheus_scrapes_the_providers_counts() {
 
     proxy.write("scrape.txt", proxy.admin_get("/metrics").await.body);
     let scrape = File::open(proxy.path("scrape.txt")).unwrap();
-    let lint = Command::new("promtool")
-        .args(["check", "metrics"])
-        .stdin(scrape)
-        .output()
-        .await
-        .expect("promtool");
+    let lint = Command::new("promtool").args(["check", "metrics"]).stdin(scrape).output().await.expect("promtool");
     assert!(lint.status.success() && lint.stdout.is_empty() && lint.stderr.is_empty(), "{lint:?}");
 
     // Only the target changes, since the default port may be taken.
@@ -44,21 +39,14 @@ async fn prometheus_scrapes_the_providers_counts() {
 
     let series = eventually("Prometheus to scrape", async || {
         let query = Request::get("/api/v1/query?query=tolmach_tokens_total");
-        let reply = Connection::open(address)
-            .await
-            .ok()?
-            .send(query)
-            .await
-            .ok()
-            .filter(|reply| reply.status == 200)?;
+        let reply = Connection::open(address).await.ok()?.send(query).await.ok().filter(|reply| reply.status == 200)?;
         reply.json()["data"]["result"].as_array().cloned().filter(|series| !series.is_empty())
     })
     .await;
     for (form, expected) in totals {
         let of = |kind: &str| {
-            let series = series.iter().filter(|one| {
-                one["metric"]["model"] == form.model() && one["metric"]["type"] == kind
-            });
+            let series =
+                series.iter().filter(|one| one["metric"]["model"] == form.model() && one["metric"]["type"] == kind);
             series.map(|one| one["value"][1].as_str().unwrap().parse::<u64>().unwrap()).sum()
         };
         let scraped = Tokens {

@@ -20,8 +20,8 @@ struct Recording {
 
 impl Recording {
     fn read(file: &str) -> Vec<Self> {
-        let folder = std::env::var("TOLMACH_TEST_RECORDINGS")
-            .expect("`make test-recordings` sets TOLMACH_TEST_RECORDINGS");
+        let folder =
+            std::env::var("TOLMACH_TEST_RECORDINGS").expect("`make test-recordings` sets TOLMACH_TEST_RECORDINGS");
         let text = std::fs::read_to_string(format!("{folder}/{file}"))
             .unwrap_or_else(|error| panic!("{folder}/{file}: {error}"));
         let recordings = Vec::from_iter(text.lines().enumerate().map(|(number, line)| {
@@ -65,11 +65,11 @@ impl Recording {
 
     fn reply(&self) -> Reply {
         let reply = Reply::whole(self.status(), self.field("body").to_owned());
-        let headers = [TOKEN_HEADER, "x-amzn-errortype"]
-            .map(|name| (name, self.exchange["response_headers"][name].as_str()));
-        headers.into_iter().fold(reply, |reply, (name, value)| {
-            value.into_iter().fold(reply, |reply, value| reply.header(name, value))
-        })
+        let headers =
+            [TOKEN_HEADER, "x-amzn-errortype"].map(|name| (name, self.exchange["response_headers"][name].as_str()));
+        headers
+            .into_iter()
+            .fold(reply, |reply, (name, value)| value.into_iter().fold(reply, |reply, value| reply.header(name, value)))
     }
 
     fn count_calls(&self) -> Vec<Value> {
@@ -89,8 +89,7 @@ impl Recording {
         let request = &self.exchange["request"];
         let texts = || json!(vec!["Embed these words"; self.vectors().len().max(1)]);
         let mut fields = json!({"input": request.get("input").cloned().unwrap_or_else(texts)});
-        let call =
-            |fields: &Value| json!({"call": "embed", "model": self.model(), "fields": fields});
+        let call = |fields: &Value| json!({"call": "embed", "model": self.model(), "fields": fields});
         let mut calls = vec![call(&fields)];
         if request["encoding_format"] != "base64" {
             fields["encoding_format"] = json!("float");
@@ -107,14 +106,7 @@ impl Recording {
             .find_map(|at| item.pointer(at))?
         {
             Value::String(packed) => Some(
-                BASE64_STANDARD
-                    .decode(packed)
-                    .unwrap()
-                    .as_chunks()
-                    .0
-                    .iter()
-                    .map(|x| f32::from_le_bytes(*x))
-                    .collect(),
+                BASE64_STANDARD.decode(packed).unwrap().as_chunks().0.iter().map(|x| f32::from_le_bytes(*x)).collect(),
             ),
             numbers => serde_json::from_value(numbers.clone()).ok(),
         };
@@ -131,31 +123,25 @@ impl Recording {
             "/usageMetadata/promptTokenCount",
             "/predictions/0/embeddings/statistics/token_count",
         ];
-        let in_header = self.exchange["response_headers"][TOKEN_HEADER]
-            .as_str()
-            .and_then(|count| count.parse().ok());
+        let in_header = self.exchange["response_headers"][TOKEN_HEADER].as_str().and_then(|count| count.parse().ok());
         places.iter().find_map(|place| self.body.pointer(place)?.as_u64()).or(in_header)
     }
 
     /// Where the provider refused to count, an estimate is right.
     fn is_counted(&self, result: &Value) -> bool {
-        result["tokens"]
-            .as_u64()
-            .is_some_and(|count| self.tokens().map_or(count > 0, |recorded| count == recorded))
+        result["tokens"].as_u64().is_some_and(|count| self.tokens().map_or(count > 0, |recorded| count == recorded))
     }
 
     fn is_embedded(&self, result: &Value) -> bool {
         let error = result["error"].as_str().unwrap_or_default();
         match self.status() {
             200 => {
-                serde_json::from_value::<Vec<Vec<f32>>>(result["vectors"].clone()).ok()
-                    == Some(self.vectors())
+                serde_json::from_value::<Vec<Vec<f32>>>(result["vectors"].clone()).ok() == Some(self.vectors())
                     && self.tokens().is_none_or(|tokens| result["tokens"] == tokens)
             }
             401 => result["status"] == 502 && error.contains("credentials"),
             status => {
-                let reason =
-                    self.body.get("error").unwrap_or(&self.body)["message"].as_str().unwrap();
+                let reason = self.body.get("error").unwrap_or(&self.body)["message"].as_str().unwrap();
                 // Python quotes the message with escapes.
                 result["status"] == status && error.contains(reason.split('\'').next().unwrap())
             }
@@ -163,19 +149,11 @@ impl Recording {
     }
 }
 
-async fn replay(
-    file: &str,
-    calls_of: fn(&Recording) -> Vec<Value>,
-    is_right: fn(&Recording, &Value) -> bool,
-) {
-    let (recordings, upstream, (_tokens, login)) =
-        (Recording::read(file), StandIn::plain(), google_login());
+async fn replay(file: &str, calls_of: fn(&Recording) -> Vec<Value>, is_right: fn(&Recording, &Value) -> bool) {
+    let (recordings, upstream, (_tokens, login)) = (Recording::read(file), StandIn::plain(), google_login());
     let replies = Vec::from_iter(recordings.iter().map(Recording::reply));
-    upstream.respond_with(move |seen| {
-        replies[seen.path.split('/').nth(1).unwrap().parse::<usize>().unwrap()].clone()
-    });
-    let providers =
-        String::from_iter(recordings.iter().map(|recording| recording.provider(&upstream)));
+    upstream.respond_with(move |seen| replies[seen.path.split('/').nth(1).unwrap().parse::<usize>().unwrap()].clone());
+    let providers = String::from_iter(recordings.iter().map(|recording| recording.provider(&upstream)));
     let proxy = launch().file("google.json", login).config(providers).start().await;
 
     let (askers, calls): (Vec<_>, Vec<_>) = recordings
@@ -195,21 +173,14 @@ async fn replay(
             ));
         }
     }
-    let operation =
-        |path: &str| path.split('?').next().unwrap().rsplit(['/', ':']).next().unwrap().to_owned();
+    let operation = |path: &str| path.split('?').next().unwrap().rsplit(['/', ':']).next().unwrap().to_owned();
     for seen in upstream.take() {
         let recording = &recordings[seen.path.split('/').nth(1).unwrap().parse::<usize>().unwrap()];
         if operation(&seen.path) != operation(recording.field("path")) {
             faults.push(format!("{}: asked at {}", recording.field("id"), seen.path));
         }
     }
-    assert!(
-        faults.is_empty(),
-        "{} faults in {} calls:\n{}",
-        faults.len(),
-        calls.len(),
-        faults.join("\n")
-    );
+    assert!(faults.is_empty(), "{} faults in {} calls:\n{}", faults.len(), calls.len(), faults.join("\n"));
     println!("{file}: {} recordings, {} calls", recordings.len(), results.len());
 }
 

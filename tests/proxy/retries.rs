@@ -26,10 +26,7 @@ async fn a_passing_failure_is_retried_and_the_headers_say_so() {
 async fn a_lasting_failure_reaches_the_client_after_the_last_retry() {
     let (upstream, proxy) = start(&format!("{QUICK_RETRIES}\nretries = 2")).await;
     upstream.always(Reply::error(503, "Down for the night"));
-    assert_contains(
-        proxy.ask(&Chat.ask("to-converse")).await.assert_error(503),
-        "Down for the night",
-    );
+    assert_contains(proxy.ask(&Chat.ask("to-converse")).await.assert_error(503), "Down for the night");
     assert_eq!(upstream.requests(), 3);
 }
 
@@ -44,15 +41,12 @@ async fn a_refused_request_is_neither_retried_nor_failed_over() {
 #[tokio::test]
 async fn fail_over_translates_afresh_for_each_vendor() {
     let targets = Form::ALL.map(|form| form.target(""));
-    let config =
-        format!("{NO_RETRIES}\ncooldown = 0\n[[routes]]\nmatch = 'chain'\nto = {targets:?}");
+    let config = format!("{NO_RETRIES}\ncooldown = 0\n[[routes]]\nmatch = 'chain'\nto = {targets:?}");
     for ask in every_ask("chain") {
         let (upstream, proxy) = start(&config).await;
         upstream.respond_with(|seen| match seen.form {
             Form::Invoke => Reply::error(429, "Slow down"),
-            Form::Converse => {
-                Reply::default().failing(Moment::BeforeFirstEvent, Fault::Exception(503))
-            }
+            Form::Converse => Reply::default().failing(Moment::BeforeFirstEvent, Fault::Exception(503)),
             Form::Gemini => Reply::default().failing(Moment::BeforeFirstEvent, Fault::Close),
             Form::Responses => Reply::default().failing(Moment::BeforeFirstEvent, Fault::BadJson),
             Form::Chat => Reply::error(500, "Oops"),
@@ -66,11 +60,7 @@ async fn fail_over_translates_afresh_for_each_vendor() {
         assert_eq!(Vec::from_iter(attempts.iter().map(|seen| seen.form)), Form::ALL);
         assert_eq!(attempts[2].json()["contents"][0]["parts"][0]["text"], "What is a tolmach?");
         assert_eq!(attempts[5].json()["model"], Form::Messages.model());
-        assert_eq!(
-            attempts[2].header("authorization"),
-            None,
-            "one provider's credentials reached the next"
-        );
+        assert_eq!(attempts[2].header("authorization"), None, "one provider's credentials reached the next");
     }
 }
 
@@ -100,8 +90,7 @@ async fn a_short_retry_after_is_honoured() {
 
 #[tokio::test]
 async fn a_failing_target_moves_to_the_end_of_the_list_but_is_still_tried() {
-    let (first, spare, proxy) =
-        start_with_spare(&format!("{QUICK_RETRIES}\ncooldown = '1h'")).await;
+    let (first, spare, proxy) = start_with_spare(&format!("{QUICK_RETRIES}\ncooldown = '1h'")).await;
     first.always(Reply::error(503, "Down"));
     let ask = |number: usize| Chat.ask("to-invoke").saying(&format!("Conversation {number}"));
     for number in 0..3 {
@@ -120,8 +109,7 @@ async fn a_failing_target_moves_to_the_end_of_the_list_but_is_still_tried() {
 
 #[tokio::test]
 async fn a_conversation_stays_on_its_target_while_new_ones_return_to_the_first() {
-    let (first, spare, proxy) =
-        start_with_spare(&format!("{NO_RETRIES}\ncooldown = '200ms'")).await;
+    let (first, spare, proxy) = start_with_spare(&format!("{NO_RETRIES}\ncooldown = '200ms'")).await;
     let provider_of = async |turns: &[&str]| {
         let outcome = proxy.ask(&Messages.ask("to-invoke").turns(turns)).await;
         outcome.assert_whole();
@@ -130,10 +118,7 @@ async fn a_conversation_stays_on_its_target_while_new_ones_return_to_the_first()
     first.next(Reply::error(503, "Down"));
     assert_eq!(provider_of(&["Begin"]).await, "aws-spare");
 
-    until("the cool-down to end", async || {
-        provider_of(&[&format!("New {}", fastrand::u64(..))]).await == "aws"
-    })
-    .await;
+    until("the cool-down to end", async || provider_of(&[&format!("New {}", fastrand::u64(..))]).await == "aws").await;
     assert_eq!(provider_of(&["Begin", "Begun", "Go on"]).await, "aws-spare");
 
     spare.always(Reply::error(503, "Down"));
@@ -149,11 +134,7 @@ async fn the_retry_budget_keeps_an_outage_from_being_multiplied() {
         statuses.insert(proxy.send(Chat.ask("to-chat")).await.status);
     }
     assert!(statuses.len() == 1 && !statuses.contains(&200), "{statuses:?}");
-    assert!(
-        (301..450).contains(&upstream.requests()),
-        "300 requests became {}",
-        upstream.requests()
-    );
+    assert!((301..450).contains(&upstream.requests()), "300 requests became {}", upstream.requests());
 }
 
 #[tokio::test]
@@ -162,8 +143,7 @@ async fn f53_after_output_a_failure_is_an_error_event_and_never_a_retry() {
     for (_, ask) in every_pair().filter(|(_, ask)| ask.stream) {
         for fault in [Fault::Exception(500), Fault::EarlyEnd, Fault::Reset] {
             let gate = Gate::default();
-            let reply =
-                Reply::default().held(Moment::MidStream, &gate).failing(Moment::MidStream, fault);
+            let reply = Reply::default().held(Moment::MidStream, &gate).failing(Moment::MidStream, fault);
             first.always(reply.clone());
             spare.always(reply);
             let stream = proxy.open(&ask).await.until(Answer::OPENING).await;
@@ -203,8 +183,7 @@ async fn f24_a_refused_signature_is_retried_once_without_reasoning() {
         {"role": "user", "content": "Go on"},
     ]);
     let ask = Messages.ask("to-invoke").with("messages", turns).with("max_tokens", 4096);
-    let outcome =
-        proxy.ask(&ask.with("thinking", json!({"type": "enabled", "budget_tokens": 1024}))).await;
+    let outcome = proxy.ask(&ask.with("thinking", json!({"type": "enabled", "budget_tokens": 1024}))).await;
     outcome.assert_whole();
     assert_eq!(upstream.requests(), 2);
     assert!(outcome.header("x-tolmach-degradation").is_some(), "{outcome:?}");

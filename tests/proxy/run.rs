@@ -34,33 +34,12 @@ impl Running {
         let launch = launch.file("program", PROGRAM).env("PATH", "/usr/bin:/bin");
         // By a process of its own: a file that this one had open for writing could be busy when it is run.
         let path = launch.path(name);
-        assert!(
-            Command::new("cp")
-                .args([&launch.path("program"), &path])
-                .status()
-                .await
-                .unwrap()
-                .success()
-        );
+        assert!(Command::new("cp").args([&launch.path("program"), &path]).status().await.unwrap().success());
         fs::set_permissions(&path, Permissions::from_mode(0o755)).unwrap();
 
         let mut command = Command::from(launch.command());
-        command.args([
-            "run",
-            "--config",
-            "tolmach.toml",
-            "--model",
-            model,
-            "--",
-            &path,
-            "--model",
-            "theirs",
-        ]);
-        command
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .stderr(Stdio::piped())
-            .kill_on_drop(true);
+        command.args(["run", "--config", "tolmach.toml", "--model", model, "--", &path, "--model", "theirs"]);
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true);
         let mut tolmach = command.spawn().unwrap();
         let lines = BufReader::new(tolmach.stdout.take().unwrap()).lines();
         let mut running = Self { tolmach, lines, seen: HashMap::new(), _launch: launch };
@@ -71,11 +50,7 @@ impl Running {
     }
 
     async fn line(&mut self) -> String {
-        timeout(PATIENCE, self.lines.next_line())
-            .await
-            .unwrap()
-            .unwrap()
-            .expect("the program should be running")
+        timeout(PATIENCE, self.lines.next_line()).await.unwrap().unwrap().expect("the program should be running")
     }
 
     fn address(&self) -> SocketAddr {
@@ -93,13 +68,7 @@ impl Running {
     }
 
     async fn exit_with(mut self, code: u8) -> Output {
-        self.tolmach
-            .stdin
-            .as_mut()
-            .unwrap()
-            .write_all(format!("{code}\n").as_bytes())
-            .await
-            .unwrap();
+        self.tolmach.stdin.as_mut().unwrap().write_all(format!("{code}\n").as_bytes()).await.unwrap();
         timeout(PATIENCE, self.tolmach.wait_with_output()).await.unwrap().unwrap()
     }
 }
@@ -113,9 +82,7 @@ async fn every_unrouted_name_reaches_the_model_and_is_summed_up() {
     let upstream = StandIn::start(Transport::Plain);
     let running = Running::start(launch().upstream(&upstream), "to-converse", "app").await;
     let key = &running.seen["OPENAI_API_KEY"];
-    for ask in
-        [Chat.ask("gpt-4o"), Gemini.ask("gemini-3-flash-preview"), Messages.ask("claude-haiku-4-5")]
-    {
+    for ask in [Chat.ask("gpt-4o"), Gemini.ask("gemini-3-flash-preview"), Messages.ask("claude-haiku-4-5")] {
         running.ask(&ask.with("made_up", 1), key).await.assert_whole();
         assert_eq!(upstream.take().pop().unwrap().form, Form::Converse);
     }
@@ -139,10 +106,7 @@ async fn each_run_has_a_loopback_port_and_a_key_of_its_own() {
 
 #[tokio::test]
 async fn any_program_gets_the_variables_of_all_three_sdks() {
-    let users = launch()
-        .env("GOOGLE_API_KEY", "real")
-        .env("ANTHROPIC_AUTH_TOKEN", "real")
-        .env("no_proxy", ".corp");
+    let users = launch().env("GOOGLE_API_KEY", "real").env("ANTHROPIC_AUTH_TOKEN", "real").env("no_proxy", ".corp");
     let running = Running::start(users, "echo", "app").await;
     let (seen, url) = (&running.seen, format!("http://{}", running.address()));
     assert_eq!(seen["OPENAI_BASE_URL"], format!("{url}/v1"));
@@ -157,21 +121,13 @@ async fn any_program_gets_the_variables_of_all_three_sdks() {
 #[tokio::test]
 async fn claude_code_is_kept_from_other_providers_and_models() {
     let users = launch().env("CLAUDE_CODE_USE_BEDROCK", "1").env("OPENAI_API_KEY", "real");
-    let running =
-        Running::start(users.upstream(&StandIn::start(Transport::Plain)), "to-invoke", "claude")
-            .await;
+    let running = Running::start(users.upstream(&StandIn::start(Transport::Plain)), "to-invoke", "claude").await;
     let seen = &running.seen;
     assert_eq!(seen["ANTHROPIC_AUTH_TOKEN"], seen["TOLMACH_API_KEY"]);
-    assert_eq!(
-        [&seen["ANTHROPIC_MODEL"], &seen["ANTHROPIC_DEFAULT_HAIKU_MODEL"]],
-        ["to-invoke"; 2]
-    );
+    assert_eq!([&seen["ANTHROPIC_MODEL"], &seen["ANTHROPIC_DEFAULT_HAIKU_MODEL"]], ["to-invoke"; 2]);
     assert_eq!(seen["CLAUDE_CODE_MAX_CONTEXT_TOKENS"], "200000");
     assert!(!seen.contains_key("CLAUDE_CODE_USE_BEDROCK"));
-    assert!(
-        !seen.contains_key("ANTHROPIC_DEFAULT_OPUS_MODEL"),
-        "it would rewrite the user's settings"
-    );
+    assert!(!seen.contains_key("ANTHROPIC_DEFAULT_OPUS_MODEL"), "it would rewrite the user's settings");
     assert_eq!(seen["OPENAI_API_KEY"], "real", "the commands that it runs may need this");
     running.exit_with(0).await;
 }
@@ -188,8 +144,7 @@ async fn codex_gets_options_that_do_not_show_the_key() {
 
 #[tokio::test]
 async fn opencode_keeps_the_users_inline_config() {
-    let users = launch()
-        .env("OPENCODE_CONFIG_CONTENT", r#"{"share": "disabled", "provider": {"mine": {}}}"#);
+    let users = launch().env("OPENCODE_CONFIG_CONTENT", r#"{"share": "disabled", "provider": {"mine": {}}}"#);
     let running = Running::start(users, "echo", "opencode").await;
     let config: Value = serde_json::from_str(&running.seen["OPENCODE_CONFIG_CONTENT"]).unwrap();
     assert_eq!([&config["model"], &config["small_model"]], ["tolmach-run/echo"; 2]);
@@ -222,9 +177,7 @@ async fn under_nohup_a_hangup_stays_ignored() {
 
 #[tokio::test]
 async fn exit_codes_are_a_shells() {
-    for (program, code) in
-        [(&["/bin/sh", "-c", "kill -9 $$"][..], 137), (&["./absent"], 127), (&["./stdin"], 126)]
-    {
+    for (program, code) in [(&["/bin/sh", "-c", "kill -9 $$"][..], 137), (&["./absent"], 127), (&["./stdin"], 126)] {
         let output = launch().run(&[&["run", "--model", "echo", "--"], program].concat(), "").await;
         assert_eq!(output.status.code(), Some(code), "{}", stderr(&output));
         assert_contains(&stderr(&output), program[0]);
@@ -233,8 +186,7 @@ async fn exit_codes_are_a_shells() {
 
 #[tokio::test]
 async fn a_model_that_cannot_be_reached_stops_the_run_before_the_program_starts() {
-    let output =
-        launch().run(&["run", "--model", "aws/some-model", "--", "/bin/echo", "started"], "").await;
+    let output = launch().run(&["run", "--model", "aws/some-model", "--", "/bin/echo", "started"], "").await;
     assert!(!output.status.success() && output.stdout.is_empty());
     assert_contains(&stderr(&output), "AWS_REGION");
 }

@@ -19,16 +19,11 @@ async fn f66_the_client_key_is_checked_on_every_route_and_stays_here() {
     let upstream = StandIn::plain();
     let proxy = launch().env("TOLMACH_API_KEY", CLIENT_KEY).upstream(&upstream).start().await;
     for request in every_route() {
-        for refused in [
-            request.clone(),
-            request.clone().bearer("wrong"),
-            request.clone().bearer(&CLIENT_KEY[1..]),
-        ] {
+        for refused in [request.clone(), request.clone().bearer("wrong"), request.clone().bearer(&CLIENT_KEY[1..])] {
             assert_eq!(proxy.send(refused).await.status, 401, "{}", request.path);
         }
         assert!(upstream.take().is_empty());
-        let keyed =
-            ["x-api-key", "x-goog-api-key"].map(|name| request.clone().header(name, CLIENT_KEY));
+        let keyed = ["x-api-key", "x-goog-api-key"].map(|name| request.clone().header(name, CLIENT_KEY));
         for accepted in keyed.into_iter().chain([request.clone().bearer(CLIENT_KEY)]) {
             assert_eq!(proxy.send(accepted).await.status, 200, "{}", request.path);
         }
@@ -46,16 +41,10 @@ async fn f66_the_client_key_is_checked_on_every_route_and_stays_here() {
 async fn f66_no_field_or_header_changes_the_destination() {
     let ((upstream, proxy), other) = (start("").await, StandIn::plain());
     for form in Form::ALL {
-        let ask =
-            Chat.ask(form.route()).with("api_base", other.url()).with("base_url", other.url());
-        let request = ask
-            .with("aws_region_name", "eu-west-1")
-            .request()
-            .header("x-forwarded-host", &other.address.to_string());
-        assert_eq!(
-            proxy.send(request.header("x-portkey-custom-host", &other.url())).await.status,
-            200
-        );
+        let ask = Chat.ask(form.route()).with("api_base", other.url()).with("base_url", other.url());
+        let request =
+            ask.with("aws_region_name", "eu-west-1").request().header("x-forwarded-host", &other.address.to_string());
+        assert_eq!(proxy.send(request.header("x-portkey-custom-host", &other.url())).await.status, 200);
         let seen = upstream.take_one();
         assert_eq!(seen.header("host"), Some(&*upstream.address.to_string()));
         assert!(seen.signed.is_none_or(|signed| signed.region.starts_with("us-east-")));
@@ -69,30 +58,16 @@ async fn f66_a_model_name_cannot_alter_the_path() {
     for (provider, before, after) in
         [("aws", "/model/", "/converse"), ("google", "/v1beta/models/", ":generateContent")]
     {
-        for name in [
-            "../../files",
-            "..",
-            "a/b",
-            "a?key=1",
-            "a#b",
-            "a%2Fb/..",
-            "a b",
-            "a\r\nx-injected: 1",
-            "a\\b",
-        ] {
+        for name in ["../../files", "..", "a/b", "a?key=1", "a#b", "a%2Fb/..", "a b", "a\r\nx-injected: 1", "a\\b"] {
             let status = proxy.send(Chat.ask(&format!("{provider}/{name}"))).await.status;
             let Some(seen) = upstream.take().pop() else {
                 assert!(matches!(status, 400 | 404), "{name:?} got {status}");
                 continue;
             };
             let segment = seen.path.strip_prefix(before).and_then(|path| path.strip_suffix(after));
-            let is_one_segment = segment
-                .is_some_and(|segment| segment != ".." && !segment.contains(['/', '?', '#', '\\']));
-            assert!(
-                is_one_segment && seen.header("x-injected").is_none(),
-                "{name:?} went to {}",
-                seen.path
-            );
+            let is_one_segment =
+                segment.is_some_and(|segment| segment != ".." && !segment.contains(['/', '?', '#', '\\']));
+            assert!(is_one_segment && seen.header("x-injected").is_none(), "{name:?} went to {}", seen.path);
         }
     }
 }
@@ -112,14 +87,10 @@ async fn f66_an_upstream_redirect_is_neither_followed_nor_passed_on() {
 #[tokio::test]
 async fn a_request_that_loops_back_is_refused() {
     let mut proxy = launch().start().await;
-    let provider =
-        format!("[providers.me]\nkind = 'openai'\napi = 'chat'\nbase_url = '{}/v1'", proxy.url());
+    let provider = format!("[providers.me]\nkind = 'openai'\napi = 'chat'\nbase_url = '{}/v1'", proxy.url());
     proxy.reconfigure(format!("{provider}\n[[routes]]\nmatch = 'circle'\nto = ['me/circle']"));
     proxy.signal("HUP");
-    until("the route to load", async || {
-        proxy.send(Request::get("/v1/models")).await.text().contains("circle")
-    })
-    .await;
+    until("the route to load", async || proxy.send(Request::get("/v1/models")).await.text().contains("circle")).await;
     let reply = proxy.send(Chat.ask("circle")).await;
     assert!(reply.status >= 400 && reply.text().contains("loop"), "{reply:?}");
 }
@@ -137,12 +108,8 @@ async fn f67_planted_secrets_reach_no_reply_log_line_or_metric() {
             "[providers.gateway]\nkind = 'openai'\nbase_url = '{}/v1'\nheaders = {{ x-token = {{ env = 'TOKEN' }} }}",
             upstream.url()
         );
-        let launch = launch()
-            .env("RUST_LOG", "trace")
-            .env("TOLMACH_API_KEY", CLIENT_KEY)
-            .env("TOKEN", STATIC_HEADER);
-        let launch =
-            launch.env("AWS_SESSION_TOKEN", SESSION_TOKEN).config(NO_RETRIES).config(gateway);
+        let launch = launch().env("RUST_LOG", "trace").env("TOLMACH_API_KEY", CLIENT_KEY).env("TOKEN", STATIC_HEADER);
+        let launch = launch.env("AWS_SESSION_TOKEN", SESSION_TOKEN).config(NO_RETRIES).config(gateway);
         let proxy = launch.upstream(&upstream).start().await;
 
         // The provider quotes all that it was sent, as AWS does when a signature is wrong.
@@ -154,18 +121,14 @@ async fn f67_planted_secrets_reach_no_reply_log_line_or_metric() {
             |_, quote| Reply::error(403, &quote),
             |_, quote| Reply::error(500, &quote),
             |_, quote| Reply::whole(200, quote),
-            |seen, quote| {
-                Reply::default()
-                    .at(Moment::MidStream, Step::Send(seen.form.exception_frame(500, &quote)))
-            },
+            |seen, quote| Reply::default().at(Moment::MidStream, Step::Send(seen.form.exception_frame(500, &quote))),
             |_, _| Reply::default().failing(Moment::BeforeHeader, Fault::Reset),
         ];
         let mut replies = String::new();
         for behaviour in behaviours {
             upstream.respond_with(move |seen| behaviour(seen, quote(seen)));
             for model in Form::ALL.map(Form::route).into_iter().chain(["gateway/gpt-4o"]) {
-                let embedding =
-                    Request::post("/v1/embeddings", json!({"model": model, "input": PROMPT}));
+                let embedding = Request::post("/v1/embeddings", json!({"model": model, "input": PROMPT}));
                 let [(count, _), _] = counts(model);
                 let ask = Messages.ask(model).saying(PROMPT);
                 for request in [ask.request(), ask.streamed().request(), count, embedding] {
@@ -173,26 +136,17 @@ async fn f67_planted_secrets_reach_no_reply_log_line_or_metric() {
                 }
             }
         }
-        let keyed_url = Request::post(
-            &format!("/v1beta/models/to-chat:generateContent?key={CLIENT_KEY}"),
-            PROMPT,
-        );
+        let keyed_url = Request::post(&format!("/v1beta/models/to-chat:generateContent?key={CLIENT_KEY}"), PROMPT);
         replies += &format!("{:?}", proxy.send(keyed_url).await);
         proxy.logged("to-invoke").await;
 
         let records = proxy.admin_get("/metrics").await.text() + &proxy.log();
-        for (text, marker) in secrets
-            .iter()
-            .flat_map(|secret| [(&replies, *secret), (&records, *secret)])
-            .chain([(&records, PROMPT)])
+        for (text, marker) in
+            secrets.iter().flat_map(|secret| [(&replies, *secret), (&records, *secret)]).chain([(&records, PROMPT)])
         {
             let leak = text.lines().find(|line| line.contains(marker));
             let around = leak.and_then(|line| line.get(line.find(marker)?.saturating_sub(400)..));
-            assert!(
-                leak.is_none(),
-                "{marker} leaked over {transport:?}: {:.600}",
-                around.unwrap_or_default()
-            );
+            assert!(leak.is_none(), "{marker} leaked over {transport:?}: {:.600}", around.unwrap_or_default());
         }
     }
 }
@@ -204,10 +158,7 @@ async fn f67_a_failure_of_the_proxys_credentials_is_told_in_its_own_words() {
     for ask in every_ask("to-invoke") {
         let outcome = proxy.ask(&ask).await;
         let message = outcome.assert_error(502);
-        assert!(
-            message.contains("credentials") && !message.contains("Canonical String"),
-            "{message}"
-        );
+        assert!(message.contains("credentials") && !message.contains("Canonical String"), "{message}");
         assert_eq!(outcome.header("x-should-retry"), Some("false"));
     }
 }
@@ -235,31 +186,22 @@ async fn f68_a_web_page_cannot_use_the_proxy() {
             (request.clone().header("host", "rebound.example:8080"), 403),
             (request.clone().header("host", "localhost.rebound.example"), 403),
             (
-                Request { method: http::Method::OPTIONS, ..request.clone() }
-                    .header("origin", "https://page.example"),
+                Request { method: http::Method::OPTIONS, ..request.clone() }.header("origin", "https://page.example"),
                 403,
             ),
         ];
         if request.method == http::Method::POST {
             refused.push((request.clone().header("content-type", "text/plain"), 415));
-            refused.push((
-                request.clone().header("content-type", "text/plain; application/json"),
-                415,
-            ));
+            refused.push((request.clone().header("content-type", "text/plain; application/json"), 415));
         }
         for (request, status) in refused {
             let reply = proxy.send(&request).await;
-            assert_eq!(
-                (reply.status, reply.header("access-control-allow-origin")),
-                (status, None),
-                "{request:?}"
-            );
+            assert_eq!((reply.status, reply.header("access-control-allow-origin")), (status, None), "{request:?}");
         }
     }
     assert_eq!(upstream.requests(), 0);
 
-    let usual =
-        Chat.ask("to-chat").request().header("content-type", "Application/JSON; charset=utf-8");
+    let usual = Chat.ask("to-chat").request().header("content-type", "Application/JSON; charset=utf-8");
     for host in ["localhost:8080", "LOCALHOST", "127.0.0.1", "[::1]:8080"] {
         assert_eq!(proxy.send(usual.clone().header("host", host)).await.status, 200, "{host}");
     }
@@ -267,10 +209,8 @@ async fn f68_a_web_page_cannot_use_the_proxy() {
 
 #[tokio::test]
 async fn f68_an_address_off_loopback_needs_a_client_key() {
-    let output = launch()
-        .file("open.toml", "listen = '0.0.0.0:8080'")
-        .run(&["check", "--config", "open.toml"], "")
-        .await;
+    let output =
+        launch().file("open.toml", "listen = '0.0.0.0:8080'").run(&["check", "--config", "open.toml"], "").await;
     assert!(!output.status.success());
     assert_contains(&String::from_utf8_lossy(&output.stderr), "TOLMACH_API_KEY");
 }

@@ -6,20 +6,11 @@ use crate::prelude::*;
 
 /// Runs `tests/sdk/call.py` on these calls, and returns what each gave.
 pub async fn call(proxy: &Proxy, calls: &[Value]) -> Vec<Value> {
-    let python =
-        std::env::var("TOLMACH_TEST_PYTHON").expect("`make test-sdk` sets TOLMACH_TEST_PYTHON");
+    let python = std::env::var("TOLMACH_TEST_PYTHON").expect("`make test-sdk` sets TOLMACH_TEST_PYTHON");
     proxy.write("calls.json", json!(calls).to_string());
     let mut command = tokio::process::Command::new(python);
-    command
-        .env_clear()
-        .env("HOME", proxy.path(""))
-        .stdin(File::open(proxy.path("calls.json")).unwrap());
-    let output = command
-        .args(["tests/sdk/call.py", &proxy.url()])
-        .kill_on_drop(true)
-        .output()
-        .await
-        .unwrap();
+    command.env_clear().env("HOME", proxy.path("")).stdin(File::open(proxy.path("calls.json")).unwrap());
+    let output = command.args(["tests/sdk/call.py", &proxy.url()]).kill_on_drop(true).output().await.unwrap();
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     serde_json::from_slice(&output.stdout).unwrap()
 }
@@ -47,15 +38,9 @@ pub async fn ask(proxy: &Proxy, questions: &[(Ask, String)]) -> Vec<Outcome> {
 async fn the_sdks_read_every_pair_through_beats() {
     let (upstream, proxy) = start_over(Transport::Tls, "[timeouts]\nkeep_alive = '100ms'").await;
     let silence = Step::Sleep(Duration::from_millis(400));
-    upstream.always(
-        Reply::default().at(Moment::BeforeHeader, silence.clone()).at(Moment::MidStream, silence),
-    );
-    let questions =
-        Vec::from_iter(every_pair().map(|(_, ask)| (ask, "What is a tolmach?".to_owned())));
+    upstream.always(Reply::default().at(Moment::BeforeHeader, silence.clone()).at(Moment::MidStream, silence));
+    let questions = Vec::from_iter(every_pair().map(|(_, ask)| (ask, "What is a tolmach?".to_owned())));
     for ((ask, _), outcome) in questions.iter().zip(ask(&proxy, &questions).await) {
-        assert!(
-            outcome.is_answer(&Answer::default()) && outcome.output_tokens == 20,
-            "{ask:?}: {outcome:?}"
-        );
+        assert!(outcome.is_answer(&Answer::default()) && outcome.output_tokens == 20, "{ask:?}: {outcome:?}");
     }
 }

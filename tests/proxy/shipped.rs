@@ -22,10 +22,9 @@ async fn the_deployments_configs_are_valid() {
 
 #[test]
 fn the_manifests_name_this_version() {
-    for (path, key) in [
-        ("deploy/helm/tolmach/Chart.yaml", "appVersion"),
-        ("deploy/sidecar/kustomization.yaml", "newTag"),
-    ] {
+    for (path, key) in
+        [("deploy/helm/tolmach/Chart.yaml", "appVersion"), ("deploy/sidecar/kustomization.yaml", "newTag")]
+    {
         let line = format!("{key}: {}\n", env!("CARGO_PKG_VERSION"));
         assert_contains(&read_to_string(path).unwrap(), &line);
     }

@@ -13,8 +13,7 @@ const EMBEDDERS: [&str; 4] = [
 
 /// Each client's request for a count, and the key of the answer.
 pub fn counts(model: &str) -> [(Request, &'static str); 2] {
-    let messages =
-        json!({"model": model, "messages": [{"role": "user", "content": "Count these words"}]});
+    let messages = json!({"model": model, "messages": [{"role": "user", "content": "Count these words"}]});
     let gemini = Gemini.ask(model).saying("Count these words").body();
     [
         (Request::post("/v1/messages/count_tokens", messages), "input_tokens"),
@@ -34,12 +33,7 @@ async fn f44_models_are_listed_in_each_clients_shape_from_local_data() {
     ];
     for (request, list, key, name) in cases {
         let body = proxy.send(request).await.json();
-        assert!(
-            body[list]
-                .as_array()
-                .is_some_and(|models| models.iter().any(|model| model[key] == name)),
-            "{body}"
-        );
+        assert!(body[list].as_array().is_some_and(|models| models.iter().any(|model| model[key] == name)), "{body}");
     }
     assert_eq!(upstream.requests(), 0);
 }
@@ -79,11 +73,8 @@ async fn a_batch_is_embedded_in_order_as_floats_or_base64() {
     let (_upstream, proxy) = start("").await;
     // More than Cohere and Gemini take in one call.
     let texts = Vec::from_iter((0..101).map(|number| format!("Text {number}")));
-    for (model, format) in
-        EMBEDDERS.into_iter().flat_map(|model| [(model, "float"), (model, "base64")])
-    {
-        let request =
-            json!({"model": model, "input": texts, "dimensions": 256, "encoding_format": format});
+    for (model, format) in EMBEDDERS.into_iter().flat_map(|model| [(model, "float"), (model, "base64")]) {
+        let request = json!({"model": model, "input": texts, "dimensions": 256, "encoding_format": format});
         let reply = proxy.send(Request::post("/v1/embeddings", request)).await;
         let body = reply.json();
         assert_eq!(body["model"], model, "{reply:?}");
@@ -96,10 +87,7 @@ async fn a_batch_is_embedded_in_order_as_floats_or_base64() {
             } else {
                 serde_json::from_value(item["embedding"].clone()).unwrap()
             };
-            assert!(
-                item["index"] == index && vector == StandIn::embedding(text, 256),
-                "{model}, {format}, {index}"
-            );
+            assert!(item["index"] == index && vector == StandIn::embedding(text, 256), "{model}, {format}, {index}");
         }
     }
     let tokens = proxy.metrics_after(8).await.tokens(&[("provider", "openai")]);
@@ -109,9 +97,11 @@ async fn a_batch_is_embedded_in_order_as_floats_or_base64() {
 #[tokio::test]
 async fn one_refused_text_fails_the_whole_batch() {
     let (upstream, proxy) = start("").await;
-    upstream.respond_with(|seen| {
-        if seen.text().contains("bad") { Reply::error(400, "Too long") } else { Reply::default() }
-    });
+    upstream.respond_with(
+        |seen| {
+            if seen.text().contains("bad") { Reply::error(400, "Too long") } else { Reply::default() }
+        },
+    );
     let request = json!({"model": EMBEDDERS[0], "input": ["good", "bad", "good too"]});
     let reply = proxy.send(Request::post("/v1/embeddings", request)).await;
     assert_contains(Chat.ask("").read(&reply).assert_error(400), "Too long");
@@ -121,9 +111,7 @@ async fn one_refused_text_fails_the_whole_batch() {
 async fn embeddings_are_retried_like_any_other_call() {
     let (upstream, proxy) = start(QUICK_RETRIES).await;
     upstream.next(Reply::error(503, "Busy"));
-    let reply = proxy
-        .send(Request::post("/v1/embeddings", json!({"model": EMBEDDERS[3], "input": "text"})))
-        .await;
+    let reply = proxy.send(Request::post("/v1/embeddings", json!({"model": EMBEDDERS[3], "input": "text"}))).await;
     assert_eq!((reply.status, upstream.requests()), (200, 2), "{reply:?}");
 }
 
@@ -137,18 +125,13 @@ async fn an_unknown_path_gets_a_404_that_lists_what_is_served() {
         (Chat, Request::get("/metrics")),
     ];
     for (protocol, request) in cases {
-        assert_contains(
-            protocol.ask("").read(&proxy.send(request).await).assert_error(404),
-            "/v1/chat/completions",
-        );
+        assert_contains(protocol.ask("").read(&proxy.send(request).await).assert_error(404), "/v1/chat/completions");
     }
 }
 
 #[tokio::test]
 async fn a_websocket_attempt_gets_a_426() {
     let proxy = launch().start().await;
-    let request = Request::get("/v1/responses")
-        .header("connection", "Upgrade")
-        .header("upgrade", "websocket");
+    let request = Request::get("/v1/responses").header("connection", "Upgrade").header("upgrade", "websocket");
     assert_eq!(proxy.send(request).await.status, 426);
 }

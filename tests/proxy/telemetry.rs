@@ -6,12 +6,7 @@ use crate::prelude::*;
 pub async fn spend_tokens(upstream: &StandIn, proxy: &Proxy) -> [(Form, Tokens); 6] {
     let mut totals = Form::ALL.map(|form| (form, Tokens::default()));
     for (step, (form, ask)) in (1..).zip(every_pair()) {
-        let tokens = Tokens {
-            input: step * 3,
-            cache_read: step * 1000,
-            cache_write: step * 50,
-            output: step * 7,
-        };
+        let tokens = Tokens { input: step * 3, cache_read: step * 1000, cache_write: step * 50, output: step * 7 };
         upstream.next(Reply::answer(Answer { tokens, ..Answer::default() }));
         proxy.ask(&ask).await.assert_whole();
         totals[form as usize].1 = totals[form as usize].1 + form.reported(tokens);
@@ -27,10 +22,7 @@ async fn token_metrics_equal_the_providers_counts() {
     for (form, tokens) in totals {
         let labels = [("provider", form.provider()), ("model", form.model())];
         assert_eq!(metrics.tokens(&labels), tokens, "{form:?}");
-        assert_eq!(
-            metrics.sum("tolmach_tokens_total", &labels),
-            (tokens.prompt() + tokens.output) as f64
-        );
+        assert_eq!(metrics.sum("tolmach_tokens_total", &labels), (tokens.prompt() + tokens.output) as f64);
         assert_eq!(metrics.sum("tolmach_requests_total", &labels), 8.0);
         assert_eq!(metrics.sum("tolmach_request_duration_seconds_count", &labels), 8.0);
         assert_eq!(metrics.sum("tolmach_time_to_first_token_seconds_count", &labels), 4.0);
@@ -41,15 +33,11 @@ async fn token_metrics_equal_the_providers_counts() {
 async fn reasoning_tokens_are_a_part_of_the_output() {
     let (upstream, proxy) = start("").await;
     let mut body: Value = serde_json::from_slice(&Form::Gemini.whole(&Answer::default())).unwrap();
-    body["usageMetadata"] =
-        json!({"promptTokenCount": 9, "candidatesTokenCount": 20, "thoughtsTokenCount": 30});
+    body["usageMetadata"] = json!({"promptTokenCount": 9, "candidatesTokenCount": 20, "thoughtsTokenCount": 30});
     upstream.next(Reply::json(200, body));
     assert_eq!(proxy.ask(&Chat.ask("to-gemini")).await.output_tokens, 50);
     let metrics = proxy.metrics_after(1).await;
-    assert_eq!(
-        (metrics.tokens(&[]).output, metrics.sum("tolmach_reasoning_tokens_total", &[])),
-        (50, 30.0)
-    );
+    assert_eq!((metrics.tokens(&[]).output, metrics.sum("tolmach_reasoning_tokens_total", &[])), (50, 30.0));
 }
 
 #[tokio::test]
@@ -75,20 +63,14 @@ async fn no_client_can_create_label_values_without_bound() {
     let mut series = Vec::new();
     for round in 0..2 {
         for number in round * ROUND..(round + 1) * ROUND {
-            let ask = Chat
-                .ask(&format!("anthropic/model-{number}"))
-                .with(&format!("field\"}}\n{number}"), 1);
+            let ask = Chat.ask(&format!("anthropic/model-{number}")).with(&format!("field\"}}\n{number}"), 1);
             assert_eq!(connection.send(ask).await.unwrap().status, 200);
             assert_eq!(proxy.send(Request::get(&format!("/path-{number}"))).await.status, 404);
         }
         series.push(proxy.metrics_after((round + 1) * ROUND * 2).await.series());
     }
     assert_eq!(series[0], series[1]);
-    assert_eq!(
-        proxy.metrics().await.tokens(&[]).output,
-        2 * ROUND as u64 * 20,
-        "tokens past the bound still count"
-    );
+    assert_eq!(proxy.metrics().await.tokens(&[]).output, 2 * ROUND as u64 * 20, "tokens past the bound still count");
 }
 
 #[tokio::test]
@@ -118,10 +100,7 @@ async fn a_degradation_is_named_in_the_header_a_metric_and_the_log() {
         assert_eq!(outcome.header("x-tolmach-degradation"), Some("top_k=dropped"));
         assert_eq!(upstream.take_one().json().get("top_k"), None);
     }
-    assert_eq!(
-        proxy.metrics_after(2).await.sum("tolmach_degradations_total", &[("field", "top_k")]),
-        2.0
-    );
+    assert_eq!(proxy.metrics_after(2).await.sum("tolmach_degradations_total", &[("field", "top_k")]), 2.0);
     proxy.logged("top_k=dropped").await;
 }
 

@@ -17,9 +17,7 @@ fn prompt(size: usize) -> String {
 
 async fn bodies_arrive_whole_on_reused_connections(transport: Transport) {
     let (upstream, proxy) = start_over(transport, &format!("threads = 1\n{QUICK_RETRIES}")).await;
-    for mut connection in
-        [proxy.connect().await, Connection::open_http2(proxy.address).await.unwrap()]
-    {
+    for mut connection in [proxy.connect().await, Connection::open_http2(proxy.address).await.unwrap()] {
         for (size, is_chunked) in SIZES.into_iter().flat_map(|size| [(size, false), (size, true)]) {
             let ask = Chat.ask("to-invoke").saying(&prompt(size)).streaming(is_chunked);
             let request = if is_chunked { ask.request().in_pieces(30_000) } else { ask.request() };
@@ -35,10 +33,7 @@ async fn bodies_arrive_whole_on_reused_connections(transport: Transport) {
     upstream.next(Reply::error(500, "Try again"));
     proxy.ask(&Chat.ask("to-invoke").saying(&prompt(400_000))).await.assert_whole();
     let attempts = upstream.take();
-    assert!(
-        attempts.len() == 2 && attempts[0].body == attempts[1].body,
-        "the retry should send the same body"
-    );
+    assert!(attempts.len() == 2 && attempts[0].body == attempts[1].body, "the retry should send the same body");
 }
 
 #[tokio::test]
@@ -54,8 +49,7 @@ async fn bodies_of_any_size_and_framing_reach_an_http2_upstream() {
 async fn read_until(socket: &mut TcpStream, text: &str) -> String {
     let mut read = Vec::new();
     while !String::from_utf8_lossy(&read).contains(text) {
-        let count =
-            tokio::time::timeout(PATIENCE, socket.read_buf(&mut read)).await.unwrap().unwrap();
+        let count = tokio::time::timeout(PATIENCE, socket.read_buf(&mut read)).await.unwrap().unwrap();
         assert!(count > 0, "closed before {text:?}, after {:?}", String::from_utf8_lossy(&read));
     }
     String::from_utf8_lossy(&read).into_owned()
@@ -106,8 +100,7 @@ async fn a_client_can_go_on_after_any_error() {
         if reply.header("connection") == Some("close") {
             connection = proxy.connect().await;
         }
-        ask.read(&connection.send(&ask).await.expect("a connection that will close must say so"))
-            .assert_whole();
+        ask.read(&connection.send(&ask).await.expect("a connection that will close must say so")).assert_whole();
     }
 }
 
@@ -161,10 +154,7 @@ async fn f59_a_pooled_connection_that_proves_dead_costs_no_retry() {
             upstream.next(Reply::default().failing(Moment::BeforeHeader, fault));
             proxy.ask(&ask).await.assert_whole();
             let used = Vec::from_iter(upstream.take().iter().map(|seen| seen.connection));
-            assert!(
-                matches!(used[..], [first, dead, fresh] if first == dead && dead != fresh),
-                "{used:?}"
-            );
+            assert!(matches!(used[..], [first, dead, fresh] if first == dead && dead != fresh), "{used:?}");
         }
     }
 }
@@ -184,17 +174,13 @@ async fn f50_compressed_bodies_are_decoded() {
     let (upstream, proxy) = start("").await;
     let ask = Responses.ask("to-responses").saying(&prompt(100_000)).streamed();
     let plain = ask.request().body;
-    for (encoding, body) in [("gzip", gzip(&plain)), ("zstd", zstd(&plain)), ("GZip", gzip(&plain))]
-    {
+    for (encoding, body) in [("gzip", gzip(&plain)), ("zstd", zstd(&plain)), ("GZip", gzip(&plain))] {
         let request = ask.request().header("content-encoding", encoding);
         ask.read(&proxy.send(request.clone().body(body.clone())).await).assert_whole();
         let seen = upstream.take_one();
-        assert!(
-            seen.text().contains(&prompt(100_000)) && seen.header("content-encoding").is_none()
-        );
+        assert!(seen.text().contains(&prompt(100_000)) && seen.header("content-encoding").is_none());
 
-        ask.read(&proxy.send(request.body(body[..body.len() / 2].to_vec())).await)
-            .assert_error(400);
+        ask.read(&proxy.send(request.body(body[..body.len() / 2].to_vec())).await).assert_error(400);
     }
     let unknown = ask.request().header("content-encoding", "compress");
     ask.read(&proxy.send(unknown).await).assert_error(415);

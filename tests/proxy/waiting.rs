@@ -48,8 +48,7 @@ async fn f56_a_silent_stream_gets_beats_in_its_clients_form() {
 async fn f56_fail_over_may_follow_a_beat_and_responses_keeps_its_id() {
     for protocol in Protocol::ALL {
         let (first, spare, gate) = (StandIn::plain(), StandIn::plain(), Gate::default());
-        let proxy =
-            launch().config(QUICK_BEATS).config(NO_RETRIES).upstreams(&first, &spare).start().await;
+        let proxy = launch().config(QUICK_BEATS).config(NO_RETRIES).upstreams(&first, &spare).start().await;
         first.next(Reply::error(503, "Busy").held(Moment::BeforeHeader, &gate));
         let ask = protocol.ask("to-responses").streamed();
         let mut stream = proxy.open(&ask).await;
@@ -60,12 +59,9 @@ async fn f56_fail_over_may_follow_a_beat_and_responses_keeps_its_id() {
 
         if protocol == Responses {
             let text = reply.text();
-            let events = text
-                .lines()
-                .filter_map(|line| serde_json::from_str::<Value>(line.strip_prefix("data:")?).ok());
-            let ids = Vec::from_iter(
-                events.filter_map(|event| Some(event.get("response")?["id"].clone())),
-            );
+            let events =
+                text.lines().filter_map(|line| serde_json::from_str::<Value>(line.strip_prefix("data:")?).ok());
+            let ids = Vec::from_iter(events.filter_map(|event| Some(event.get("response")?["id"].clone())));
             assert!(ids.len() >= 2 && ids.iter().all(|id| *id == ids[0]), "{ids:?}");
         }
     }
@@ -86,9 +82,7 @@ async fn f56_a_failure_after_a_beat_is_an_error_event() {
 #[tokio::test]
 async fn f56_an_unstreamed_call_gets_no_beats_and_keeps_its_status() {
     let (upstream, proxy) = start(QUICK_BEATS).await;
-    upstream.next(
-        Reply::error(400, "No").at(Moment::BeforeHeader, Step::Sleep(Duration::from_millis(500))),
-    );
+    upstream.next(Reply::error(400, "No").at(Moment::BeforeHeader, Step::Sleep(Duration::from_millis(500))));
     proxy.ask(&Gemini.ask("to-invoke")).await.assert_error(400);
 }
 
@@ -117,8 +111,7 @@ async fn beats_do_not_put_off_the_idle_timeout() {
 
 #[tokio::test]
 async fn a_stream_may_last_longer_than_any_of_the_limits() {
-    let (upstream, proxy) =
-        start("[timeouts]\nfirst_byte = '3s'\nidle = '3s'\nclient_read = '2s'").await;
+    let (upstream, proxy) = start("[timeouts]\nfirst_byte = '3s'\nidle = '3s'\nclient_read = '2s'").await;
     let answer = Answer::saying(["word "; 40]);
     upstream.always(Reply::answer(answer.clone()).paced(Duration::from_millis(100)));
     let outcome = proxy.ask(&Chat.ask("to-converse").streamed()).await;
@@ -128,14 +121,11 @@ async fn a_stream_may_last_longer_than_any_of_the_limits() {
 #[tokio::test]
 async fn a_client_that_stops_sending_is_cut_off() {
     let (_upstream, proxy) = start("[timeouts]\nclient_read = '1s'").await;
-    let head =
-        "POST /v1/messages HTTP/1.1\r\nhost: localhost\r\ncontent-type: application/json\r\n";
+    let head = "POST /v1/messages HTTP/1.1\r\nhost: localhost\r\ncontent-type: application/json\r\n";
     let stall = async |sent: String| {
         let mut socket = TcpStream::connect(proxy.address).await.unwrap();
         socket.write_all(sent.as_bytes()).await.unwrap();
-        let _ = timeout(PATIENCE / 2, socket.read_to_end(&mut Vec::new()))
-            .await
-            .expect("the proxy should hang up");
+        let _ = timeout(PATIENCE / 2, socket.read_to_end(&mut Vec::new())).await.expect("the proxy should hang up");
     };
     tokio::join!(stall(head.to_owned()), stall(format!("{head}content-length: 100\r\n\r\n{{")));
 }
@@ -172,14 +162,8 @@ async fn f58_a_client_that_leaves_closes_the_upstream_and_is_recorded_once() {
         let metrics = proxy.metrics().await;
         assert_eq!(upstream.requests(), count, "a retry began after its client had left");
         assert_eq!(metrics.sum("tolmach_requests_total", &[]), count as f64);
-        assert_eq!(
-            metrics.sum("tolmach_requests_total", &[("outcome", "cancelled")]),
-            count as f64
-        );
-        assert!(
-            metrics.tokens(&[]).cache_read >= 2 * 800,
-            "the counts that had come should be recorded"
-        );
+        assert_eq!(metrics.sum("tolmach_requests_total", &[("outcome", "cancelled")]), count as f64);
+        assert!(metrics.tokens(&[]).cache_read >= 2 * 800, "the counts that had come should be recorded");
     }
 }
 

@@ -54,10 +54,7 @@ fn main() -> ExitCode {
     for (title, work, size) in TABLES.into_iter().filter(is_wanted) {
         holds &= print_table(title, work, size);
     }
-    println!(
-        "Ten times the input: the median and the worst pair's growth\n{:36}{:34}peak memory",
-        "", "time"
-    );
+    println!("Ten times the input: the median and the worst pair's growth\n{:36}{:34}peak memory", "", "time");
     for (title, work, size) in GROWTH.into_iter().filter(|row| only == "growth" || is_wanted(row)) {
         holds &= print_growth(title, work, size);
     }
@@ -72,18 +69,14 @@ fn print_table(title: &str, work: Work, size: usize) -> bool {
     println!("{title}: µs, and ns for each byte read and written");
     println!("{:11}{}", "", String::from_iter(headings.map(|heading| format!("{heading:>17}"))));
     for (row, client) in CLIENTS.iter().enumerate() {
-        let cells = costs[row..]
-            .iter()
-            .step_by(CLIENTS.len())
-            .chain(reading.iter().map(|costs| &costs[row]));
+        let cells = costs[row..].iter().step_by(CLIENTS.len()).chain(reading.iter().map(|costs| &costs[row]));
         println!("  {:9}{}", client.name(), String::from_iter(cells.map(cell)));
     }
 
     let per_byte = Vec::from_iter(costs.iter().map(|cost| cost.per_byte()));
     let median = median(&per_byte);
     let dear = Pair::matrix().zip(per_byte).filter(|(_, cost)| *cost > 2.0 * median);
-    let dear =
-        Vec::from_iter(dear.map(|(pair, cost)| format!("{} {:.1}x", name(pair), cost / median)));
+    let dear = Vec::from_iter(dear.map(|(pair, cost)| format!("{} {:.1}x", name(pair), cost / median)));
     let named = if dear.is_empty() { "none".into() } else { dear.join(", ") };
     println!("  Above twice the median of {median:.2} ns: {named}\n");
     dear.is_empty()
@@ -96,8 +89,7 @@ fn print_growth(title: &str, work: Work, size: usize) -> bool {
     print!("  {title:34}");
     for measure in measures {
         let growth = Vec::from_iter(small.iter().zip(&large).map(|(a, b)| measure(b) / measure(a)));
-        let (pair, worst) =
-            Pair::matrix().zip(&growth).max_by(|a, b| a.1.total_cmp(b.1)).expect("pairs");
+        let (pair, worst) = Pair::matrix().zip(&growth).max_by(|a, b| a.1.total_cmp(b.1)).expect("pairs");
         print!("{:<5.1}{worst:<5.1}{:24}", median(&growth), name(pair));
         holds &= *worst <= MOST_GROWTH;
     }

@@ -42,9 +42,7 @@ pub fn measure(caches: Caches, mut work: impl FnMut() -> usize) -> Cost {
     let bytes = work();
     let peak = HELD.get().1 as usize;
     let (runs, ballast) = match caches {
-        Caches::Warm => {
-            (BATCH.div_duration_f64(start.elapsed()).clamp(1.0, 1000.0) as u32, &[][..])
-        }
+        Caches::Warm => (BATCH.div_duration_f64(start.elapsed()).clamp(1.0, 1000.0) as u32, &[][..]),
         Caches::Emptied => (1, &BALLAST[..]),
     };
     let batch = |_| {

@@ -38,12 +38,8 @@ fn result(number: usize, bytes: usize) -> Piece {
 }
 
 fn tool(number: usize) -> (String, Value) {
-    let properties =
-        json!({"path": {"type": "string", "description": text(60)}, "text": {"type": "string"}});
-    (
-        format!("tool_{number}"),
-        json!({"type": "object", "properties": properties, "required": ["path"]}),
-    )
+    let properties = json!({"path": {"type": "string", "description": text(60)}, "text": {"type": "string"}});
+    (format!("tool_{number}"), json!({"type": "object", "properties": properties, "required": ["path"]}))
 }
 
 /// A question, then the model's and the user's pieces of each step.
@@ -70,9 +66,7 @@ pub fn short_chat(bytes: usize) -> Conversation {
 }
 
 pub fn agent_history(bytes: usize) -> Conversation {
-    steps(bytes / 4000, 20, |at| {
-        [vec![Piece::Text(text(200)), call(at, 200)], vec![result(at, 3000)]]
-    })
+    steps(bytes / 4000, 20, |at| [vec![Piece::Text(text(200)), call(at, 200)], vec![result(at, 3000)]])
 }
 
 pub fn small_messages(bytes: usize) -> Conversation {
@@ -98,10 +92,7 @@ pub fn wide_union(bytes: usize) -> Conversation {
     let names = Vec::from_iter((0..bytes / 80).map(|at| format!("field_{at}")));
     let properties: Value = names.iter().map(|name| (name, json!({"type": "string"}))).collect();
     let branch = json!({"properties": properties, "required": names});
-    Conversation {
-        tools: vec![("tool_0".into(), json!({"anyOf": [branch, branch]}))],
-        ..one_text(40)
-    }
+    Conversation { tools: vec![("tool_0".into(), json!({"anyOf": [branch, branch]}))], ..one_text(40) }
 }
 
 fn answer(pieces: Vec<Piece>) -> Answer {

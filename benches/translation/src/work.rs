@@ -26,9 +26,7 @@ impl Work {
         match self {
             Self::Request(shape) => {
                 let bodies = bodies(&shape(size));
-                Pair::matrix()
-                    .map(|pair| request(pair, &bodies[pair.client as usize], caches))
-                    .collect()
+                Pair::matrix().map(|pair| request(pair, &bodies[pair.client as usize], caches)).collect()
             }
             Self::Reply(shape) => replies(false, caches, |api| {
                 let body = wire::server(api).reply(&shape(size)).to_string();
@@ -43,13 +41,7 @@ impl Work {
     /// For each client, its reader alone. The rest of a pair's cost is fitting and writing.
     pub fn reading_costs(self, size: usize) -> Option<Vec<Cost>> {
         let Self::Request(shape) = self else { return None };
-        Some(
-            CLIENTS
-                .into_iter()
-                .zip(bodies(&shape(size)))
-                .map(|(client, body)| read(client, &body))
-                .collect(),
-        )
+        Some(CLIENTS.into_iter().zip(bodies(&shape(size))).map(|(client, body)| read(client, &body)).collect())
     }
 }
 
@@ -70,8 +62,7 @@ fn request(pair: Pair, body: &str, caches: Caches) -> Cost {
     let (endpoint, headers) = (generate(pair.client, true), HeaderMap::new());
     measure(caches, || {
         let incoming = Incoming::parse(&endpoint, &headers, body.as_bytes()).expect("JSON");
-        let translation =
-            incoming.translate(pair.target, &Context::default()).expect("a translation");
+        let translation = incoming.translate(pair.target, &Context::default()).expect("a translation");
         body.len() + translation.request.body.len()
     })
 }

@@ -9,8 +9,7 @@ use crate::meter::Job;
 use crate::workloads::{Row, Workload, prose};
 
 /// Headers that belong to the captured connection.
-const SKIPPED: [&str; 5] =
-    ["host", "content-length", "content-encoding", "transfer-encoding", "connection"];
+const SKIPPED: [&str; 5] = ["host", "content-length", "content-encoding", "transfer-encoding", "connection"];
 
 pub fn workload(folder: &str) -> Workload {
     let entries = fs::read_dir(folder).unwrap_or_else(|error| panic!("{folder}: {error}"));
@@ -29,17 +28,13 @@ pub fn workload(folder: &str) -> Workload {
 }
 
 fn job(capture: &Value, form: Form) -> Job {
-    let (path, mut body) =
-        (capture["path"].as_str().expect("a capture has a path"), capture["body"].clone());
-    let protocol = Protocol::ALL
-        .into_iter()
-        .find(|protocol| path.contains(protocol.name()))
-        .unwrap_or(Protocol::Gemini);
+    let (path, mut body) = (capture["path"].as_str().expect("a capture has a path"), capture["body"].clone());
+    let protocol =
+        Protocol::ALL.into_iter().find(|protocol| path.contains(protocol.name())).unwrap_or(Protocol::Gemini);
     if protocol != Protocol::Gemini {
         body["model"] = form.route().into();
     }
-    let ask =
-        protocol.ask(form.route()).streaming(body["stream"] == true || path.contains(":stream"));
+    let ask = protocol.ask(form.route()).streaming(body["stream"] == true || path.contains(":stream"));
     let mut request = ask.request().body(body.to_string());
     for (name, value) in capture["headers"].as_object().into_iter().flatten() {
         if !SKIPPED.contains(&name.to_lowercase().as_str()) {

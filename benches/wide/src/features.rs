@@ -17,23 +17,18 @@ pub async fn transports(bench: &Bench) {
     if !bench.begins("Transports, signing included (chat to-invoke)") {
         return;
     }
-    for (name, transport) in [
-        ("plain HTTP", Transport::Plain),
-        ("TLS", Transport::Tls),
-        ("HTTP/2 over TLS", Transport::Http2),
-    ] {
+    for (name, transport) in
+        [("plain HTTP", Transport::Plain), ("TLS", Transport::Tls), ("HTTP/2 over TLS", Transport::Http2)]
+    {
         let upstream = StandIn::start(transport).forgetful();
         let proxy = bench.launch().upstream(&upstream).start().await;
         for (size_name, size) in SIZES {
-            let cost =
-                bench.generation(&proxy, &upstream, &job(size), &short_answer()).await.unwrap();
+            let cost = bench.generation(&proxy, &upstream, &job(size), &short_answer()).await.unwrap();
             println!("  {:56}{cost}", format!("{name}, {size_name}"));
         }
         let stream = Job::new(Form::Invoke, Chat.ask("to-invoke").streamed());
-        let cost = bench
-            .generation(&proxy, &upstream, &stream, &Answer::saying((0..500).map(|_| prose(12))))
-            .await
-            .unwrap();
+        let cost =
+            bench.generation(&proxy, &upstream, &stream, &Answer::saying((0..500).map(|_| prose(12)))).await.unwrap();
         println!("  {:56}{cost}", format!("{name}, stream of 500 events"));
     }
 }
@@ -53,19 +48,15 @@ pub async fn side_routes(bench: &Bench) {
     ] {
         for format in ["float", "base64"] {
             let body = json!({"model": model, "input": texts, "dimensions": 1024, "encoding_format": format});
-            let is_right = |reply: &Received| {
-                reply.json()["data"].as_array().is_some_and(|data| data.len() == texts.len())
-            };
-            let cost = bench
-                .measure(&proxy, &upstream, &Request::post("/v1/embeddings", body), is_right)
-                .await
-                .unwrap();
+            let is_right =
+                |reply: &Received| reply.json()["data"].as_array().is_some_and(|data| data.len() == texts.len());
+            let cost =
+                bench.measure(&proxy, &upstream, &Request::post("/v1/embeddings", body), is_right).await.unwrap();
             println!("  {:56}{cost}", format!("{model}, {format}"));
         }
     }
     for model in ["to-invoke", "to-messages", "to-gemini", "to-chat"] {
-        let body =
-            json!({"model": model, "messages": [{"role": "user", "content": prose(400_000)}]});
+        let body = json!({"model": model, "messages": [{"role": "user", "content": prose(400_000)}]});
         let is_right = |reply: &Received| reply.json()["input_tokens"].as_u64() > Some(0);
         let cost = bench
             .measure(&proxy, &upstream, &Request::post("/v1/messages/count_tokens", body), is_right)
@@ -80,19 +71,9 @@ pub async fn translate_command(bench: &Bench) {
         return;
     }
     let (launch, own) = (bench.launch().upstream(&StandIn::plain()), Resources(std::process::id()));
-    for (protocol, model) in
-        [(Chat, "to-invoke"), (Messages, "to-gemini"), (Gemini, "to-responses")]
-    {
+    for (protocol, model) in [(Chat, "to-invoke"), (Messages, "to-gemini"), (Gemini, "to-responses")] {
         for (size_name, size) in SIZES {
-            let arguments = [
-                "translate",
-                "--config",
-                "tolmach.toml",
-                "--from",
-                protocol.name(),
-                "--model",
-                model,
-            ];
+            let arguments = ["translate", "--config", "tolmach.toml", "--from", protocol.name(), "--model", model];
             let (body, before, mut runs) =
                 (protocol.ask(model).saying(&prose(size)).request().body, own.children_cpu(), 0);
             while own.children_cpu() - before < bench.cpu {
@@ -114,15 +95,12 @@ pub async fn keys(bench: &Bench, verdict: &mut Verdict) {
     const KEY: &str = "bench-key-0123456789abcdef0123456789abcdef";
     const CONFIG: &str = "[keys.bench]\nkey = { env = 'CLIENT_KEY' }\nmodels = ['aws/*']\nrequests_per_minute = 100_000_000\n\
         tokens_per_minute = 100_000_000_000\nbudget = { usd = 100_000_000, per = 'month' }\n[store]\npath = 'state'";
-    if !bench
-        .begins("Client keys with limits, a budget and the embedded store (1 KB, chat to-invoke)")
-    {
+    if !bench.begins("Client keys with limits, a budget and the embedded store (1 KB, chat to-invoke)") {
         return;
     }
     let upstream = StandIn::plain().forgetful();
     let keyless = bench.launch().upstream(&upstream).start().await;
-    let keyed =
-        bench.launch().env("CLIENT_KEY", KEY).config(CONFIG).upstream(&upstream).start().await;
+    let keyed = bench.launch().env("CLIENT_KEY", KEY).config(CONFIG).upstream(&upstream).start().await;
     let (mut job, answer) = (job(900), short_answer());
     job.request = job.request.bearer(KEY);
 
@@ -135,8 +113,7 @@ pub async fn keys(bench: &Bench, verdict: &mut Verdict) {
     }
     let [without, with] = rounds.map(median);
     let added = (with / without - 1.0) * 100.0;
-    verdict
-        .check(added < 10.0, format!("keys add {added:.1}%: {with:.1} µs against {without:.1} µs"));
+    verdict.check(added < 10.0, format!("keys add {added:.1}%: {with:.1} µs against {without:.1} µs"));
 }
 
 /// An affinity mask stands in for a container's CPU limit: the standard library reports the lesser of the two.
@@ -150,10 +127,6 @@ pub async fn threads(bench: &Bench, verdict: &mut Verdict) {
         assert_eq!(proxy.ask(&Chat.ask("echo")).await.end, End::Finished);
         Resources(proxy.pid()).threads()
     };
-    let (on_all, on_one) =
-        (count(bench.launch()).await, count(bench.launch().under(&["taskset", "-c", "0"])).await);
-    verdict.check(
-        on_all >= on_one + cpus - 1,
-        format!("{on_all} threads on {cpus} CPUs, {on_one} on one"),
-    );
+    let (on_all, on_one) = (count(bench.launch()).await, count(bench.launch().under(&["taskset", "-c", "0"])).await);
+    verdict.check(on_all >= on_one + cpus - 1, format!("{on_all} threads on {cpus} CPUs, {on_one} on one"));
 }

@@ -17,8 +17,7 @@ pub async fn memory(bench: &Bench, verdict: &mut Verdict) {
     if !bench.begins("Memory for a 20 MB request, as a multiple of its size") {
         return;
     }
-    let (upstream, never, with_image) =
-        (StandIn::plain().forgetful(), Gate::default(), with_large_image());
+    let (upstream, never, with_image) = (StandIn::plain().forgetful(), Gate::default(), with_large_image());
     upstream.always(Reply::default().held(Moment::MidStream, &never));
     for (protocol, form) in Protocol::ALL.into_iter().cycle().zip(Form::ALL) {
         let proxy = bench.launch().upstream(&upstream).start().await;
@@ -40,10 +39,8 @@ pub async fn memory(bench: &Bench, verdict: &mut Verdict) {
         }
         let held = (resident[1] - resident[0]) / HELD_STREAMS as f64 / size;
         let pair = format!("{} {}", protocol.name(), form.route());
-        verdict.check(
-            peak < 3.0 && held < 0.25,
-            format!("{pair}: peaks at {peak:.2}; each open stream adds {held:.2}"),
-        );
+        verdict
+            .check(peak < 3.0 && held < 0.25, format!("{pair}: peaks at {peak:.2}; each open stream adds {held:.2}"));
     }
 }
 
@@ -53,8 +50,7 @@ pub async fn delay(bench: &Bench, verdict: &mut Verdict) {
     }
     let ticking = StandIn::plain().forgetful();
     let tick = Form::Chat.frames(&Answer::saying(["tick"])).swap_remove(1);
-    let ticks =
-        std::iter::repeat_n([Step::Send(tick), Step::Sleep(Duration::from_millis(1))], 1_000_000);
+    let ticks = std::iter::repeat_n([Step::Send(tick), Step::Sleep(Duration::from_millis(1))], 1_000_000);
     ticking.always(Reply::stream(ticks.flatten()));
 
     // The large requests and their upstream get a thread of their own, so that they cannot delay the measuring.
@@ -64,20 +60,17 @@ pub async fn delay(bench: &Bench, verdict: &mut Verdict) {
     let (spans_sender, mut spans) = oneshot::channel();
     let (finished, may_stop) = oneshot::channel::<()>();
     let loader = std::thread::spawn(move || {
-        tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(
-            async {
-                let upstream = StandIn::plain().forgetful();
-                let proxy = launch.upstream(&upstream).start().await;
-                started.send(proxy.address).unwrap();
-                spans_sender.send(load(&proxy, &request).await).unwrap();
-                let _ = may_stop.await;
-            },
-        );
+        tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(async {
+            let upstream = StandIn::plain().forgetful();
+            let proxy = launch.upstream(&upstream).start().await;
+            started.send(proxy.address).unwrap();
+            spans_sender.send(load(&proxy, &request).await).unwrap();
+            let _ = may_stop.await;
+        });
     });
 
     let ask = Protocol::Messages.ask(&Form::Chat.target("-ticking")).streamed();
-    let mut stream =
-        Connection::open(address.await.unwrap()).await.unwrap().into_receiving(ask.request()).await;
+    let mut stream = Connection::open(address.await.unwrap()).await.unwrap().into_receiving(ask.request()).await;
     let mut arrivals = Vec::new();
     let spans = loop {
         tokio::select! {
@@ -90,16 +83,11 @@ pub async fn delay(bench: &Bench, verdict: &mut Verdict) {
     loader.join().unwrap();
 
     let longest_gap = |(start, end): &Span| {
-        let gaps = arrivals
-            .windows(2)
-            .filter(|pair| pair[1] > *start && pair[0] < *end)
-            .map(|pair| pair[1] - pair[0]);
+        let gaps = arrivals.windows(2).filter(|pair| pair[1] > *start && pair[0] < *end).map(|pair| pair[1] - pair[0]);
         gaps.max().unwrap_or(*end - *start).as_secs_f64() * 1000.0
     };
     let [quiet, loaded] = spans.map(|spans| median(spans.iter().map(longest_gap).collect()));
-    let condition = format!(
-        "the longest gap between events is {loaded:.1} ms during one, and {quiet:.1} ms otherwise"
-    );
+    let condition = format!("the longest gap between events is {loaded:.1} ms during one, and {quiet:.1} ms otherwise");
     verdict.check(loaded - quiet < ALLOWED_DELAY_MS, condition);
 }
 

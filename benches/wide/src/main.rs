@@ -14,8 +14,7 @@ use tolmach_testkit::Verdict;
 
 use meter::Bench;
 
-const USAGE: &str =
-    "usage: tolmach-bench BINARY [captures=FOLDER] [only=WORD] [cpu_ms=400] [seed=N]
+const USAGE: &str = "usage: tolmach-bench BINARY [captures=FOLDER] [only=WORD] [cpu_ms=400] [seed=N]
   captures   also time the requests in this folder's JSON files, each {path, headers, body}
   only       run the sections whose title holds this word
   cpu_ms     how much of the proxy's CPU time to spend on each figure
@@ -49,12 +48,7 @@ async fn main() -> ExitCode {
 
 fn parse(mut arguments: impl Iterator<Item = String>) -> Option<(Bench, Option<String>)> {
     let binary = arguments.next()?;
-    let mut bench = Bench {
-        binary,
-        only: String::new(),
-        cpu: Duration::from_millis(400),
-        seed: fastrand::u64(..),
-    };
+    let mut bench = Bench { binary, only: String::new(), cpu: Duration::from_millis(400), seed: fastrand::u64(..) };
     let mut captures = None;
     for argument in arguments {
         match argument.split_once('=')? {

@@ -88,14 +88,9 @@ impl Bench {
             let batch = (200_000 / (request.body.len() + first.body.len())).clamp(1, 50);
             while count.get() == 0 || process.cpu() - cpu_before < self.cpu {
                 for _ in 0..batch {
-                    let reply =
-                        connection.send(request).await.map_err(|error| error.to_string())?;
+                    let reply = connection.send(request).await.map_err(|error| error.to_string())?;
                     if reply.status != 200 || reply.body.len() != first.body.len() {
-                        return Err(format!(
-                            "a later reply differs: {} {:.300}",
-                            reply.status,
-                            reply.text()
-                        ));
+                        return Err(format!("a later reply differs: {} {:.300}", reply.status, reply.text()));
                     }
                     count.set(count.get() + 1);
                 }
@@ -108,8 +103,7 @@ impl Bench {
         let count = f64::from(count.get());
         Ok(Cost {
             micros: (process.cpu() - cpu_before).as_secs_f64() * 1e6 / count,
-            bytes: (upstream.bytes() - bytes_before) as f64 / count
-                + (request.body.len() + first.body.len()) as f64,
+            bytes: (upstream.bytes() - bytes_before) as f64 / count + (request.body.len() + first.body.len()) as f64,
         })
     }
 }

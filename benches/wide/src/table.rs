@@ -6,16 +6,12 @@ use crate::meter::{Bench, median};
 use crate::workloads::Workload;
 
 pub async fn print(bench: &Bench, workload: &Workload, verdict: &mut Verdict) {
-    if !bench.begins(&format!(
-        "{}: CPU for one request, and ns for each byte read and written",
-        workload.title
-    )) {
+    if !bench.begins(&format!("{}: CPU for one request, and ns for each byte read and written", workload.title)) {
         return;
     }
     let upstream = StandIn::plain().forgetful();
     // A Bedrock API key takes the place of signing, which has rows of its own.
-    let proxy =
-        bench.launch().env("AWS_BEARER_TOKEN_BEDROCK", API_KEY).upstream(&upstream).start().await;
+    let proxy = bench.launch().env("AWS_BEARER_TOKEN_BEDROCK", API_KEY).upstream(&upstream).start().await;
     println!("  {:18}{}", "", Form::ALL.map(|form| format!("{:>19}", form.route())).concat());
 
     let (mut costs, mut failures) = (Vec::new(), Vec::new());
@@ -39,9 +35,7 @@ pub async fn print(bench: &Bench, workload: &Workload, verdict: &mut Verdict) {
         println!();
     }
     if !is_comparable(workload, Form::Gemini) {
-        println!(
-            "  to-gemini is not compared: it sends a call as one event, so a request's fixed cost dominates"
-        );
+        println!("  to-gemini is not compared: it sends a call as one event, so a request's fixed cost dominates");
     }
     for failure in failures {
         verdict.check(false, format!("{}: {failure}", workload.title));
@@ -53,13 +47,9 @@ pub async fn print(bench: &Bench, workload: &Workload, verdict: &mut Verdict) {
     let mut ratios = Vec::from_iter(ratios);
     ratios.sort_by(|(_, a), (_, b)| b.total_cmp(a));
     let too_dear = ratios.iter().filter(|(_, ratio)| *ratio > 2.0).count();
-    let dearest =
-        ratios.iter().take(too_dear.max(1)).map(|(pair, ratio)| format!("{pair} {ratio:.2}"));
+    let dearest = ratios.iter().take(too_dear.max(1)).map(|(pair, ratio)| format!("{pair} {ratio:.2}"));
     let dearest = Vec::from_iter(dearest).join(", ");
-    verdict.check(
-        too_dear == 0,
-        format!("{}: dearest, as a multiple of the median: {dearest}", workload.title),
-    );
+    verdict.check(too_dear == 0, format!("{}: dearest, as a multiple of the median: {dearest}", workload.title));
 }
 
 fn is_comparable(workload: &Workload, form: Form) -> bool {

@@ -10,9 +10,7 @@ pub fn frame(api: Api, name: &str, data: &[u8]) -> Vec<u8> {
         Api::Invoke | Api::Converse if name.ends_with("Exception") => {
             message(&[(":exception-type", name), (":message-type", "exception")], data)
         }
-        Api::Invoke => {
-            event("chunk", format!(r#"{{"bytes":"{}"}}"#, BASE64_STANDARD.encode(data)).as_bytes())
-        }
+        Api::Invoke => event("chunk", format!(r#"{{"bytes":"{}"}}"#, BASE64_STANDARD.encode(data)).as_bytes()),
         Api::Converse => event(name, data),
         _ if name.is_empty() => [b"data: ", data, b"\n\n"].concat(),
         _ => [b"event: ", name.as_bytes(), b"\ndata: ", data, b"\n\n"].concat(),

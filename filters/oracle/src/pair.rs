@@ -6,12 +6,10 @@ use std::sync::{Arc, LazyLock};
 
 use http::{HeaderMap, Method};
 use tolmach_filters::{
-    Context, Endpoint, Error, Host, Incoming, ModelTable, Protocol, Recall, ReplyTranslator,
-    Target, Translation,
+    Context, Endpoint, Error, Host, Incoming, ModelTable, Protocol, Recall, ReplyTranslator, Target, Translation,
 };
 
-pub const CLIENTS: [Protocol; 4] =
-    [Protocol::Chat, Protocol::Messages, Protocol::Responses, Protocol::Gemini];
+pub const CLIENTS: [Protocol; 4] = [Protocol::Chat, Protocol::Messages, Protocol::Responses, Protocol::Gemini];
 
 /// The first six are one for each upstream form. The rest have quirks.
 pub static TARGETS: LazyLock<Vec<Target>> = LazyLock::new(|| {
@@ -62,12 +60,7 @@ impl Pair {
     }
 
     /// `streams` matters to Gemini alone, as the others say it in the body.
-    pub fn translate(
-        self,
-        body: &[u8],
-        streams: bool,
-        context: &Context<'_>,
-    ) -> Result<Translation, Error> {
+    pub fn translate(self, body: &[u8], streams: bool, context: &Context<'_>) -> Result<Translation, Error> {
         let (endpoint, headers) = (generate(self.client, streams), HeaderMap::new());
         Incoming::parse(&endpoint, &headers, body)?.translate(self.target, context)
     }

@@ -159,11 +159,10 @@ impl<'a> Media<'a> {
     /// From a web address or a base64 `data:` URL.
     pub fn at_url(kind: MediaKind, url: &'a str, origin: Json<'a>) -> Self {
         let inline = url.strip_prefix("data:").and_then(|rest| rest.split_once(','));
-        let (mime, source) =
-            match inline.and_then(|(head, data)| Some((head.strip_suffix(";base64")?, data))) {
-                Some((mime, data)) => (mime, Source::Base64(Text::escaped(data))),
-                None => ("", Source::Url(Text::escaped(url))),
-            };
+        let (mime, source) = match inline.and_then(|(head, data)| Some((head.strip_suffix(";base64")?, data))) {
+            Some((mime, data)) => (mime, Source::Base64(Text::escaped(data))),
+            None => ("", Source::Url(Text::escaped(url))),
+        };
         Self::new(kind, Text::escaped(mime), source, origin)
     }
 

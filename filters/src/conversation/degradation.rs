@@ -34,8 +34,7 @@ impl Degradations {
 
     pub(crate) fn note(&mut self, field: &str, action: &'static str) {
         let safe = |c: char| if c.is_ascii_alphanumeric() || "_.:-".contains(c) { c } else { '_' };
-        let mut entry =
-            Degradation { field: field.chars().take(MAX_FIELD_LENGTH).map(safe).collect(), action };
+        let mut entry = Degradation { field: field.chars().take(MAX_FIELD_LENGTH).map(safe).collect(), action };
         if self.0.len() >= MAX_ENTRIES && !self.0.contains(&entry) {
             entry = Degradation { field: "more".into(), action: "dropped" };
         }
@@ -49,10 +48,7 @@ impl Degradations {
     }
 
     pub(crate) fn dropped_extras(&mut self, extras: Vec<Extra<'_>>) {
-        extras
-            .iter()
-            .filter(|extra| extra.weight != Weight::Quiet)
-            .for_each(|extra| self.dropped(extra.key));
+        extras.iter().filter(|extra| extra.weight != Weight::Quiet).for_each(|extra| self.dropped(extra.key));
     }
 
     pub(crate) fn has(&self, field: &str) -> bool {

@@ -51,10 +51,7 @@ impl<'a> Extras<'a> {
     }
 
     pub fn weigh(&mut self, keys: &[&str], weight: Weight) {
-        let held = self
-            .0
-            .iter_mut()
-            .filter(|extra| extra.weight != Weight::Quiet && keys.contains(&extra.key));
+        let held = self.0.iter_mut().filter(|extra| extra.weight != Weight::Quiet && keys.contains(&extra.key));
         held.for_each(|extra| extra.weight = weight);
     }
 
@@ -62,8 +59,7 @@ impl<'a> Extras<'a> {
     pub fn quiet_defaults(&mut self, defaults: &[(&str, &str)]) {
         for extra in &mut self.0 {
             let written = || extra.value.as_str().split_ascii_whitespace().flat_map(str::bytes);
-            if defaults.iter().any(|(key, value)| *key == extra.key && written().eq(value.bytes()))
-            {
+            if defaults.iter().any(|(key, value)| *key == extra.key && written().eq(value.bytes())) {
                 extra.weight = Weight::Quiet;
             }
         }
@@ -79,10 +75,7 @@ impl<'a> Extras<'a> {
 
     /// A member that is not null.
     pub fn get(&self, key: &str) -> Option<&Raw<'a>> {
-        self.0
-            .iter()
-            .find(|extra| extra.key == key && extra.value.as_str() != "null")
-            .map(|extra| &extra.value)
+        self.0.iter().find(|extra| extra.key == key && extra.value.as_str() != "null").map(|extra| &extra.value)
     }
 
     pub fn take_if(&mut self, mut test: impl FnMut(&Extra<'a>) -> bool) -> Vec<Extra<'a>> {
@@ -91,9 +84,7 @@ impl<'a> Extras<'a> {
 
     /// Removes a member of the outermost object.
     pub fn take(&mut self, key: &str) -> Option<Raw<'a>> {
-        self.take_if(|extra| extra.scope.is_empty() && extra.key == key)
-            .pop()
-            .map(|extra| extra.value)
+        self.take_if(|extra| extra.scope.is_empty() && extra.key == key).pop().map(|extra| extra.value)
     }
 
     pub fn write(&self, scope: &str, out: &mut Vec<u8>) {

@@ -11,9 +11,7 @@ mod tool;
 mod usage;
 
 pub(crate) use answer::{Answer, CallHead, Part, PartKind};
-pub(crate) use block::{
-    Arguments, Block, Call, Content, Media, MediaKind, Native, Portable, Source, ToolResult, Ttl,
-};
+pub(crate) use block::{Arguments, Block, Call, Content, Media, MediaKind, Native, Portable, Source, ToolResult, Ttl};
 pub use degradation::{Degradation, Degradations};
 pub(crate) use event::{Event, Events, Stop};
 pub(crate) use extras::{Extra, Extras, Weight};

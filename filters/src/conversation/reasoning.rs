@@ -80,8 +80,7 @@ pub(crate) enum Effort {
 }
 
 impl Effort {
-    const ALL: [Self; 7] =
-        [Self::None, Self::Minimal, Self::Low, Self::Medium, Self::High, Self::XHigh, Self::Max];
+    const ALL: [Self; 7] = [Self::None, Self::Minimal, Self::Low, Self::Medium, Self::High, Self::XHigh, Self::Max];
 
     pub fn parse(word: &str) -> Option<Self> {
         Self::ALL.into_iter().find(|effort| effort.name().eq_ignore_ascii_case(word))
@@ -97,9 +96,6 @@ impl Effort {
 
     /// Never above `High`: a budget is a ceiling, and the levels above spend freely.
     pub fn of_budget(budget: u64) -> Self {
-        [Self::High, Self::Medium]
-            .into_iter()
-            .find(|effort| budget >= effort.budget())
-            .unwrap_or(Self::Low)
+        [Self::High, Self::Medium].into_iter().find(|effort| budget >= effort.budget()).unwrap_or(Self::Low)
     }
 }

@@ -66,9 +66,7 @@ impl<'a> Request<'a> {
     }
 
     pub fn functions(&self) -> impl Iterator<Item = &Function<'a>> {
-        self.tools.iter().filter_map(|tool| {
-            if let Tool::Function(function) = tool { Some(function) } else { None }
-        })
+        self.tools.iter().filter_map(|tool| if let Tool::Function(function) = tool { Some(function) } else { None })
     }
 
     pub fn functions_mut(&mut self) -> impl Iterator<Item = &mut Function<'a>> {
@@ -101,28 +99,17 @@ impl<'a> Request<'a> {
     pub fn is_stateful(&self) -> bool {
         self.previous_response.is_some()
             || self.extras.get("conversation").is_some()
-            || self.blocks().any(
-                |block| matches!(&block.content, Content::Native(n) if n.label == "item_reference"),
-            )
+            || self.blocks().any(|block| matches!(&block.content, Content::Native(n) if n.label == "item_reference"))
     }
 
     /// The same on every turn of a conversation: a digest of how it opens.
     pub fn fingerprint(&self) -> String {
         const ENOUGH: usize = 2048;
-        let opening = self
-            .turns
-            .iter()
-            .take_while(|turn| turn.role != Role::Assistant)
-            .take(self.split_system().0.len() + 1);
-        let texts =
-            opening.flat_map(|turn| &turn.blocks).filter_map(Block::as_text).map(Text::as_str);
+        let opening =
+            self.turns.iter().take_while(|turn| turn.role != Role::Assistant).take(self.split_system().0.len() + 1);
+        let texts = opening.flat_map(|turn| &turn.blocks).filter_map(Block::as_text).map(Text::as_str);
         let texts = texts.filter(|text| !text.starts_with(BILLING_LINE));
-        digest::token(
-            &texts
-                .map(|text| &text.as_bytes()[text.len().saturating_sub(ENOUGH)..])
-                .collect::<Vec<_>>(),
-            32,
-        )
+        digest::token(&texts.map(|text| &text.as_bytes()[text.len().saturating_sub(ENOUGH)..]).collect::<Vec<_>>(), 32)
     }
 
     /// Visits the extras of the request and of everything in it.
@@ -170,9 +157,7 @@ impl<'a> Turn<'a> {
     }
 
     pub fn calls(&self) -> impl Iterator<Item = &Call<'a>> {
-        self.blocks.iter().filter_map(|block| {
-            if let Content::Call(call) = &block.content { Some(call) } else { None }
-        })
+        self.blocks.iter().filter_map(|block| if let Content::Call(call) = &block.content { Some(call) } else { None })
     }
 
     pub fn has_results(&self) -> bool {

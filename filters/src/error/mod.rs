@@ -171,8 +171,7 @@ impl Error {
         let mut response = Response::new(Vec::new());
         protocols::write_error(protocol, self, response.body_mut());
         let model_is_overloaded = self.kind() == ErrorKind::Overloaded && self.0.is_providers;
-        let status =
-            if protocol == Protocol::Messages && model_is_overloaded { 529 } else { self.status() };
+        let status = if protocol == Protocol::Messages && model_is_overloaded { 529 } else { self.status() };
         *response.status_mut() = StatusCode::from_u16(status).unwrap_or(StatusCode::BAD_GATEWAY);
 
         let headers = response.headers_mut();

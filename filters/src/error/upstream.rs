@@ -36,8 +36,7 @@ const OVERFLOW_WORDING: [&str; 11] = [
     "input tokens exceeded",
 ];
 
-const BAD_KEY_WORDING: [&str; 4] =
-    ["api key not valid", "api key expired", "incorrect api key", "invalid api key"];
+const BAD_KEY_WORDING: [&str; 4] = ["api key not valid", "api key expired", "incorrect api key", "invalid api key"];
 
 /// What the various error bodies have in common.
 #[derive(Default)]
@@ -55,27 +54,16 @@ impl Error {
     ///
     /// A refusal of the caller's credentials is put in our own words, since providers echo keys
     /// and signed headers in theirs.
-    pub fn from_upstream(
-        target: &Target,
-        status: u16,
-        headers: &HeaderMap,
-        body: &[u8],
-        now: u64,
-    ) -> Self {
-        let header =
-            |name: &str| headers.get(name).and_then(|value| value.to_str().ok()).map(str::trim);
+    pub fn from_upstream(target: &Target, status: u16, headers: &HeaderMap, body: &[u8], now: u64) -> Self {
+        let header = |name: &str| headers.get(name).and_then(|value| value.to_str().ok()).map(str::trim);
         let mut report = Report::of_bytes(body);
         report.status = Some(status);
-        report.add_type(
-            header("x-amzn-errortype").and_then(|kind| kind.split(':').next()).unwrap_or_default(),
-        );
+        report.add_type(header("x-amzn-errortype").and_then(|kind| kind.split(':').next()).unwrap_or_default());
 
-        let milliseconds =
-            header("retry-after-ms").or(header("x-amz-retry-after")).and_then(seconds);
+        let milliseconds = header("retry-after-ms").or(header("x-amz-retry-after")).and_then(seconds);
         let date = |text| httpdate::parse_http_date(text).ok()?.duration_since(UNIX_EPOCH).ok();
         let until = |text| Some(date(text)?.saturating_sub(Duration::from_secs(now)));
-        let retry_after =
-            header("retry-after").and_then(|text| seconds(text).or_else(|| until(text)));
+        let retry_after = header("retry-after").and_then(|text| seconds(text).or_else(|| until(text)));
         report.delay = milliseconds.map(|delay| delay / 1000).or(retry_after).or(report.delay);
 
         let mut error = report.classify(Some(target));
@@ -100,47 +88,33 @@ impl Report {
     fn of_bytes(body: &[u8]) -> Self {
         match Document::from_bytes(body) {
             Ok(document) => Self::of(document.root()),
-            Err(_) => {
-                Self { message: String::from_utf8_lossy(body).trim().to_owned(), ..Self::default() }
-            }
+            Err(_) => Self { message: String::from_utf8_lossy(body).trim().to_owned(), ..Self::default() },
         }
     }
 
     fn of(body: Json<'_>) -> Self {
         let body = body.items().next().unwrap_or(body);
-        let error =
-            Some(body.get("error")).filter(|error| error.kind() == Kind::Object).unwrap_or(body);
+        let error = Some(body.get("error")).filter(|error| error.kind() == Kind::Object).unwrap_or(body);
         let string = |value: Json<'_>| value.as_text().decode().into_owned();
 
         let keys = ["message", "Message", "detail", "error", "originalMessage"];
-        let said = keys
-            .into_iter()
-            .map(|key| error.get(key))
-            .find(|value| !value.is_empty())
-            .unwrap_or(error);
-        let mut message =
-            if said.kind() == Kind::String { string(said) } else { said.raw().to_owned() };
+        let said = keys.into_iter().map(|key| error.get(key)).find(|value| !value.is_empty()).unwrap_or(error);
+        let mut message = if said.kind() == Kind::String { string(said) } else { said.raw().to_owned() };
         // OpenRouter's own message only says that the provider behind it failed.
         if let Some(cause) = error.get("metadata").get("raw").as_text().filled() {
             message = format!("{message}: {}", cause.decode());
         }
 
-        let statuses = ["code", "status_code", "status"]
-            .into_iter()
-            .filter_map(|key| error.get(key).as_count());
+        let statuses = ["code", "status_code", "status"].into_iter().filter_map(|key| error.get(key).as_count());
         let mut delays = error.get("details").items().map(|detail| detail.get("retryDelay").word());
         let mut report = Self {
-            status: statuses
-                .filter_map(|code| u16::try_from(code).ok())
-                .find(|code| (400..600).contains(code)),
+            status: statuses.filter_map(|code| u16::try_from(code).ok()).find(|code| (400..600).contains(code)),
             types: String::new(),
             code: error.get("code").as_text().filled().map(|code| format!("{:.64}", code.decode())),
             message,
             delay: delays.find_map(|delay| seconds(delay.strip_suffix('s')?)),
         };
-        ["type", "code", "status", "__type"]
-            .into_iter()
-            .for_each(|key| report.add_type(error.get(key).word()));
+        ["type", "code", "status", "__type"].into_iter().for_each(|key| report.add_type(error.get(key).word()));
         report
     }
 
@@ -149,11 +123,7 @@ impl Report {
     }
 
     fn classify(self, target: Option<&Target>) -> Error {
-        let by_type = || {
-            TYPE_STATUSES
-                .iter()
-                .find(|(_, words)| words.iter().any(|word| self.types.contains(word)))
-        };
+        let by_type = || TYPE_STATUSES.iter().find(|(_, words)| words.iter().any(|word| self.types.contains(word)));
         let status = self.status.or_else(|| by_type().map(|(status, _)| *status)).unwrap_or(502);
         let message = match self.message.as_str() {
             "" | "null" | "{}" => {
@@ -166,14 +136,10 @@ impl Report {
 
         let kind = match status {
             ..400 => {
-                return Error::upstream(format!(
-                    "the provider answered {status}; redirects are not followed"
-                ));
+                return Error::upstream(format!("the provider answered {status}; redirects are not followed"));
             }
             401 | 403 => return refused_credentials(target, status, &message, &words),
-            400 if says(&BAD_KEY_WORDING)
-                || says(&["expiredtoken", "invalidsignatureexception"]) =>
-            {
+            400 if says(&BAD_KEY_WORDING) || says(&["expiredtoken", "invalidsignatureexception"]) => {
                 return refused_credentials(target, 401, &message, &words);
             }
             429 if says(&["insufficient_quota"]) => ErrorKind::QuotaSpent,
@@ -205,16 +171,13 @@ impl Report {
 }
 
 fn is_about_reasoning(words: &str) -> bool {
-    let signature =
-        words.contains("signature") && (words.contains("thinking") || words.contains("thought"));
-    let phrases =
-        ["encrypted_content", "encrypted content", "redacted_thinking", "prefix_mismatch"];
+    let signature = words.contains("signature") && (words.contains("thinking") || words.contains("thought"));
+    let phrases = ["encrypted_content", "encrypted content", "redacted_thinking", "prefix_mismatch"];
     signature || phrases.iter().any(|phrase| words.contains(phrase))
 }
 
 fn refused_credentials(target: Option<&Target>, status: u16, message: &str, words: &str) -> Error {
-    let (provider, model) =
-        target.map_or(("the provider", "the model"), |target| (target.account(), target.id()));
+    let (provider, model) = target.map_or(("the provider", "the model"), |target| (target.account(), target.id()));
     let says = |phrase: &str| words.contains(phrase);
     // An action, an ARN or a permission: only characters that cannot spell out a header or a key's context.
     let name_after = |marker: &str| {
@@ -224,29 +187,20 @@ fn refused_credentials(target: Option<&Target>, status: u16, message: &str, word
     };
 
     let forbidden = |advice: String| Error::new(ErrorKind::Credentials, advice).with_status(403);
-    if let Some(action) =
-        name_after("not authorized to perform: ").or_else(|| name_after("Permission '"))
-    {
-        let resource =
-            name_after("on resource: ").or_else(|| name_after("on resource '")).unwrap_or(model);
+    if let Some(action) = name_after("not authorized to perform: ").or_else(|| name_after("Permission '")) {
+        let resource = name_after("on resource: ").or_else(|| name_after("on resource '")).unwrap_or(model);
         return forbidden(format!(
             "the proxy's credentials for {provider} may not perform {action} on {resource}; allow that in their policy"
         ));
     }
-    if says("access to the model")
-        || says("model access")
-        || says("marketplace")
-        || says("access to model")
-    {
+    if says("access to the model") || says("model access") || says("marketplace") || says("access to model") {
         return forbidden(format!(
             "the proxy's credentials for {provider} have no access to the model {model}; \
              enable it for that account and region in the provider's console"
         ));
     }
     let remedy = match target.map(Target::host) {
-        Some(Host::Bedrock | Host::Mantle) => {
-            "check the AWS credentials or Bedrock API key, the region and the clock"
-        }
+        Some(Host::Bedrock | Host::Mantle) => "check the AWS credentials or Bedrock API key, the region and the clock",
         Some(Host::Vertex) => "check Google's default credentials and the project",
         _ => "check the provider's api_key",
     };

@@ -31,9 +31,7 @@ impl Decoder {
                 bytes = rest;
             }
         }
-        while let Some((message, rest)) =
-            self.length_of(bytes)?.and_then(|length| bytes.split_at_checked(length))
-        {
+        while let Some((message, rest)) = self.length_of(bytes)?.and_then(|length| bytes.split_at_checked(length)) {
             on_frame(self.frame_of(message)?)?;
             bytes = rest;
         }
@@ -51,9 +49,7 @@ impl Decoder {
         self.verify(prelude)?;
         match number(&prelude[..4]) {
             length if length > MAX_EVENT_BYTES => Err(too_large()),
-            length if length < PRELUDE + number(&prelude[4..8]) + CHECKSUM => {
-                Err(damaged("a length is wrong"))
-            }
+            length if length < PRELUDE + number(&prelude[4..8]) + CHECKSUM => Err(damaged("a length is wrong")),
             length => Ok(Some(length)),
         }
     }
@@ -62,17 +58,12 @@ impl Decoder {
         let (covered, checksum) = bytes.split_at(bytes.len() - CHECKSUM);
         let mut crc = self.crc.clone();
         crc.update(covered);
-        if crc.finalize() as usize == number(checksum) {
-            Ok(())
-        } else {
-            Err(damaged("a checksum is wrong"))
-        }
+        if crc.finalize() as usize == number(checksum) { Ok(()) } else { Err(damaged("a checksum is wrong")) }
     }
 
     fn frame_of<'m>(&self, message: &'m [u8]) -> Result<Frame<'m>, Error> {
         self.verify(message)?;
-        let (mut headers, mut data) =
-            message[PRELUDE..message.len() - CHECKSUM].split_at(number(&message[4..8]));
+        let (mut headers, mut data) = message[PRELUDE..message.len() - CHECKSUM].split_at(number(&message[4..8]));
         let (mut name, mut failed): (&[u8], bool) = (b"", false);
         while !headers.is_empty() {
             match next_header(&mut headers).ok_or_else(|| damaged("a header is malformed"))? {

@@ -49,8 +49,5 @@ impl Framing {
 }
 
 fn too_large() -> Error {
-    Error::upstream(format!(
-        "the provider sent an event above the limit of {} MB",
-        MAX_EVENT_BYTES >> 20
-    ))
+    Error::upstream(format!("the provider sent an event above the limit of {} MB", MAX_EVENT_BYTES >> 20))
 }

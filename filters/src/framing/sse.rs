@@ -29,8 +29,7 @@ impl Decoder {
                 let mut whole = take(&mut self.line);
                 whole.extend_from_slice(line);
                 self.read_line(&whole, on_frame)?;
-            } else if let (Some(data), Some(b'\n' | b'\r'), true) =
-                (data_of(line), bytes.first(), self.data.is_empty())
+            } else if let (Some(data), Some(b'\n' | b'\r'), true) = (data_of(line), bytes.first(), self.data.is_empty())
             {
                 // The usual case, a whole one-line event, needs no copy.
                 bytes = self.past_line_end(bytes);
@@ -59,11 +58,7 @@ impl Decoder {
         if line.is_empty() {
             self.bare = false;
             let data = take(&mut self.data);
-            return if data.is_empty() {
-                Ok(())
-            } else {
-                on_frame(Frame::Event { name: b"", data: &data })
-            };
+            return if data.is_empty() { Ok(()) } else { on_frame(Frame::Event { name: b"", data: &data }) };
         }
         let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line);
         self.bare |= self.data.is_empty() && matches!(line.first(), Some(b'{' | b'['));

@@ -16,9 +16,8 @@ pub(crate) struct Document<'a> {
 
 impl<'a> Document<'a> {
     pub fn from_bytes(bytes: &'a [u8]) -> Result<Self, Error> {
-        let text = simdutf8::compat::from_utf8(bytes).map_err(|error| {
-            Error::invalid(format!("the body is not UTF-8 (at byte {})", error.valid_up_to()))
-        })?;
+        let text = simdutf8::compat::from_utf8(bytes)
+            .map_err(|error| Error::invalid(format!("the body is not UTF-8 (at byte {})", error.valid_up_to())))?;
         Self::parse(text.strip_prefix('\u{feff}').unwrap_or(text))
     }
 
@@ -36,11 +35,7 @@ impl<'a> Document<'a> {
         let (mut mended, mut copied) = (String::with_capacity(text.len()), 0);
         for at in index.odd_escapes.into_iter().map(|at| at as usize) {
             mended.push_str(&text[copied..at]);
-            mended.push(
-                unicode_escape(text.as_bytes(), at)
-                    .and_then(|(found, _)| found)
-                    .unwrap_or('\u{fffd}'),
-            );
+            mended.push(unicode_escape(text.as_bytes(), at).and_then(|(found, _)| found).unwrap_or('\u{fffd}'));
             copied = at + 6;
         }
         mended.push_str(&text[copied..]);
@@ -50,8 +45,7 @@ impl<'a> Document<'a> {
     /// Whether `text` is an object that `parse` would leave as it is.
     pub fn is_sound_object(text: &str) -> bool {
         let mut index = Index::default();
-        index.parse(text).is_ok_and(|root| root.kind() == Kind::Object)
-            && index.odd_escapes.is_empty()
+        index.parse(text).is_ok_and(|root| root.kind() == Kind::Object) && index.odd_escapes.is_empty()
     }
 
     pub fn root(&self) -> Json<'_> {
@@ -65,8 +59,7 @@ impl<'a> Document<'a> {
     /// Gives an error about one of this document's values its path. Readers track no paths, as
     /// they are needed only on failure.
     pub fn locate(&self, error: Error) -> Error {
-        let offset =
-            error.address().and_then(|address| address.checked_sub(self.text.as_ptr().addr()));
+        let offset = error.address().and_then(|address| address.checked_sub(self.text.as_ptr().addr()));
         match offset.filter(|&offset| offset < self.text.len()) {
             Some(offset) => error.located(&path_at(self.root(), offset)),
             None => error,
@@ -78,15 +71,10 @@ fn malformed(text: &str, index: &Index, syntax: &Syntax) -> Error {
     let before = &text.as_bytes()[..syntax.offset.min(text.len())];
     let line = memchr::memchr_iter(b'\n', before).count() + 1;
     let column = before.len() - memchr::memrchr(b'\n', before).map_or(0, |at| at + 1) + 1;
-    let error = Error::invalid(format!(
-        "malformed JSON at line {line}, column {column}: {}",
-        syntax.problem
-    ));
+    let error = Error::invalid(format!("malformed JSON at line {line}, column {column}: {}", syntax.problem));
     match index.nodes.is_empty() {
         true => error,
-        false => {
-            error.located(&path_at(Json::new(text, &index.nodes), before.len().saturating_sub(1)))
-        }
+        false => error.located(&path_at(Json::new(text, &index.nodes), before.len().saturating_sub(1))),
     }
 }
 
@@ -100,8 +88,7 @@ fn path_at(mut value: Json<'_>, offset: usize) -> String {
             let _ = write!(path, "{dot}{key:.MAX_LENGTH$}");
             value = child;
         } else if value.kind() == Kind::Array
-            && let Some((position, child)) =
-                value.items().enumerate().find(|(_, child)| holds(child))
+            && let Some((position, child)) = value.items().enumerate().find(|(_, child)| holds(child))
         {
             let _ = write!(path, "[{position}]");
             value = child;

@@ -100,13 +100,7 @@ impl Index {
         }
     }
 
-    fn container(
-        &mut self,
-        bytes: &[u8],
-        start: usize,
-        depth: usize,
-        kind: Kind,
-    ) -> Result<usize, Syntax> {
+    fn container(&mut self, bytes: &[u8], start: usize, depth: usize, kind: Kind) -> Result<usize, Syntax> {
         if depth == MAX_DEPTH {
             return fail(start, "nesting is deeper than the limit of 256 levels");
         }
@@ -121,13 +115,7 @@ impl Index {
     }
 
     #[inline]
-    fn entries(
-        &mut self,
-        bytes: &[u8],
-        at: usize,
-        depth: usize,
-        kind: Kind,
-    ) -> Result<usize, Syntax> {
+    fn entries(&mut self, bytes: &[u8], at: usize, depth: usize, kind: Kind) -> Result<usize, Syntax> {
         let closer = if kind == Kind::Object { b'}' } else { b']' };
         let mut at = skip_space(bytes, at);
         if bytes.get(at) == Some(&closer) {

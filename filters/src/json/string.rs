@@ -14,9 +14,7 @@ pub(super) fn scan_string(bytes: &[u8], at: usize, odd_escapes: &mut Vec<u32>) -
     // Keys and most event values end within one vector.
     if let Some(block) = bytes[at..].first_chunk::<16>() {
         let block = u8x16::from_array(*block);
-        let first = (equal(block, b'"') | equal(block, b'\\') | control(block))
-            .to_bitmask()
-            .trailing_zeros() as usize;
+        let first = (equal(block, b'"') | equal(block, b'\\') | control(block)).to_bitmask().trailing_zeros() as usize;
         if first < 16 && bytes[at + first] == b'"' {
             return StringEnd::Quote(at + first);
         }
@@ -61,20 +59,15 @@ fn skip_ordinary(bytes: &[u8], mut at: usize) -> usize {
     while let Some(block) = bytes[at..].first_chunk::<32>() {
         let halves = block.as_chunks::<16>().0;
         let (low, high) = (u8x16::from_array(halves[0]), u8x16::from_array(halves[1]));
-        let mask = |test: fn(u8x16) -> u8x16| {
-            u64::from(test(low).to_bitmask() | test(high).to_bitmask() << 16)
-        };
+        let mask = |test: fn(u8x16) -> u8x16| u64::from(test(low).to_bitmask() | test(high).to_bitmask() << 16);
         let (quotes, slashes) = (mask(|v| equal(v, b'"')), mask(|v| equal(v, b'\\')));
         let letters = mask(|v| equal(v, b'n') | equal(v, b't') | equal(v, b'r'));
 
         // The subtraction's borrow runs through each series of backslashes, and leaves every
         // second one marked as escaped, together with the byte after an odd series.
         let starters = slashes & !carried;
-        let escaped =
-            ((starters << 1 | ODD_BITS).wrapping_sub(starters) ^ ODD_BITS) ^ (slashes | carried);
-        let stops = ((quotes & !escaped)
-            | mask(control)
-            | (escaped & !(quotes | slashes | letters))) as u32;
+        let escaped = ((starters << 1 | ODD_BITS).wrapping_sub(starters) ^ ODD_BITS) ^ (slashes | carried);
+        let stops = ((quotes & !escaped) | mask(control) | (escaped & !(quotes | slashes | letters))) as u32;
         if stops != 0 {
             let first = stops.trailing_zeros();
             return at + first as usize - (escaped >> first & 1) as usize;
@@ -101,8 +94,7 @@ pub(super) fn unicode_escape(bytes: &[u8], at: usize) -> Option<(Option<char>, u
     let unit = |at: usize| {
         let [b'\\', b'u', digits @ ..] = bytes.get(at..)?.first_chunk::<6>()? else { return None };
         let values = digits.map(|digit| u32::from(HEX_VALUES[usize::from(digit)]));
-        (values.iter().fold(0, |all, value| all | value) < 16)
-            .then(|| values.iter().fold(0, |sum, v| sum << 4 | v))
+        (values.iter().fold(0, |all, value| all | value) < 16).then(|| values.iter().fold(0, |sum, v| sum << 4 | v))
     };
     let high = unit(at)?;
     if (0xD800..0xDC00).contains(&high)

@@ -22,9 +22,7 @@ impl Raw<'_> {
     pub fn inspect<T>(&self, look: impl FnOnce(Json<'_>) -> T) -> T {
         match self {
             Raw::Given(json) => look(*json),
-            Raw::Made(text) => {
-                look(Document::parse(&**text).as_ref().map_or(Json::ABSENT, Document::root))
-            }
+            Raw::Made(text) => look(Document::parse(&**text).as_ref().map_or(Json::ABSENT, Document::root)),
         }
     }
 
@@ -44,9 +42,7 @@ pub(crate) enum Tree<'a> {
 impl<'a> Tree<'a> {
     pub fn of(json: Json<'a>) -> Self {
         match json.kind() {
-            Kind::Object => {
-                Tree::Object(json.members().map(|(key, value)| (key, Tree::of(value))).collect())
-            }
+            Kind::Object => Tree::Object(json.members().map(|(key, value)| (key, Tree::of(value))).collect()),
             Kind::Array => Tree::Array(json.items().map(Tree::of).collect()),
             _ => Tree::leaf(json.raw()),
         }

@@ -96,9 +96,7 @@ impl<'a> Json<'a> {
     #[inline]
     pub fn word(self) -> &'a str {
         match self.nodes.first() {
-            Some(node) if node.kind == Kind::String => {
-                &self.document[node.start as usize + 1..node.end as usize - 1]
-            }
+            Some(node) if node.kind == Kind::String => &self.document[node.start as usize + 1..node.end as usize - 1],
             _ => "",
         }
     }
@@ -115,13 +113,7 @@ impl<'a> Json<'a> {
             return None;
         }
         // Some clients write 1024.0.
-        let whole = || {
-            self.raw()
-                .parse()
-                .ok()
-                .filter(|n: &f64| *n >= 0.0 && n.fract() == 0.0)
-                .map(|n| n as u64)
-        };
+        let whole = || self.raw().parse().ok().filter(|n: &f64| *n >= 0.0 && n.fract() == 0.0).map(|n| n as u64);
         self.raw().parse().ok().or_else(whole)
     }
 
@@ -178,18 +170,11 @@ impl<'a> Json<'a> {
     }
 
     pub fn require(self, key: &str) -> Result<Json<'a>, Error> {
-        self.object()?
-            .get(key)
-            .present()
-            .ok_or_else(|| self.error("this field is required").under(key))
+        self.object()?.get(key).present().ok_or_else(|| self.error("this field is required").under(key))
     }
 
     /// Reads a member that may be null or absent.
-    pub fn optional<T>(
-        self,
-        key: &str,
-        read: impl FnOnce(Self) -> Result<T, Error>,
-    ) -> Result<Option<T>, Error> {
+    pub fn optional<T>(self, key: &str, read: impl FnOnce(Self) -> Result<T, Error>) -> Result<Option<T>, Error> {
         self.get(key).present().map(read).transpose()
     }
 }

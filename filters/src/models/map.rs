@@ -27,10 +27,7 @@ impl<T> ModelMap<T> {
 
     /// The first entry with exactly this name.
     pub fn exact(&self, name: &str) -> Option<&T> {
-        self.names
-            .iter()
-            .find(|(known, _)| known.eq_ignore_ascii_case(name))
-            .map(|(_, value)| value)
+        self.names.iter().find(|(known, _)| known.eq_ignore_ascii_case(name)).map(|(_, value)| value)
     }
 
     /// The first entry whose glob matches.

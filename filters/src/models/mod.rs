@@ -15,9 +15,7 @@ static BUILT_IN: LazyLock<Vec<ModelRule>> = LazyLock::new(|| {
     struct File {
         models: Vec<ModelRule>,
     }
-    toml::from_str::<File>(include_str!("../../models.toml"))
-        .expect("the built-in model table is valid")
-        .models
+    toml::from_str::<File>(include_str!("../../models.toml")).expect("the built-in model table is valid").models
 });
 
 /// The built-in rules for model families, and any that are laid over them.
@@ -35,12 +33,7 @@ impl ModelTable {
     /// Applies every rule that matches `id`, in order. It walks the table, so keep the result.
     pub fn lookup(&self, id: &str) -> Model {
         let own_name = id.trim().to_lowercase();
-        let like = self
-            .rules
-            .iter()
-            .rev()
-            .filter(|rule| rule.matches(&own_name))
-            .find_map(|rule| rule.like.as_deref());
+        let like = self.rules.iter().rev().filter(|rule| rule.matches(&own_name)).find_map(|rule| rule.like.as_deref());
         let name = like.map_or_else(|| own_name.clone(), str::to_lowercase);
         // Some hosts write `claude-sonnet-4.5`.
         let spelled = match name.split_once("claude") {

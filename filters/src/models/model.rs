@@ -147,10 +147,7 @@ model_fields! {
 impl Model {
     /// Bedrock's base id for this model, if it has one.
     pub fn bedrock_id(&self) -> Option<String> {
-        let pattern = self
-            .bedrock_id
-            .as_deref()
-            .or((self.vendor == Vendor::Anthropic).then_some("anthropic.*"))?;
+        let pattern = self.bedrock_id.as_deref().or((self.vendor == Vendor::Anthropic).then_some("anthropic.*"))?;
         Some(pattern.replace('*', &self.name))
     }
 }

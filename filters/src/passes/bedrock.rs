@@ -33,15 +33,11 @@ impl<'a> BedrockHeaders<'a> {
             return Ok(found);
         }
         let header = |name: &str| {
-            let text =
-                headers.get(name).map(|value| std::str::from_utf8(value.as_bytes())).transpose();
-            text.map(|text| text.map(str::trim))
-                .map_err(|_| Error::invalid("it is not UTF-8").located(name))
+            let text = headers.get(name).map(|value| std::str::from_utf8(value.as_bytes())).transpose();
+            text.map(|text| text.map(str::trim)).map_err(|_| Error::invalid("it is not UTF-8").located(name))
         };
         let mut add = |field, name, json: std::borrow::Cow<'a, str>| {
-            Document::parse(json)
-                .map(|value| found.0.push((field, name, value)))
-                .map_err(|error| error.located(name))
+            Document::parse(json).map(|value| found.0.push((field, name, value))).map_err(|error| error.located(name))
         };
         for (field, name) in [
             (ADDITIONAL, "X-Bedrock-Additional-Fields"),
@@ -57,11 +53,8 @@ impl<'a> BedrockHeaders<'a> {
         match (header("X-Bedrock-Guardrail-Id")?, header("X-Bedrock-Guardrail-Version")?) {
             (None, None) => {}
             (Some(id), Some(version)) => {
-                let json = format!(
-                    r#"{{"guardrailIdentifier":{},"guardrailVersion":{}}}"#,
-                    quoted(id),
-                    quoted(version)
-                );
+                let json =
+                    format!(r#"{{"guardrailIdentifier":{},"guardrailVersion":{}}}"#, quoted(id), quoted(version));
                 add(GUARDRAIL, "X-Bedrock-Guardrail-Id", json.into())?;
             }
             _ => {
@@ -79,12 +72,8 @@ pub(super) fn read_options<'a>(
     headers: &'a BedrockHeaders<'a>,
     job: &mut Job<'a>,
 ) -> Result<(), Error> {
-    for extra in
-        request.extras.take_if(|extra| extra.scope.is_empty() && extra.key.starts_with("bedrock_"))
-    {
-        if let (Raw::Given(value), false) =
-            (extra.value, headers.0.iter().any(|(field, ..)| *field == extra.key))
-        {
+    for extra in request.extras.take_if(|extra| extra.scope.is_empty() && extra.key.starts_with("bedrock_")) {
+        if let (Raw::Given(value), false) = (extra.value, headers.0.iter().any(|(field, ..)| *field == extra.key)) {
             read_field(request, extra.key, value, job)?;
         }
     }
@@ -95,9 +84,7 @@ pub(super) fn read_options<'a>(
     let options = &mut request.bedrock;
     if let Some(guardrail) = job.target.guardrail() {
         let required = (Text::plain(&guardrail.id), Text::plain(&guardrail.version));
-        if options.guardrail_is_async
-            || options.guardrail.as_ref().is_some_and(|asked| *asked != required)
-        {
+        if options.guardrail_is_async || options.guardrail.as_ref().is_some_and(|asked| *asked != required) {
             job.notes.note(GUARDRAIL, "replaced");
         }
         (options.guardrail, options.guardrail_is_async) = (Some(required), false);
@@ -116,55 +103,34 @@ pub(super) fn read_options<'a>(
         if options.metadata.len() < pairs {
             job.notes.note(METADATA, "clamped");
         }
-        options
-            .metadata
-            .push((KEY_NAME_LABEL, Text::escaped(name.replace(|c| !fits_metadata(c), "_"))));
+        options.metadata.push((KEY_NAME_LABEL, Text::escaped(name.replace(|c| !fits_metadata(c), "_"))));
     }
     Ok(())
 }
 
-fn read_field<'a>(
-    request: &mut Request<'a>,
-    field: &str,
-    value: Json<'a>,
-    job: &mut Job<'a>,
-) -> Result<(), Error> {
+fn read_field<'a>(request: &mut Request<'a>, field: &str, value: Json<'a>, job: &mut Job<'a>) -> Result<(), Error> {
     let options = &mut request.bedrock;
     match field {
         _ if value.is_empty() => {}
         AUTO_CACHE => request.auto_cache = Some(read_switch(value)?),
         CACHING => {
-            let switch = if value.kind() == Kind::Object {
-                value.get("enabled").or(value.get("type"))
-            } else {
-                value
-            };
-            let is_on = if value.kind() == Kind::Object {
-                read_switch(switch).unwrap_or(true)
-            } else {
-                read_switch(switch)?
-            };
+            let switch = if value.kind() == Kind::Object { value.get("enabled").or(value.get("type")) } else { value };
+            let is_on =
+                if value.kind() == Kind::Object { read_switch(switch).unwrap_or(true) } else { read_switch(switch)? };
             request.auto_cache.get_or_insert(is_on);
         }
         ADDITIONAL => read_additional_fields(request, value.object()?, job)?,
         _ if job.target.host() != Host::Bedrock => job.notes.dropped(field),
         GUARDRAIL => {
-            options.guardrail = Some((
-                read_name(value, "guardrailIdentifier")?,
-                read_name(value, "guardrailVersion")?,
-            ));
-            options.guardrail_is_async = value
-                .optional("streamProcessingMode", |mode| one_of(mode, &["sync", "async"]))?
-                == Some("async");
+            options.guardrail = Some((read_name(value, "guardrailIdentifier")?, read_name(value, "guardrailVersion")?));
+            options.guardrail_is_async =
+                value.optional("streamProcessingMode", |mode| one_of(mode, &["sync", "async"]))? == Some("async");
             options.trace = options.trace.or(value.optional("trace", read_trace)?);
         }
         TRACE => options.trace = Some(read_trace(value)?),
-        PERFORMANCE => {
-            options.latency = Some(one_of(value.require("latency")?, &["standard", "optimized"])?)
-        }
+        PERFORMANCE => options.latency = Some(one_of(value.require("latency")?, &["standard", "optimized"])?),
         METADATA => {
-            options.metadata =
-                value.object()?.members().map(read_metadata_pair).collect::<Result<_, _>>()?;
+            options.metadata = value.object()?.members().map(read_metadata_pair).collect::<Result<_, _>>()?;
             if options.metadata.len() > MAX_METADATA_PAIRS {
                 return Err(value.error("Bedrock takes at most 16 pairs"));
             }
@@ -178,21 +144,14 @@ fn read_field<'a>(
     Ok(())
 }
 
-fn read_additional_fields<'a>(
-    request: &mut Request<'a>,
-    fields: Json<'a>,
-    job: &mut Job<'a>,
-) -> Result<(), Error> {
+fn read_additional_fields<'a>(request: &mut Request<'a>, fields: Json<'a>, job: &mut Job<'a>) -> Result<(), Error> {
     if fields.members().count() > MAX_ADDITIONAL_FIELDS {
         return Err(fields.expected("at most 100 fields"));
     }
     for (key, value) in fields.members().filter(|(_, value)| value.present().is_some()) {
-        let is_protected = ["model", "messages", "system", "tools", "stream"]
-            .iter()
-            .any(|name| name.eq_ignore_ascii_case(key));
-        if is_protected
-            || (job.target.guardrail().is_some()
-                && key.to_ascii_lowercase().starts_with("amazon-bedrock-"))
+        let is_protected =
+            ["model", "messages", "system", "tools", "stream"].iter().any(|name| name.eq_ignore_ascii_case(key));
+        if is_protected || (job.target.guardrail().is_some() && key.to_ascii_lowercase().starts_with("amazon-bedrock-"))
         {
             return Err(value.error("an additional field cannot replace this one"));
         }
@@ -209,9 +168,7 @@ fn read_additional_fields<'a>(
             }
             // On InvokeModel these are fields of the body, and get the same fixes as any other.
             _ if job.api == Api::Invoke => {
-                request
-                    .extras
-                    .take_if(|extra| extra.key == key || (key == "thinking" && extra.scope == key));
+                request.extras.take_if(|extra| extra.key == key || (key == "thinking" && extra.scope == key));
                 messages::read_setting(request, key, value)?
             }
             ("thinking", _) => messages::read_thinking(&mut request.thinking, value)?,
@@ -248,18 +205,9 @@ fn read_switch(value: Json<'_>) -> Result<bool, Error> {
 /// These travel in headers on InvokeModel.
 fn read_name<'a>(config: Json<'a>, key: &str) -> Result<Text<'a>, Error> {
     let value = config.require(key)?;
-    let name = if value.kind() == Kind::Number {
-        value.raw().into()
-    } else {
-        value.text()?.decode().into_owned()
-    };
-    let is_valid =
-        !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || ":/._-".contains(c));
-    if is_valid {
-        Ok(Text::escaped(name))
-    } else {
-        Err(value.expected("an id, an ARN or a version"))
-    }
+    let name = if value.kind() == Kind::Number { value.raw().into() } else { value.text()?.decode().into_owned() };
+    let is_valid = !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || ":/._-".contains(c));
+    if is_valid { Ok(Text::escaped(name)) } else { Err(value.expected("an id, an ARN or a version")) }
 }
 
 fn read_metadata_pair<'a>((key, value): (&'a str, Json<'a>)) -> Result<(&'a str, Text<'a>), Error> {
@@ -267,9 +215,7 @@ fn read_metadata_pair<'a>((key, value): (&'a str, Json<'a>)) -> Result<(&'a str,
     let fits = |text: &str| text.len() <= 256 && text.chars().all(fits_metadata);
     match !key.is_empty() && fits(key) && fits(&text.decode()) {
         true => Ok((key, text)),
-        false => Err(value.error(
-            "Bedrock takes keys and values of up to 256 letters, digits, spaces and :_@$#=/+,.-",
-        )),
+        false => Err(value.error("Bedrock takes keys and values of up to 256 letters, digits, spaces and :_@$#=/+,.-")),
     }
 }
 

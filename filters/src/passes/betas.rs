@@ -24,18 +24,14 @@ pub(super) fn fit<'a>(request: &mut Request<'a>, job: &mut Job<'a>) {
     for beta in take(&mut request.betas) {
         let renamed = job.model.beta_renames.get(&beta).unwrap_or(&beta);
         // Bedrock refuses this flag without its field.
-        let is_alone = job.model.beta_fields.get("safeguards") == Some(renamed)
-            && request.extras.get("safeguards").is_none();
+        let is_alone =
+            job.model.beta_fields.get("safeguards") == Some(renamed) && request.extras.get("safeguards").is_none();
         match takes_beta(renamed, job) && !is_alone {
             true => request.add_beta(renamed),
             false => job.notes.dropped(&beta_field(&beta)),
         }
     }
-    if job.api == Api::Invoke
-        && request.stream
-        && !request.tools.is_empty()
-        && takes_beta(FINE_GRAINED, job)
-    {
+    if job.api == Api::Invoke && request.stream && !request.tools.is_empty() && takes_beta(FINE_GRAINED, job) {
         request.add_beta(FINE_GRAINED);
     }
 
@@ -65,11 +61,8 @@ pub(super) fn takes_field(key: &str, job: &Job<'_>) -> bool {
 }
 
 fn takes_extra(extra: &Extra<'_>, at_top: bool, job: &Job<'_>) -> bool {
-    let listed = if at_top && extra.scope.is_empty() {
-        &job.model.bedrock_fields
-    } else {
-        &job.model.bedrock_nested_fields
-    };
+    let listed =
+        if at_top && extra.scope.is_empty() { &job.model.bedrock_fields } else { &job.model.bedrock_nested_fields };
     let in_envelope = job.api != Api::Invoke || matches_any(listed, extra.key);
     in_envelope && extra.scope != cache_control::KEY && takes_field(extra.key, job)
 }
@@ -88,10 +81,7 @@ fn fit_context_edits<'a>(request: &mut Request<'a>, job: &mut Job<'a>) -> Vec<&'
         request.extras.take(CONTEXT_MANAGEMENT);
         if !kept.is_empty() {
             let mut settings = Tree::of(settings);
-            settings.set(
-                "edits",
-                Tree::Array(kept.iter().map(|edit| Tree::leaf(edit.raw())).collect()),
-            );
+            settings.set("edits", Tree::Array(kept.iter().map(|edit| Tree::leaf(edit.raw())).collect()));
             request.extras.set("", CONTEXT_MANAGEMENT, settings.to_raw());
         }
     }

@@ -42,24 +42,14 @@ pub(super) fn mark(request: &mut Request<'_>, job: &mut Job<'_>) {
 
 /// A cache write costs extra, so a prompt that will not be sent again is not marked unasked.
 pub(super) fn is_worthwhile(request: &Request<'_>, job: &Job<'_>) -> bool {
-    let will_recur = || {
-        !request.tools.is_empty() || request.turns.iter().any(|turn| turn.role == Role::Assistant)
-    };
-    request.auto_cache.unwrap_or_else(|| {
-        job.context.policy.is_none_or(|policy| policy.auto_cache) && will_recur()
-    })
+    let will_recur = || !request.tools.is_empty() || request.turns.iter().any(|turn| turn.role == Role::Assistant);
+    request.auto_cache.unwrap_or_else(|| job.context.policy.is_none_or(|policy| policy.auto_cache) && will_recur())
 }
 
 /// Every place for a marker, in the order of the cached prefix.
 fn markers<'r>(request: &'r mut Request<'_>) -> impl Iterator<Item = &'r mut Option<Ttl>> {
-    let tools = request
-        .tools
-        .iter_mut()
-        .filter_map(|tool| tool.as_function_mut())
-        .map(|function| &mut function.cache);
-    tools.chain(
-        request.turns.iter_mut().flat_map(|turn| &mut turn.blocks).map(|block| &mut block.cache),
-    )
+    let tools = request.tools.iter_mut().filter_map(|tool| tool.as_function_mut()).map(|function| &mut function.cache);
+    tools.chain(request.turns.iter_mut().flat_map(|turn| &mut turn.blocks).map(|block| &mut block.cache))
 }
 
 fn is_cacheable(block: &Block<'_>, job: &Job<'_>) -> bool {
@@ -77,18 +67,13 @@ fn is_cacheable(block: &Block<'_>, job: &Job<'_>) -> bool {
 /// The last lets this request read what that one wrote, however many blocks were added since.
 fn add_markers(request: &mut Request<'_>, job: &Job<'_>) {
     let mark_end = |turns: &mut [Turn<'_>]| {
-        let last = turns
-            .iter_mut()
-            .rev()
-            .flat_map(|turn| turn.blocks.iter_mut().rev())
-            .find(|block| is_cacheable(block, job));
+        let last =
+            turns.iter_mut().rev().flat_map(|turn| turn.blocks.iter_mut().rev()).find(|block| is_cacheable(block, job));
         last.map(|block| block.cache = Some(Ttl::Default)).is_some()
     };
     let prompt_length = request.split_system().0.len();
     if !mark_end(&mut request.turns[..prompt_length]) && job.model.cache_tools {
-        let loaded = request
-            .functions_mut()
-            .filter(|function| function.extras.get("defer_loading").is_none());
+        let loaded = request.functions_mut().filter(|function| function.extras.get("defer_loading").is_none());
         loaded.last().into_iter().for_each(|function| function.cache = Some(Ttl::Default));
     }
     if let Some(last_answer) = request.turns.iter().rposition(|turn| turn.role == Role::Assistant) {
@@ -100,8 +85,7 @@ fn add_markers(request: &mut Request<'_>, job: &Job<'_>) {
 /// A hint must never fail a request. True if any marker had to change.
 fn fit_markers(request: &mut Request<'_>, job: &Job<'_>) -> bool {
     let mut changed = false;
-    for function in request.functions_mut().filter(|_| job.model.caching && !job.model.cache_tools)
-    {
+    for function in request.functions_mut().filter(|_| job.model.caching && !job.model.cache_tools) {
         changed |= function.cache.take().is_some();
     }
     let mut displaced = None;
@@ -113,8 +97,7 @@ fn fit_markers(request: &mut Request<'_>, job: &Job<'_>) -> bool {
         changed |= displaced.is_some();
     }
 
-    let (top_level, takes_an_hour) =
-        (request.cache, job.model.cache_one_hour || job.target.host() != Host::Bedrock);
+    let (top_level, takes_an_hour) = (request.cache, job.model.cache_one_hour || job.target.host() != Host::Bedrock);
     let mut placed: Vec<_> = markers(request).filter(|marker| marker.is_some()).collect();
     // The first covers what conversations share, and the latest cover the most.
     let surplus = placed.len().saturating_sub(MAX_MARKERS - usize::from(top_level.is_some()));

@@ -38,9 +38,7 @@ impl<'a> CallIds<'a> {
 
 fn accepts(id: &str, job: &Job<'_>) -> bool {
     match job.api {
-        _ if job.model.short_call_ids => {
-            id.len() == 9 && id.chars().all(|c| c.is_ascii_alphanumeric())
-        }
+        _ if job.model.short_call_ids => id.len() == 9 && id.chars().all(|c| c.is_ascii_alphanumeric()),
         Api::Chat if job.native && job.target.is_third_party() => !id.is_empty(),
         Api::Chat => (1..=40).contains(&id.len()),
         Api::Responses => (1..=64).contains(&id.len()),

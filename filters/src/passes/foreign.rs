@@ -4,9 +4,7 @@
 use std::mem::take;
 
 use super::Job;
-use crate::conversation::{
-    Arguments, Block, CallKind, Content, Native, Portable, Request, Tool, Weight,
-};
+use crate::conversation::{Arguments, Block, CallKind, Content, Native, Portable, Request, Tool, Weight};
 use crate::json::{Raw, WriteJson};
 use crate::models::matches_any;
 use crate::protocols::openai::NO_FILE_IDS;
@@ -17,7 +15,8 @@ pub(super) fn convert<'a>(request: &mut Request<'a>, job: &mut Job<'a>) -> Resul
     for turn in &mut request.turns {
         convert_blocks(&mut turn.blocks, guarded, job)?;
     }
-    let is_trigger = |block: &Block<'_>| matches!(&block.content, Content::Native(n) if n.label == "compaction_trigger");
+    let is_trigger =
+        |block: &Block<'_>| matches!(&block.content, Content::Native(n) if n.label == "compaction_trigger");
     job.plan.compaction = request.wants_compaction && !request.blocks().any(is_trigger);
     if job.native {
         return Ok(());
@@ -26,11 +25,8 @@ pub(super) fn convert<'a>(request: &mut Request<'a>, job: &mut Job<'a>) -> Resul
     for tool in take(&mut request.tools).into_iter().chain(take(&mut request.history_tools)) {
         match tool {
             Tool::Native { equivalent: Some(functions), source, .. } => {
-                let mut definitions =
-                    source.get("tools").items().chain([source.get("custom").or(source)]);
-                if definitions
-                    .any(|definition| definition.get("format").get("type").word() == "grammar")
-                {
+                let mut definitions = source.get("tools").items().chain([source.get("custom").or(source)]);
+                if definitions.any(|definition| definition.get("format").get("type").word() == "grammar") {
                     job.notes.note("grammar", "emulated");
                 }
                 request.tools.extend(functions.into_iter().map(Tool::Function));
@@ -45,10 +41,8 @@ pub(super) fn convert<'a>(request: &mut Request<'a>, job: &mut Job<'a>) -> Resul
     request.for_each_extras(|extras| {
         for extra in extras.iter() {
             if let Weight::Essential(remedy) = extra.weight {
-                refusal = Some(
-                    Error::invalid(format!("this cannot be sent to {}: {remedy}", job.target))
-                        .located(extra.key),
-                );
+                refusal =
+                    Some(Error::invalid(format!("this cannot be sent to {}: {remedy}", job.target)).located(extra.key));
             }
         }
         job.notes.dropped_extras(extras.take_if(|_| true));
@@ -60,18 +54,12 @@ pub(super) fn convert<'a>(request: &mut Request<'a>, job: &mut Job<'a>) -> Resul
 pub(super) fn host_refuses(label: &str, job: &Job<'_>) -> bool {
     match job.api {
         Api::Invoke => matches_any(&job.model.bedrock_refused, label),
-        Api::Responses if job.target.host() == Host::Mantle => {
-            matches_any(&job.model.mantle_refused, label)
-        }
+        Api::Responses if job.target.host() == Host::Mantle => matches_any(&job.model.mantle_refused, label),
         _ => false,
     }
 }
 
-fn convert_blocks<'a>(
-    blocks: &mut Vec<Block<'a>>,
-    guarded: bool,
-    job: &mut Job<'a>,
-) -> Result<(), Error> {
+fn convert_blocks<'a>(blocks: &mut Vec<Block<'a>>, guarded: bool, job: &mut Job<'a>) -> Result<(), Error> {
     for block in blocks.iter_mut() {
         match &mut block.content {
             Content::Result(result) => {
@@ -79,15 +67,15 @@ fn convert_blocks<'a>(
                 convert_blocks(&mut result.content, guarded, job)?;
             }
             Content::Call(call) if !job.native && call.kind == CallKind::Custom => {
-                call.arguments = Arguments::Object(Raw::written(|out| {
-                    out.object(|out| call.write_input(out.key("input")))
-                }));
+                call.arguments =
+                    Arguments::Object(Raw::written(|out| out.object(|out| call.write_input(out.key("input")))));
                 call.kind = CallKind::Function;
             }
             _ => {}
         }
     }
-    let must_go = |block: &Block<'_>, job: &Job<'_>| matches!(&block.content, Content::Native(n) if !stays(n, guarded, job));
+    let must_go =
+        |block: &Block<'_>, job: &Job<'_>| matches!(&block.content, Content::Native(n) if !stays(n, guarded, job));
     if !blocks.iter().any(|block| must_go(block, job)) {
         return Ok(());
     }
@@ -132,16 +120,12 @@ fn replace<'a>(native: Native<'a>, job: &mut Job<'a>) -> Result<Vec<Block<'a>>, 
             }
             return Ok(blocks);
         }
-        Portable::Lossy(_) if job.native && job.api == Api::Responses => {
-            "this provider does not take it"
-        }
+        Portable::Lossy(_) if job.native && job.api == Api::Responses => "this provider does not take it",
         Portable::Lossy(blocks) => {
             job.notes.note(native.label, if blocks.is_empty() { "dropped" } else { "converted" });
             return Ok(blocks);
         }
         Portable::Refused(reason) => reason,
     };
-    Err(native
-        .source
-        .error(format!("this {:.64} cannot be sent to {}: {reason}", native.label, job.target)))
+    Err(native.source.error(format!("this {:.64} cannot be sent to {}: {reason}", native.label, job.target)))
 }

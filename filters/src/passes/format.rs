@@ -9,8 +9,7 @@ use crate::reply::JsonAnswer;
 use crate::{Api, Error, Host};
 
 const FIELD: &str = "response_format";
-const ABOUT_STAND_IN: &str =
-    "Gives your final answer, as this tool's input. Call it once, when you have the answer.";
+const ABOUT_STAND_IN: &str = "Gives your final answer, as this tool's input. Call it once, when you have the answer.";
 
 pub(super) fn fit<'a>(request: &mut Request<'a>, job: &mut Job<'a>) -> Result<(), Error> {
     let trusts_client = job.native && job.target.host() != Host::Bedrock;
@@ -25,8 +24,7 @@ pub(super) fn fit<'a>(request: &mut Request<'a>, job: &mut Job<'a>) -> Result<()
             && job.api != Api::Converse
             && let Some(about) = format.description.take()
         {
-            request
-                .instruct(Text::concat(&["About the JSON that you answer with: ", about.as_str()]));
+            request.instruct(Text::concat(&["About the JSON that you answer with: ", about.as_str()]));
         }
         request.format = Some(format);
     } else if request.forces_a_call() {
@@ -76,18 +74,14 @@ fn fit_own_format(format: &mut Format<'_>, job: &mut Job<'_>) -> Result<bool, Er
 }
 
 fn emulate<'a>(format: Format<'a>, request: &mut Request<'a>, job: &mut Job<'a>) {
-    let schema = format.schema.unwrap_or(Schema::fixed(
-        r#"{"type":"object","properties":{},"additionalProperties":true}"#,
-    ));
+    let schema =
+        format.schema.unwrap_or(Schema::fixed(r#"{"type":"object","properties":{},"additionalProperties":true}"#));
     if format.strict == Some(true) || !job.model.tools || !tools::can_force(request, job) {
         job.notes.note(FIELD, "emulated");
     }
     if !job.model.tools {
         let shown = Text::plain(schema.json.as_str());
-        request.instruct(Text::concat(&[
-            "Answer with JSON alone, which must fit this schema: ",
-            shown.as_str(),
-        ]));
+        request.instruct(Text::concat(&["Answer with JSON alone, which must fit this schema: ", shown.as_str()]));
         job.plan.json_answer = Some(JsonAnswer { tool: None, is_wrapped: false });
         return;
     }
@@ -115,15 +109,10 @@ fn emulate<'a>(format: Format<'a>, request: &mut Request<'a>, job: &mut Job<'a>)
     request.set_choice(choice);
 
     let wrapper = wrap_unless_object(&schema);
-    job.plan.json_answer =
-        Some(JsonAnswer { tool: Some(name.clone()), is_wrapped: wrapper.is_some() });
+    job.plan.json_answer = Some(JsonAnswer { tool: Some(name.clone()), is_wrapped: wrapper.is_some() });
     request.tools.push(Tool::Function(Function {
         name: Text::escaped(name),
-        description: Some(Text::concat(&[
-            ABOUT_STAND_IN,
-            " ",
-            format.description.as_ref().map_or("", Text::as_str),
-        ])),
+        description: Some(Text::concat(&[ABOUT_STAND_IN, " ", format.description.as_ref().map_or("", Text::as_str)])),
         schema: Some(wrapper.map_or(schema, |json| Schema { json, openapi: false })),
         strict: (job.api == Api::Responses).then_some(false),
         ..Function::default()

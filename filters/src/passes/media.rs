@@ -23,8 +23,7 @@ pub(super) fn fit<'a>(request: &mut Request<'a>, job: &mut Job<'a>) -> Result<()
     if pass.unfetched.is_empty() {
         return Ok(());
     }
-    let reason =
-        format!("{} cannot fetch media from a URL; send it inline, as base64", pass.job.target);
+    let reason = format!("{} cannot fetch media from a URL; send it inline, as base64", pass.job.target);
     Err(Error::invalid(reason).needing(pass.unfetched))
 }
 
@@ -49,9 +48,8 @@ impl<'a> Pass<'_, 'a> {
             if let Content::Media(media) = &mut block.content {
                 if let Some(text) = self.fit_media(media, in_result)? {
                     block.content = Content::Text(text);
-                } else if let Some(name) = media
-                    .name
-                    .take_if(|_| self.job.api == Api::Gemini || media.kind != MediaKind::Document)
+                } else if let Some(name) =
+                    media.name.take_if(|_| self.job.api == Api::Gemini || media.kind != MediaKind::Document)
                 {
                     blocks.push(Block::text(Text::concat(&["[Attachment: ", name.as_str(), "]"])));
                 }
@@ -62,36 +60,25 @@ impl<'a> Pass<'_, 'a> {
     }
 
     /// Returns text, if that must take the media's place.
-    fn fit_media(
-        &mut self,
-        media: &mut Media<'a>,
-        in_result: bool,
-    ) -> Result<Option<Text<'a>>, Error> {
+    fn fit_media(&mut self, media: &mut Media<'a>, in_result: bool) -> Result<Option<Text<'a>>, Error> {
         let (api, target) = (self.job.api, self.job.target);
         let refuse = |media: &Media<'_>, why: &str| {
-            media
-                .origin
-                .error(format!("this {} cannot be sent to {target}: {why}", media.kind.name()))
+            media.origin.error(format!("this {} cannot be sent to {target}: {why}", media.kind.name()))
         };
         if !self.inline_if_needed(media).map_err(|why| refuse(media, why))? {
             return Ok(None);
         }
         if self.fetched_bytes > MAX_FETCHED_BYTES {
-            return Err(Error::new(
-                ErrorKind::TooLarge,
-                "the fetched media come to more than the limit of 64 MB",
-            ));
+            return Err(Error::new(ErrorKind::TooLarge, "the fetched media come to more than the limit of 64 MB"));
         }
         identify(media);
 
         let is_readable = self.job.model.inputs.contains(&media.kind);
         if media_type::is_text(media.mime.as_str()) && !matches!(media.source, Source::Url(_)) {
-            let as_document = api == Api::Converse
-                && is_readable
-                && converse::media_format(media.mime.as_str()).is_some();
+            let as_document =
+                api == Api::Converse && is_readable && converse::media_format(media.mime.as_str()).is_some();
             if !as_document {
-                let text =
-                    plain_text(media).ok_or_else(|| refuse(media, "its text is not UTF-8"))?;
+                let text = plain_text(media).ok_or_else(|| refuse(media, "its text is not UTF-8"))?;
                 if !api.is_messages() || text.is_blank() {
                     let name = media.name.as_ref().map_or("", Text::as_str);
                     return Ok(Some(Text::concat(&["[Attachment: ", name, r"]\n", text.as_str()])));
@@ -100,8 +87,7 @@ impl<'a> Pass<'_, 'a> {
                 return Ok(None);
             }
             if let Source::Plain(text) = &media.source {
-                media.source =
-                    Source::Base64(Text::escaped(encoding::encode(text.decode().as_bytes())));
+                media.source = Source::Base64(Text::escaped(encoding::encode(text.decode().as_bytes())));
             }
         }
         let is_taken = self.job.native || (is_readable && takes_type(media, api));
@@ -131,12 +117,8 @@ impl<'a> Pass<'_, 'a> {
     fn inline_if_needed(&mut self, media: &mut Media<'a>) -> Result<bool, &'static str> {
         let Source::Url(url) = &media.source else { return Ok(true) };
         let (url, api, host) = (url.decode(), self.job.api, self.job.target.host());
-        let scheme = url
-            .split_once("://")
-            .map(|(scheme, _)| scheme.to_ascii_lowercase())
-            .unwrap_or_default();
-        let is_google_file =
-            scheme == "gs" || url.starts_with("https://generativelanguage.googleapis.com/");
+        let scheme = url.split_once("://").map(|(scheme, _)| scheme.to_ascii_lowercase()).unwrap_or_default();
+        let is_google_file = scheme == "gs" || url.starts_with("https://generativelanguage.googleapis.com/");
         let can_fetch = match (api, scheme.as_str()) {
             (Api::Gemini, _) if is_google_file => true,
             (Api::Converse, "s3") => true,
@@ -151,8 +133,7 @@ impl<'a> Pass<'_, 'a> {
         if can_fetch {
             return Ok(true);
         }
-        let Some(fetched) = self.job.context.fetched.iter().find(|fetched| fetched.url == url)
-        else {
+        let Some(fetched) = self.job.context.fetched.iter().find(|fetched| fetched.url == url) else {
             if !self.unfetched.iter().any(|known| *known == url) {
                 self.unfetched.push(url.into_owned());
             }
@@ -164,8 +145,7 @@ impl<'a> Pass<'_, 'a> {
         };
         self.fetched_bytes += fetched.bytes.len();
         let by_name = media_type::of_name(&url).unwrap_or_default();
-        let declared =
-            fetched.content_type.as_deref().filter(|mime| !mime.ends_with("octet-stream"));
+        let declared = fetched.content_type.as_deref().filter(|mime| !mime.ends_with("octet-stream"));
         media.mime = Text::plain(declared.unwrap_or(by_name));
         media.source = Source::Base64(Text::escaped(encoding::encode(&fetched.bytes)));
         Ok(true)
@@ -180,19 +160,12 @@ impl<'a> Pass<'_, 'a> {
             (Api::Responses, MediaKind::Image) if !self.job.native => {
                 _ = media.detail.get_or_insert(Text::escaped("auto"))
             }
-            (Api::Chat | Api::Responses, MediaKind::Document)
-                if !matches!(media.source, Source::Url(_)) =>
-            {
+            (Api::Chat | Api::Responses, MediaKind::Document) if !matches!(media.source, Source::Url(_)) => {
                 media.name.get_or_insert_with(|| {
-                    Text::concat(&[
-                        "document.",
-                        converse::media_format(media.mime.as_str()).unwrap_or("bin"),
-                    ])
+                    Text::concat(&["document.", converse::media_format(media.mime.as_str()).unwrap_or("bin")])
                 });
             }
-            (Api::Converse, MediaKind::Document) => {
-                media.name = Some(self.unique_name(media.name.as_ref()))
-            }
+            (Api::Converse, MediaKind::Document) => media.name = Some(self.unique_name(media.name.as_ref())),
             _ => {}
         }
     }
@@ -200,12 +173,10 @@ impl<'a> Pass<'_, 'a> {
     /// Converse takes letters, digits, single spaces, hyphens and brackets, and each name once.
     fn unique_name(&mut self, name: Option<&Text<'_>>) -> Text<'static> {
         let name = name.map(Text::decode).unwrap_or_default();
-        let words = name
-            .split(|c: char| !c.is_ascii_alphanumeric() && !"-()[]".contains(c))
-            .filter(|word| !word.is_empty());
+        let words =
+            name.split(|c: char| !c.is_ascii_alphanumeric() && !"-()[]".contains(c)).filter(|word| !word.is_empty());
         let base = format!("{:.180}", words.collect::<Vec<_>>().join(" "));
-        let mut name =
-            if base.is_empty() { "document".to_owned() } else { base.trim_end().to_owned() };
+        let mut name = if base.is_empty() { "document".to_owned() } else { base.trim_end().to_owned() };
         loop {
             let uses = self.names.entry(name.clone()).or_default();
             *uses += 1;
@@ -219,8 +190,7 @@ impl<'a> Pass<'_, 'a> {
 
 /// Settles the media's type: by its first bytes, since clients mislabel, then by what it is called.
 fn identify(media: &mut Media<'_>) {
-    let sniffed =
-        if let Source::Base64(data) = &media.source { media_type::of_base64(data) } else { None };
+    let sniffed = if let Source::Base64(data) = &media.source { media_type::of_base64(data) } else { None };
     let called = match &media.source {
         Source::Url(url) => Some(url),
         _ => media.name.as_ref(),
@@ -242,17 +212,14 @@ fn identify(media: &mut Media<'_>) {
 
 fn plain_text<'a>(media: &Media<'a>) -> Option<Text<'a>> {
     match &media.source {
-        Source::Base64(data) => {
-            Some(Text::plain(&String::from_utf8(encoding::decode(data.as_str())?).ok()?))
-        }
+        Source::Base64(data) => Some(Text::plain(&String::from_utf8(encoding::decode(data.as_str())?).ok()?)),
         Source::Plain(text) | Source::Url(text) => Some(text.clone()),
     }
 }
 
 fn takes_type(media: &Media<'_>, api: Api) -> bool {
     let mime = media.mime.as_str();
-    let is_common =
-        matches!(mime, "image/png" | "image/jpeg" | "image/gif" | "image/webp" | "application/pdf");
+    let is_common = matches!(mime, "image/png" | "image/jpeg" | "image/gif" | "image/webp" | "application/pdf");
     match api {
         Api::Gemini => !mime.is_empty(),
         Api::Converse => converse::media_format(mime).is_some(),

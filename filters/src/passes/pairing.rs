@@ -13,18 +13,13 @@ const NO_RESULT: &str = "No result was recorded for this call.";
 
 pub(super) fn repair<'a>(request: &mut Request<'a>, job: &mut Job<'a>) -> Result<(), Error> {
     request.turns.iter().try_for_each(check_roles)?;
-    request
-        .turns
-        .iter()
-        .flat_map(Turn::calls)
-        .for_each(|call| job.plan.note_call_id(call.id.as_str()));
+    request.turns.iter().flat_map(Turn::calls).for_each(|call| job.plan.note_call_id(call.id.as_str()));
     // The other half of a pair may be stored at the provider.
     if request.is_stateful() {
         return Ok(());
     }
 
-    let mut pairs =
-        Pairs { by_name: request.dialect == Some(Protocol::Gemini), ..Pairs::default() };
+    let mut pairs = Pairs { by_name: request.dialect == Some(Protocol::Gemini), ..Pairs::default() };
     let mut ids = CallIds::default();
     for mut turn in take(&mut request.turns) {
         if turn.role == Role::Assistant {
@@ -38,15 +33,10 @@ pub(super) fn repair<'a>(request: &mut Request<'a>, job: &mut Job<'a>) -> Result
             pairs.end_step(&mut request.turns);
             if turn.has_results() {
                 pairs.note_answered(&turn);
-                turn.blocks = take(&mut turn.blocks)
-                    .into_iter()
-                    .flat_map(|block| pairs.claim(block, job))
-                    .collect();
+                turn.blocks = take(&mut turn.blocks).into_iter().flat_map(|block| pairs.claim(block, job)).collect();
                 // The turn's other members go with its results, or they could be left in an empty turn.
-                if let Some(results) = request
-                    .turns
-                    .last_mut()
-                    .filter(|last| last.blocks.is_empty() && last.extras.is_empty())
+                if let Some(results) =
+                    request.turns.last_mut().filter(|last| last.blocks.is_empty() && last.extras.is_empty())
                 {
                     results.extras = take(&mut turn.extras);
                 }
@@ -66,15 +56,11 @@ pub(super) fn repair<'a>(request: &mut Request<'a>, job: &mut Job<'a>) -> Result
 fn check_roles(turn: &Turn<'_>) -> Result<(), Error> {
     let is_misplaced = |block: &Block<'_>| match &block.content {
         Content::Call(_) => turn.role != Role::Assistant,
-        Content::Result(result) => {
-            turn.role == Role::Assistant || !result.content.iter().all(Block::is_message_part)
-        }
+        Content::Result(result) => turn.role == Role::Assistant || !result.content.iter().all(Block::is_message_part),
         _ => false,
     };
     match turn.blocks.iter().any(is_misplaced) {
-        true => Err(Error::invalid(
-            "tool calls belong in assistant messages, and their results in user messages",
-        )),
+        true => Err(Error::invalid("tool calls belong in assistant messages, and their results in user messages")),
         false => Ok(()),
     }
 }
@@ -113,9 +99,7 @@ impl<'a> Pairs<'a> {
     fn add_call(&mut self, call: &mut Call<'a>, fitted_id: Text<'a>) {
         let client_id = std::mem::replace(&mut call.id, fitted_id);
         for key in
-            [Some(Key::Id(client_id.clone())), self.by_name.then(|| Key::Name(call.name.clone()))]
-                .into_iter()
-                .flatten()
+            [Some(Key::Id(client_id.clone())), self.by_name.then(|| Key::Name(call.name.clone()))].into_iter().flatten()
         {
             let queue = self.waiting.entry(key).or_default();
             // A repeated id means the latest call.
@@ -155,17 +139,13 @@ impl<'a> Pairs<'a> {
     fn claim(&mut self, mut block: Block<'a>, job: &mut Job<'_>) -> Vec<Block<'a>> {
         let Content::Result(result) = &mut block.content else { return vec![block] };
         let by_id = (!self.by_name || !result.id.is_empty()).then(|| Key::Id(result.id.clone()));
-        let found = by_id
-            .into_iter()
-            .chain(self.by_name.then(|| Key::Name(result.name.clone())))
-            .find_map(|key| {
-                let queue = self.waiting.get_mut(&key)?;
-                std::iter::from_fn(|| queue.pop_front()).find(|&slot| {
-                    let Slot { client_id, result, .. } = &self.slots[slot];
-                    result.is_none()
-                        && (matches!(key, Key::Id(_)) || !self.answered.contains(client_id))
-                })
-            });
+        let found = by_id.into_iter().chain(self.by_name.then(|| Key::Name(result.name.clone()))).find_map(|key| {
+            let queue = self.waiting.get_mut(&key)?;
+            std::iter::from_fn(|| queue.pop_front()).find(|&slot| {
+                let Slot { client_id, result, .. } = &self.slots[slot];
+                result.is_none() && (matches!(key, Key::Id(_)) || !self.answered.contains(client_id))
+            })
+        });
         let Some(slot) = found.map(|slot| &mut self.slots[slot]) else {
             job.notes.note("tool_result", "repaired");
             return super::results::as_text(take(result), block.cache);
@@ -181,22 +161,13 @@ impl<'a> Pairs<'a> {
     fn place_results(mut self, turns: &mut [Turn<'a>], job: &mut Job<'_>) {
         // Gemini pairs by order; the others keep the client's.
         if job.api != Api::Gemini {
-            self.slots
-                .sort_by_key(|slot| slot.result.as_ref().map_or(usize::MAX, |(order, _)| *order));
+            self.slots.sort_by_key(|slot| slot.result.as_ref().map_or(usize::MAX, |(order, _)| *order));
         }
         for Slot { id, name, kind, turn, result, .. } in self.slots {
             turns[turn].blocks.push(result.map(|(_, block)| block).unwrap_or_else(|| {
                 job.notes.note("tool_call", "repaired");
                 let content = vec![Block::text(Text::escaped(NO_RESULT))];
-                Content::Result(ToolResult {
-                    id,
-                    name,
-                    kind,
-                    content,
-                    bare: true,
-                    ..ToolResult::default()
-                })
-                .into()
+                Content::Result(ToolResult { id, name, kind, content, bare: true, ..ToolResult::default() }).into()
             }));
         }
     }

@@ -16,18 +16,14 @@ pub(super) fn restore(request: &mut Request<'_>, job: &mut Job<'_>) {
     // OpenAI refuses an item whose id it knows, if the reasoning before it is missing.
     let mut reasoning_was_dropped = false;
     for turn in &mut request.turns {
-        reasoning_was_dropped =
-            turn.role == Role::Assistant && (restore_turn(turn, job) || reasoning_was_dropped);
+        reasoning_was_dropped = turn.role == Role::Assistant && (restore_turn(turn, job) || reasoning_was_dropped);
         if turn.role != Role::Assistant && !job.native {
             turn.blocks.retain(|block| !block.is_reasoning());
         }
         if job.native && job.api == Api::Responses {
-            for extras in
-                turn.blocks.iter_mut().map(|block| &mut block.extras).chain([&mut turn.extras])
-            {
+            for extras in turn.blocks.iter_mut().map(|block| &mut block.extras).chain([&mut turn.extras]) {
                 extras.take_if(|extra| {
-                    extra.key == "id"
-                        && (reasoning_was_dropped || recall::is_minted(extra.value.as_str()))
+                    extra.key == "id" && (reasoning_was_dropped || recall::is_minted(extra.value.as_str()))
                 });
             }
         }
@@ -37,18 +33,13 @@ pub(super) fn restore(request: &mut Request<'_>, job: &mut Job<'_>) {
 /// True if any reasoning had to be dropped.
 fn restore_turn<'a>(turn: &mut Turn<'a>, job: &mut Job<'_>) -> bool {
     let is_carried = |block: &Block<'_>| match &block.content {
-        Content::Reasoning(Reasoning { opaque: Some(value), .. }) => {
-            carrier::is_carrier(value.as_str())
-        }
+        Content::Reasoning(Reasoning { opaque: Some(value), .. }) => carrier::is_carrier(value.as_str()),
         _ => false,
     };
     let mut has_carrier = turn.blocks.iter().any(is_carried);
     if let Some(stored) = recalled(turn, job).filter(|_| !has_carrier) {
         turn.blocks.retain(|block| !block.is_reasoning());
-        turn.blocks.insert(
-            0,
-            Content::Reasoning(Reasoning { opaque: Some(stored), ..Reasoning::default() }).into(),
-        );
+        turn.blocks.insert(0, Content::Reasoning(Reasoning { opaque: Some(stored), ..Reasoning::default() }).into());
         has_carrier = true;
     }
     if !turn.blocks.iter().any(Block::is_reasoning) {
@@ -68,11 +59,9 @@ fn restore_turn<'a>(turn: &mut Turn<'a>, job: &mut Job<'_>) -> bool {
             _ if job.context.without_reasoning => dropped = true,
             Some(value) if carrier::is_carrier(value.as_str()) => match carrier::unpack(value) {
                 Some(Carrier { issuer, layout: pieces }) if issuer == job.target.issuer() => {
-                    let stands_in_place =
-                        pieces.iter().all(|piece| matches!(piece, Piece::Reasoning(_)));
-                    let pieces = pieces.into_iter().filter(
-                        |piece| !matches!(piece, Piece::Reasoning(r) if !is_wanted(r, job)),
-                    );
+                    let stands_in_place = pieces.iter().all(|piece| matches!(piece, Piece::Reasoning(_)));
+                    let pieces =
+                        pieces.into_iter().filter(|piece| !matches!(piece, Piece::Reasoning(r) if !is_wanted(r, job)));
                     match stands_in_place {
                         true => turn.blocks.extend(pieces.filter_map(into_block)),
                         false => layout.extend(pieces),
@@ -104,8 +93,7 @@ fn is_own(reasoning: &Reasoning<'_>, job: &Job<'_>) -> bool {
     match (&reasoning.opaque, job.api) {
         (None, Api::Invoke | Api::Messages) => job.model.vendor != Vendor::Anthropic,
         (Some(value), Api::Responses) => {
-            let origin =
-                job.context.recall.and_then(|recall| recall.get(&recall::origin_key(value)));
+            let origin = job.context.recall.and_then(|recall| recall.get(&recall::origin_key(value)));
             origin.is_none_or(|issuer| &*issuer == job.target.issuer())
         }
         _ => true,
@@ -124,19 +112,13 @@ fn is_wanted(reasoning: &Reasoning<'_>, job: &Job<'_>) -> bool {
 }
 
 fn into_block<'a>(piece: Piece) -> Option<Block<'a>> {
-    if let Piece::Reasoning(reasoning) = piece {
-        Some(Content::Reasoning(reasoning).into())
-    } else {
-        None
-    }
+    if let Piece::Reasoning(reasoning) = piece { Some(Content::Reasoning(reasoning).into()) } else { None }
 }
 
 /// Puts a turn's text and calls back in the order that the model gave them, around its reasoning.
 fn rebuild<'a>(blocks: Vec<Block<'a>>, layout: Vec<Piece>) -> Vec<Block<'a>> {
-    let lengths: Vec<_> = layout
-        .iter()
-        .filter_map(|piece| if let Piece::Text(n) = piece { Some(*n) } else { None })
-        .collect();
+    let lengths: Vec<_> =
+        layout.iter().filter_map(|piece| if let Piece::Text(n) = piece { Some(*n) } else { None }).collect();
     let (mut calls, mut texts, mut others) = (VecDeque::new(), Vec::new(), Vec::new());
     for block in blocks {
         match &block.content {
@@ -167,8 +149,7 @@ fn divide<'a>(texts: Vec<Block<'a>>, lengths: &[usize]) -> Vec<Vec<Block<'a>>> {
     let mut rest = whole.as_str();
     let cut = |(position, &length): (usize, &usize)| {
         let is_last = position + 1 == lengths.len();
-        let (run, after) =
-            rest.split_at(if is_last { rest.len() } else { rest.floor_char_boundary(length) });
+        let (run, after) = rest.split_at(if is_last { rest.len() } else { rest.floor_char_boundary(length) });
         rest = after;
         let cache = texts.last().filter(|_| is_last).and_then(|block| block.cache);
         vec![Block { cache, ..Block::text(Text::plain(run)) }]

@@ -27,9 +27,8 @@ pub(super) fn fit(request: &mut Request<'_>, job: &mut Job<'_>) {
                 fit_result(result, &mut displaced, job);
             }
         }
-        let takes_media = turn.role == Role::User
-            || (turn.role == Role::Assistant && job.api == Api::Gemini)
-            || job.native;
+        let takes_media =
+            turn.role == Role::User || (turn.role == Role::Assistant && job.api == Api::Gemini) || job.native;
         if !takes_media {
             displaced.extend(turn.blocks.extract_if(.., |block| is_media(block)));
         }
@@ -72,7 +71,8 @@ fn fit_result<'a>(result: &mut ToolResult<'a>, displaced: &mut Vec<Block<'a>>, j
 
 /// Converse refuses a document with no text beside it.
 fn accompany_documents(blocks: &mut Vec<Block<'_>>) {
-    let is_document = |block: &Block<'_>| matches!(&block.content, Content::Media(media) if media.kind == MediaKind::Document);
+    let is_document =
+        |block: &Block<'_>| matches!(&block.content, Content::Media(media) if media.kind == MediaKind::Document);
     if blocks.iter().any(is_document) && !blocks.iter().any(|block| block.as_text().is_some()) {
         blocks.push(Block::text(Text::escaped(SEE_DOCUMENT)));
     }
@@ -84,10 +84,8 @@ fn render_as_text(turn: &mut Turn<'_>, job: &mut Job<'_>) {
             Content::Call(call) => {
                 job.notes.note("tool_history", "converted");
                 let arguments = Text::plain(&call.arguments.to_object());
-                let pieces =
-                    ["[Called the tool ", call.name.as_str(), " with ", arguments.as_str(), "]"];
-                turn.blocks
-                    .push(Block { cache: block.cache, ..Block::text(Text::concat(&pieces)) });
+                let pieces = ["[Called the tool ", call.name.as_str(), " with ", arguments.as_str(), "]"];
+                turn.blocks.push(Block { cache: block.cache, ..Block::text(Text::concat(&pieces)) });
             }
             Content::Result(result) => turn.blocks.extend(as_text(result, block.cache)),
             content => turn.blocks.push(Block { content, ..block }),
@@ -97,11 +95,8 @@ fn render_as_text(turn: &mut Turn<'_>, job: &mut Job<'_>) {
 
 /// A result as ordinary content of a user turn.
 pub(super) fn as_text(result: ToolResult<'_>, cache: Option<Ttl>) -> Vec<Block<'_>> {
-    let outcome = if result.is_error == Some(true) {
-        "[Error from the tool call "
-    } else {
-        "[Result of the tool call "
-    };
+    let outcome =
+        if result.is_error == Some(true) { "[Error from the tool call " } else { "[Result of the tool call " };
     let which = if result.name.is_empty() { &result.id } else { &result.name };
     let mut blocks = vec![Block::text(Text::concat(&[outcome, which.as_str(), "]"]))];
     blocks.extend(result.content);

@@ -16,10 +16,8 @@ pub(super) fn cap_output(request: &mut Request<'_>, job: &mut Job<'_>) {
     let Some(asked) = request.max_tokens else {
         // Bedrock's own defaults cut off a long answer, and the maximum reserves a whole quota.
         if job.api.is_messages() || (job.api == Api::Converse && job.model.max_output.is_some()) {
-            let budget =
-                if let Some(Mode::Budget(budget)) = request.thinking.mode { budget } else { 0 };
-            request.max_tokens =
-                Some(budget.saturating_add(job.model.default_output.into()).min(most));
+            let budget = if let Some(Mode::Budget(budget)) = request.thinking.mode { budget } else { 0 };
+            request.max_tokens = Some(budget.saturating_add(job.model.default_output.into()).min(most));
         }
         return;
     };
@@ -49,11 +47,7 @@ pub(super) fn fit<'a>(request: &mut Request<'a>, job: &mut Job<'a>) -> Result<()
     if job.api == Api::Responses && !job.native {
         request.extras.set("", "store", Raw::Made("false".into()));
         if job.model.efforts.as_ref().is_some_and(|efforts| !efforts.is_empty()) {
-            request.extras.set(
-                "",
-                "include",
-                Raw::Made(r#"["reasoning.encrypted_content"]"#.into()),
-            );
+            request.extras.set("", "include", Raw::Made(r#"["reasoning.encrypted_content"]"#.into()));
         }
     }
     fit_stops(request, job)
@@ -62,11 +56,7 @@ pub(super) fn fit<'a>(request: &mut Request<'a>, job: &mut Job<'a>) -> Result<()
 /// Whether a field reaches the model: its protocol has it, and the model does not refuse it.
 fn takes(field: &str, job: &Job<'_>) -> bool {
     let in_protocol = match field {
-        "top_k" => {
-            job.api.is_messages()
-                || job.api == Api::Gemini
-                || (job.native && job.target.is_third_party())
-        }
+        "top_k" => job.api.is_messages() || job.api == Api::Gemini || (job.native && job.target.is_third_party()),
         "presence_penalty" | "frequency_penalty" | "seed" => {
             matches!(job.api, Api::Chat | Api::Gemini)
         }
@@ -78,13 +68,7 @@ fn takes(field: &str, job: &Job<'_>) -> bool {
 }
 
 /// Drops a value that the target does not take, and reports that unless it was the default.
-fn keep_if<T>(
-    allowed: bool,
-    field: &str,
-    value: &mut Option<T>,
-    is_default: impl Fn(&T) -> bool,
-    job: &mut Job<'_>,
-) {
+fn keep_if<T>(allowed: bool, field: &str, value: &mut Option<T>, is_default: impl Fn(&T) -> bool, job: &mut Job<'_>) {
     if value.take_if(|_| !allowed || !takes(field, job)).is_some_and(|value| !is_default(&value)) {
         job.notes.dropped(field);
     }
@@ -92,10 +76,7 @@ fn keep_if<T>(
 
 fn fit_sampling(request: &mut Request<'_>, job: &mut Job<'_>) {
     let claude_thinks = job.api.is_messages() && request.thinking.is_on();
-    let reasons = request
-        .thinking
-        .effort
-        .map_or(job.model.thinks_by_default, |effort| effort != Effort::None);
+    let reasons = request.thinking.effort.map_or(job.model.thinks_by_default, |effort| effort != Effort::None);
     let rule = if job.native && job.api.is_openai() && job.target.is_third_party() {
         Sampling::All
     } else {
@@ -104,21 +85,14 @@ fn fit_sampling(request: &mut Request<'_>, job: &mut Job<'_>) {
     let samples = rule != Sampling::None && !(rule == Sampling::UnlessReasoning && reasons);
 
     let sampling = &mut request.sampling;
-    keep_if(
-        samples && !claude_thinks,
-        "temperature",
-        &mut sampling.temperature,
-        |&t| t == 1.0,
-        job,
-    );
-    let top_p_clashes = (rule == Sampling::One && sampling.temperature.is_some())
-        || (claude_thinks && sampling.top_p < Some(0.95));
+    keep_if(samples && !claude_thinks, "temperature", &mut sampling.temperature, |&t| t == 1.0, job);
+    let top_p_clashes =
+        (rule == Sampling::One && sampling.temperature.is_some()) || (claude_thinks && sampling.top_p < Some(0.95));
     keep_if(samples && !top_p_clashes, "top_p", &mut sampling.top_p, |&p| p == 1.0, job);
     keep_if(samples && !claude_thinks, "top_k", &mut sampling.top_k, |_| false, job);
-    for (field, penalty) in [
-        ("presence_penalty", &mut sampling.presence_penalty),
-        ("frequency_penalty", &mut sampling.frequency_penalty),
-    ] {
+    for (field, penalty) in
+        [("presence_penalty", &mut sampling.presence_penalty), ("frequency_penalty", &mut sampling.frequency_penalty)]
+    {
         // Several Gemini models refuse a penalty even at zero.
         let is_needed = job.native || *penalty != Some(0.0);
         keep_if(samples && is_needed, field, penalty, |&p| p == 0.0, job);
@@ -145,10 +119,7 @@ fn fit_labels(request: &mut Request<'_>, job: &mut Job<'_>) {
             *label = Text::escaped(digest::token(&[label.as_str()], 32));
         }
     }
-    if request.cache_key.is_none()
-        && takes("prompt_cache_key", job)
-        && super::caching::is_worthwhile(request, job)
-    {
+    if request.cache_key.is_none() && takes("prompt_cache_key", job) && super::caching::is_worthwhile(request, job) {
         request.cache_key = Some(Text::escaped(request.fingerprint()));
     }
 }
@@ -156,8 +127,7 @@ fn fit_labels(request: &mut Request<'_>, job: &mut Job<'_>) {
 fn fit_service_tier(request: &mut Request<'_>, job: &mut Job<'_>) {
     let Some(tier) = request.service_tier.take() else { return };
     let name = tier.as_str().to_ascii_lowercase();
-    let is_default =
-        matches!(name.as_str(), "auto" | "default" | "standard" | "standard_only" | "unspecified");
+    let is_default = matches!(name.as_str(), "auto" | "default" | "standard" | "standard_only" | "unspecified");
     request.service_tier = match (job.target.host(), name.as_str()) {
         (Host::Bedrock, "priority" | "flex" | "reserved") => Some(Text::escaped(name)),
         (Host::Mantle, "auto" | "default") if job.native && job.api.is_openai() => Some(tier),
@@ -187,10 +157,7 @@ fn fit_stops(request: &mut Request<'_>, job: &mut Job<'_>) -> Result<(), Error> 
             job.plan.stops.push(stop.decode().into_owned());
             job.notes.note("stop", "emulated");
         } else {
-            let reason = format!(
-                "{} takes no more, and the proxy enforces at most 64, of up to 1 KB each",
-                job.target
-            );
+            let reason = format!("{} takes no more, and the proxy enforces at most 64, of up to 1 KB each", job.target);
             return Err(Error::invalid(reason).located("stop"));
         }
     }

@@ -81,14 +81,9 @@ fn too_large() -> Error {
 }
 
 /// Follows a local `$ref`, and pays for the search and for a copy of what it finds.
-pub(super) fn follow<'a>(
-    root: Json<'a>,
-    reference: Json<'_>,
-    budget: &mut usize,
-) -> Result<Json<'a>, Error> {
+pub(super) fn follow<'a>(root: Json<'a>, reference: Json<'_>, budget: &mut usize) -> Result<Json<'a>, Error> {
     let target = resolve(root, reference);
-    *budget =
-        budget.checked_sub(target.raw().len() + root.raw().len() / 256).ok_or_else(too_large)?;
+    *budget = budget.checked_sub(target.raw().len() + root.raw().len() / 256).ok_or_else(too_large)?;
     Ok(target)
 }
 
@@ -96,9 +91,7 @@ fn resolve<'a>(root: Json<'a>, reference: Json<'_>) -> Json<'a> {
     let reference = reference.as_text();
     let pointer = reference.decode();
     let step = |holder: Json<'a>, name: &str| match name.parse() {
-        Ok(position) if holder.kind() == Kind::Array => {
-            holder.items().nth(position).unwrap_or(Json::ABSENT)
-        }
+        Ok(position) if holder.kind() == Kind::Array => holder.items().nth(position).unwrap_or(Json::ABSENT),
         _ => holder.get(&name.replace("~1", "/").replace("~0", "~")),
     };
     pointer.strip_prefix('#').map_or(Json::ABSENT, |path| path.split('/').skip(1).fold(root, step))
@@ -117,8 +110,7 @@ pub(super) fn from_gemini(schema: &mut Schema<'_>) {
         ("additional_properties", "additionalProperties"),
         ("defs", "$defs"),
     ];
-    let has_upper_case =
-        |root: Json<'_>| root.get("type").word().contains(|c: char| c.is_ascii_uppercase());
+    let has_upper_case = |root: Json<'_>| root.get("type").word().contains(|c: char| c.is_ascii_uppercase());
     if !std::mem::take(&mut schema.openapi) && !schema.json.inspect(has_upper_case) {
         return;
     }
@@ -139,9 +131,7 @@ pub(super) fn from_gemini(schema: &mut Schema<'_>) {
                 }
                 ("type", Tree::Leaf(kind)) => kind.to_ascii_lowercase(),
                 ("ref", Tree::Leaf(pointer)) => pointer.replace("#/defs/", "#/$defs/"),
-                (_, Tree::Leaf(count)) if is_count => {
-                    count.trim_matches('"').parse::<u64>().unwrap_or(0).to_string()
-                }
+                (_, Tree::Leaf(count)) if is_count => count.trim_matches('"').parse::<u64>().unwrap_or(0).to_string(),
                 _ => continue,
             };
             *key = if *key == "ref" { "$ref" } else { key };
@@ -152,15 +142,10 @@ pub(super) fn from_gemini(schema: &mut Schema<'_>) {
 
 /// For models without the full JSON Schema field: references are inlined, and only keywords that
 /// Gemini knows are kept.
-pub(super) fn to_gemini(
-    schema: &mut Schema<'_>,
-    budget: &mut usize,
-    job: &mut Job<'_>,
-) -> Result<(), Error> {
+pub(super) fn to_gemini(schema: &mut Schema<'_>, budget: &mut usize, job: &mut Job<'_>) -> Result<(), Error> {
     let mut lost_something = false;
     schema.json = schema.json.inspect(|root| {
-        let mut tree =
-            Inliner { root, budget, open: Vec::new(), cut: &mut lost_something }.inline(root, 0)?;
+        let mut tree = Inliner { root, budget, open: Vec::new(), cut: &mut lost_something }.inline(root, 0)?;
         walk(&mut tree, &mut |node| lost_something |= simplify(node));
         Ok::<_, Error>(tree.to_raw())
     })?;
@@ -197,21 +182,15 @@ impl<'a> Inliner<'_, 'a> {
             self.open.push(reference.word());
             let mut tree = self.inline(target, depth + 1)?;
             self.open.pop();
-            value
-                .get("description")
-                .present()
-                .into_iter()
-                .for_each(|about| tree.set("description", Tree::of(about)));
+            value.get("description").present().into_iter().for_each(|about| tree.set("description", Tree::of(about)));
             return Ok(tree);
         }
         Ok(match value.kind() {
-            Kind::Array => Tree::Array(
-                value.items().map(|item| self.inline(item, depth + 1)).collect::<Result<_, _>>()?,
-            ),
+            Kind::Array => {
+                Tree::Array(value.items().map(|item| self.inline(item, depth + 1)).collect::<Result<_, _>>()?)
+            }
             Kind::Object => {
-                let members = value
-                    .members()
-                    .filter(|(key, _)| depth > 0 || !matches!(*key, "$defs" | "definitions"));
+                let members = value.members().filter(|(key, _)| depth > 0 || !matches!(*key, "$defs" | "definitions"));
                 Tree::Object(
                     members
                         .map(|(key, member)| Ok((key, self.inline(member, depth + 1)?)))
@@ -228,14 +207,11 @@ fn simplify(node: &mut Tree<'_>) -> bool {
     if let Some(value) = node.remove("const") {
         node.set("enum", Tree::Array(vec![value]));
     }
-    for (old, new) in
-        [("oneOf", "anyOf"), ("exclusiveMinimum", "minimum"), ("exclusiveMaximum", "maximum")]
-    {
+    for (old, new) in [("oneOf", "anyOf"), ("exclusiveMinimum", "minimum"), ("exclusiveMaximum", "maximum")] {
         node.remove(old).into_iter().for_each(|value| node.set(new, value));
     }
     if let Some(Tree::Array(kinds)) = node.get("type").cloned() {
-        let (nulls, others): (Vec<_>, Vec<_>) =
-            kinds.into_iter().partition(|kind| kind.text() == r#""null""#);
+        let (nulls, others): (Vec<_>, Vec<_>) = kinds.into_iter().partition(|kind| kind.text() == r#""null""#);
         node.set("type", others.into_iter().next().unwrap_or(Tree::leaf(r#""string""#)));
         node.set("nullable", Tree::leaf(if nulls.is_empty() { "false" } else { "true" }));
     }
@@ -247,16 +223,10 @@ fn simplify(node: &mut Tree<'_>) -> bool {
     }
     let Tree::Object(members) = node else { return false };
     let is_known = |key: &str, value: &Tree<'_>| match value {
-        Tree::Array(values) if key == "enum" => {
-            values.iter().all(|value| value.text().starts_with('"'))
-        }
+        Tree::Array(values) if key == "enum" => values.iter().all(|value| value.text().starts_with('"')),
         _ => GEMINI_KEYWORDS.contains(&key),
     };
-    members
-        .extract_if(.., |(key, value)| !is_known(key, value))
-        .filter(|(key, _)| !key.starts_with('$'))
-        .count()
-        > 0
+    members.extract_if(.., |(key, value)| !is_known(key, value)).filter(|(key, _)| !key.starts_with('$')).count() > 0
 }
 
 /// What stands between a schema and constrained decoding.
@@ -289,10 +259,8 @@ pub(super) fn survey(schema: &Schema<'_>) -> Survey {
         survey.open_ended |= node.get("$ref").is_some_and(|pointer| pointer.text() == r##""#""##);
         if is_object(node) {
             let others = node.get("additionalProperties").map(Tree::text);
-            let properties =
-                node.get("properties").map_or(0, |properties| properties.keys().count());
-            let required =
-                if let Some(Tree::Array(names)) = node.get("required") { names.len() } else { 0 };
+            let properties = node.get("properties").map_or(0, |properties| properties.keys().count());
+            let required = if let Some(Tree::Array(names)) = node.get("required") { names.len() } else { 0 };
             survey.unclosed |= others != Some("false");
             survey.open_ended |= others.map_or(properties == 0, |others| others != "false");
             survey.optional_fields += properties.saturating_sub(required);
@@ -311,23 +279,15 @@ pub(super) fn close_for_claude(schema: &mut Schema<'_>) -> bool {
         }
         node.remove("oneOf").into_iter().for_each(|branches| node.set("anyOf", branches));
         for key in BOUNDS {
-            let Some(bound) = is_unenforceable(key, node).then(|| node.remove(key)).flatten()
-            else {
+            let Some(bound) = is_unenforceable(key, node).then(|| node.remove(key)).flatten() else {
                 continue;
             };
             had_bounds = true;
-            let about = node
-                .get("description")
-                .and_then(|about| about.text().strip_prefix('"')?.strip_suffix('"'));
-            let bound = bound
-                .text()
-                .replace(|c: char| !c.is_ascii_alphanumeric() && !"+-.".contains(c), "");
+            let about = node.get("description").and_then(|about| about.text().strip_prefix('"')?.strip_suffix('"'));
+            let bound = bound.text().replace(|c: char| !c.is_ascii_alphanumeric() && !"+-.".contains(c), "");
             node.set(
                 "description",
-                Tree::Leaf(Cow::Owned(format!(
-                    r#""{} ({key}: {bound})""#,
-                    about.unwrap_or_default()
-                ))),
+                Tree::Leaf(Cow::Owned(format!(r#""{} ({key}: {bound})""#, about.unwrap_or_default()))),
             );
         }
     });
@@ -339,6 +299,5 @@ fn is_unenforceable(key: &str, node: &Tree<'_>) -> bool {
 }
 
 fn is_object(node: &Tree<'_>) -> bool {
-    node.get("properties").is_some()
-        || node.get("type").is_some_and(|kind| kind.text() == r#""object""#)
+    node.get("properties").is_some() || node.get("type").is_some_and(|kind| kind.text() == r#""object""#)
 }

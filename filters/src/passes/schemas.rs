@@ -14,9 +14,7 @@ const MAX_OPTIONAL_FIELDS: usize = 24;
 
 pub(super) fn fit<'a>(request: &mut Request<'a>, job: &mut Job<'a>) -> Result<(), Error> {
     let from_gemini = request.dialect == Some(Protocol::Gemini) && !job.native;
-    if let Some(schema) =
-        request.format.as_mut().and_then(|format| format.schema.as_mut()).filter(|_| from_gemini)
-    {
+    if let Some(schema) = request.format.as_mut().and_then(|format| format.schema.as_mut()).filter(|_| from_gemini) {
         dialects::from_gemini(schema);
     }
     if !job.reshapes() {
@@ -24,15 +22,12 @@ pub(super) fn fit<'a>(request: &mut Request<'a>, job: &mut Job<'a>) -> Result<()
     }
     let (mut strict_tools, mut optional_fields, mut budget) = (0, 0, dialects::INLINING_BUDGET);
     for function in request.functions_mut() {
-        function.description =
-            function.description.take().filter(|description| !description.is_blank());
-        let schema =
-            function.schema.get_or_insert(Schema::fixed(r#"{"type":"object","properties":{}}"#));
+        function.description = function.description.take().filter(|description| !description.is_blank());
+        let schema = function.schema.get_or_insert(Schema::fixed(r#"{"type":"object","properties":{}}"#));
         if from_gemini {
             dialects::from_gemini(schema);
         }
-        let in_tool =
-            |error: Error| error.located(&format!("the tool {:.128}", function.name.as_str()));
+        let in_tool = |error: Error| error.located(&format!("the tool {:.128}", function.name.as_str()));
         fit_root(schema, &mut budget, job).map_err(in_tool)?;
         if job.model.plain_schemas && job.api == Api::Gemini {
             dialects::to_gemini(schema, &mut budget, job).map_err(in_tool)?;
@@ -42,12 +37,7 @@ pub(super) fn fit<'a>(request: &mut Request<'a>, job: &mut Job<'a>) -> Result<()
     Ok(())
 }
 
-fn fit_strict(
-    function: &mut Function<'_>,
-    strict_tools: &mut usize,
-    optional_fields: &mut usize,
-    job: &mut Job<'_>,
-) {
+fn fit_strict(function: &mut Function<'_>, strict_tools: &mut usize, optional_fields: &mut usize, job: &mut Job<'_>) {
     if job.native && job.target.host() == Host::Anthropic {
         return;
     }
@@ -57,12 +47,11 @@ fn fit_strict(
         Api::Gemini => false,
         Api::Chat | Api::Responses => survey.suits_openai(),
         Api::Invoke | Api::Messages | Api::Converse => {
-            let within_limits = *strict_tools < MAX_STRICT_TOOLS
-                && *optional_fields + survey.optional_fields <= MAX_OPTIONAL_FIELDS;
+            let within_limits =
+                *strict_tools < MAX_STRICT_TOOLS && *optional_fields + survey.optional_fields <= MAX_OPTIONAL_FIELDS;
             let qualifies = within_limits && survey.suits_claude() && job.target.has_json_schema();
             if qualifies {
-                (*strict_tools, *optional_fields) =
-                    (*strict_tools + 1, *optional_fields + survey.optional_fields);
+                (*strict_tools, *optional_fields) = (*strict_tools + 1, *optional_fields + survey.optional_fields);
             }
             qualifies
         }
@@ -131,10 +120,8 @@ impl<'b, 'a> Merged<'b, 'a> {
             }
         }
         let mut required: Vec<_> = schema.get("required").items().map(Json::raw).collect();
-        let referent = schema
-            .get("$ref")
-            .present()
-            .map(|reference| dialects::follow(self.root, reference, self.budget));
+        let referent =
+            schema.get("$ref").present().map(|reference| dialects::follow(self.root, reference, self.budget));
         for part in schema.get("allOf").items().chain(referent.transpose()?) {
             required.extend(self.add(part, depth + 1)?);
         }

@@ -11,17 +11,9 @@ use crate::{Error, ErrorKind, recall};
 /// Forwarded fields with which some provider picks another model than the one that we routed to.
 const MODEL_FIELDS: [&str; 5] = ["model", "models", "fallbacks", "route", "preset"];
 /// Forwarded fields that name something stored under the provider account that all keys share.
-const SHARED_STATE_FIELDS: [&str; 7] = [
-    "conversation",
-    "prompt",
-    "cachedContent",
-    "cached_content",
-    "container",
-    "thread",
-    "resumption",
-];
-const OUT_OF_REACH: &str =
-    "a client key cannot use this, as it reaches other models or what other keys stored";
+const SHARED_STATE_FIELDS: [&str; 7] =
+    ["conversation", "prompt", "cachedContent", "cached_content", "container", "thread", "resumption"];
+const OUT_OF_REACH: &str = "a client key cannot use this, as it reaches other models or what other keys stored";
 
 pub(super) fn check<'a>(request: &mut Request<'a>, job: &mut Job<'a>) -> Result<(), Error> {
     let Some(id) = &request.previous_response else { return confine(request, job) };
@@ -47,20 +39,10 @@ fn confine(request: &Request<'_>, job: &Job<'_>) -> Result<(), Error> {
     if job.context.key_name.is_none() {
         return Ok(());
     }
-    let forbidden = |what: &str| {
-        Err(Error::new(ErrorKind::Permission, OUT_OF_REACH).located(&format!("{what:.64}")))
-    };
-    let forwarded = request
-        .extras
-        .iter()
-        .filter(|extra| job.native && extra.scope.is_empty())
-        .map(|extra| extra.key);
+    let forbidden = |what: &str| Err(Error::new(ErrorKind::Permission, OUT_OF_REACH).located(&format!("{what:.64}")));
+    let forwarded = request.extras.iter().filter(|extra| job.native && extra.scope.is_empty()).map(|extra| extra.key);
     for key in forwarded.chain(request.bedrock.additional_fields.iter().map(|(key, _)| *key)) {
-        if MODEL_FIELDS
-            .iter()
-            .chain(&SHARED_STATE_FIELDS)
-            .any(|field| field.eq_ignore_ascii_case(key))
-        {
+        if MODEL_FIELDS.iter().chain(&SHARED_STATE_FIELDS).any(|field| field.eq_ignore_ascii_case(key)) {
             return forbidden(key);
         }
     }
@@ -83,8 +65,7 @@ fn confine(request: &Request<'_>, job: &Job<'_>) -> Result<(), Error> {
         _ => None,
     });
     // All are looked up, so that a shared store learns of its misses in one go.
-    let unknown: Vec<_> =
-        references.filter(|item| stored(item.get("id").word(), job).is_none()).collect();
+    let unknown: Vec<_> = references.filter(|item| stored(item.get("id").word(), job).is_none()).collect();
     unknown.first().map_or(Ok(()), |item| {
         Err(item.error("this key has stored no such item; send store: false, with the full conversation in input"))
     })

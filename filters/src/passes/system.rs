@@ -7,11 +7,8 @@ use crate::{Api, Host};
 
 /// Only Anthropic's own API knows to leave that line out of the cached prefix.
 pub(super) fn drop_billing_line(request: &mut Request<'_>, job: &Job<'_>) {
-    let first = request
-        .turns
-        .first_mut()
-        .filter(|turn| turn.role == Role::System)
-        .and_then(|turn| turn.blocks.first_mut());
+    let first =
+        request.turns.first_mut().filter(|turn| turn.role == Role::System).and_then(|turn| turn.blocks.first_mut());
     if let Some(Block { content: Content::Text(text), .. }) = first
         && text.as_str().starts_with(BILLING_LINE)
         && job.target.host() != Host::Anthropic

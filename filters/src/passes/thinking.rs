@@ -26,17 +26,13 @@ pub(super) fn fit<'a>(request: &mut Request<'a>, job: &mut Job<'a>) {
     match job.api {
         Api::Invoke | Api::Messages => fit_claude(request, job),
         Api::Gemini => fit_gemini(request, job),
-        Api::Chat | Api::Responses
-            if job.native && (job.model.efforts.is_none() || job.target.is_third_party()) => {}
+        Api::Chat | Api::Responses if job.native && (job.model.efforts.is_none() || job.target.is_third_party()) => {}
         Api::Chat | Api::Responses | Api::Converse => fit_effort_only(request, job),
     }
 }
 
 fn takes(kind: ThinkingKind, job: &Job<'_>) -> bool {
-    job.model
-        .thinking
-        .as_ref()
-        .map_or(job.native || kind != ThinkingKind::Adaptive, |kinds| kinds.contains(&kind))
+    job.model.thinking.as_ref().map_or(job.native || kind != ThinkingKind::Adaptive, |kinds| kinds.contains(&kind))
 }
 
 fn efforts<'j>(job: &Job<'j>) -> &'j [Effort] {
@@ -69,14 +65,7 @@ fn nearest_effort(wanted: Effort, job: &mut Job<'_>) -> Option<Effort> {
 fn derived_budget(request: &Request<'_>, job: &Job<'_>) -> Option<u64> {
     let [least, most] = job.model.budget_range.map(u64::from);
     let cap = request.max_tokens.unwrap_or(u64::MAX);
-    let budget = request
-        .thinking
-        .effort
-        .unwrap_or(Effort::Medium)
-        .budget()
-        .min(cap - cap / 4)
-        .min(most)
-        .max(least);
+    let budget = request.thinking.effort.unwrap_or(Effort::Medium).budget().min(cap - cap / 4).min(most).max(least);
     (budget < cap).then_some(budget)
 }
 
@@ -103,17 +92,13 @@ fn fit_claude<'a>(request: &mut Request<'a>, job: &mut Job<'a>) {
             }
             None
         }
-        Some(Mode::Budget(budget)) if takes(ThinkingKind::Budget, job) => {
-            Some(Mode::Budget(within_range(budget, job)))
-        }
+        Some(Mode::Budget(budget)) if takes(ThinkingKind::Budget, job) => Some(Mode::Budget(within_range(budget, job))),
         Some(Mode::Budget(_)) if takes(ThinkingKind::Adaptive, job) => {
             job.notes.note(FIELD, "converted");
             effort = wanted_effort(asked);
             Some(Mode::Adaptive)
         }
-        Some(Mode::Adaptive)
-            if !takes(ThinkingKind::Adaptive, job) && takes(ThinkingKind::Budget, job) =>
-        {
+        Some(Mode::Adaptive) if !takes(ThinkingKind::Adaptive, job) && takes(ThinkingKind::Budget, job) => {
             if job.native {
                 job.notes.note(FIELD, "converted");
             }
@@ -136,17 +121,9 @@ fn fit_claude<'a>(request: &mut Request<'a>, job: &mut Job<'a>) {
         job.notes.dropped(FIELD);
     }
     let history_changed = lost_its_thinking || job.notes.has(reasoning::FIELD);
-    if job.model.binds_thinking
-        && history_changed
-        && mode != Some(Mode::Off)
-        && request.extras.get(FIELD).is_none()
-    {
+    if job.model.binds_thinking && history_changed && mode != Some(Mode::Off) && request.extras.get(FIELD).is_none() {
         mode = Some(Mode::Adaptive);
-        request.extras.set(
-            FIELD,
-            "block_binding",
-            Raw::Made(r#"{"prefix_mismatch_behavior":"drop_block"}"#.into()),
-        );
+        request.extras.set(FIELD, "block_binding", Raw::Made(r#"{"prefix_mismatch_behavior":"drop_block"}"#.into()));
         request.add_beta("thinking-binding-controls-2026-08-01");
     }
 
@@ -162,8 +139,7 @@ fn fit_claude<'a>(request: &mut Request<'a>, job: &mut Job<'a>) {
 /// The output cap covers thinking, so it must be above a budget that the client chose.
 fn make_room_for(budget: &mut u64, request: &mut Request<'_>, job: &mut Job<'_>) {
     let Some(cap) = request.max_tokens.filter(|cap| cap <= budget) else { return };
-    let raised =
-        budget.saturating_add(cap.max(1)).min(job.model.max_output.map_or(u64::MAX, u64::from));
+    let raised = budget.saturating_add(cap.max(1)).min(job.model.max_output.map_or(u64::MAX, u64::from));
     request.max_tokens = Some(raised);
     job.notes.note("max_tokens", "raised");
     if *budget >= raised {
@@ -184,9 +160,7 @@ fn tool_loop_lacks_thinking(request: &Request<'_>) -> bool {
             _ => {}
         }
     }
-    steps.last().is_some_and(|first| {
-        first.calls().next().is_some() && !first.blocks.iter().any(Block::is_reasoning)
-    })
+    steps.last().is_some_and(|first| first.calls().next().is_some() && !first.blocks.iter().any(Block::is_reasoning))
 }
 
 fn fit_gemini(request: &mut Request<'_>, job: &mut Job<'_>) {
@@ -208,13 +182,9 @@ fn fit_gemini(request: &mut Request<'_>, job: &mut Job<'_>) {
         }
     } else {
         mode = match asked.mode {
-            Some(Mode::Off) if !takes(ThinkingKind::Off, job) => {
-                Some(Mode::Budget(within_range(0, job)))
-            }
+            Some(Mode::Off) if !takes(ThinkingKind::Off, job) => Some(Mode::Budget(within_range(0, job))),
             Some(Mode::Budget(budget)) => Some(Mode::Budget(within_range(budget, job))),
-            Some(Mode::Adaptive) | None if asked.effort.is_some() => {
-                derived_budget(request, job).map(Mode::Budget)
-            }
+            Some(Mode::Adaptive) | None if asked.effort.is_some() => derived_budget(request, job).map(Mode::Budget),
             mode => mode,
         };
     }
@@ -224,11 +194,9 @@ fn fit_gemini(request: &mut Request<'_>, job: &mut Job<'_>) {
 fn fit_effort_only<'a>(request: &mut Request<'a>, job: &mut Job<'a>) {
     let asked = request.thinking;
     let to_switch_on = (asked.is_on() && !job.model.thinks_by_default).then_some(Effort::Medium);
-    let effort =
-        wanted_effort(asked).or(to_switch_on).and_then(|effort| nearest_effort(effort, job));
+    let effort = wanted_effort(asked).or(to_switch_on).and_then(|effort| nearest_effort(effort, job));
     let reasons = effort.map_or(job.model.thinks_by_default, |effort| effort != Effort::None);
-    request.thinking =
-        Thinking { mode: None, effort, shown: asked.shown.filter(|_| reasons), in_extras: false };
+    request.thinking = Thinking { mode: None, effort, shown: asked.shown.filter(|_| reasons), in_extras: false };
 
     if job.api == Api::Converse
         && let Some(effort) = effort

@@ -15,8 +15,7 @@ pub(super) fn fit<'a>(request: &mut Request<'a>, job: &mut Job<'a>) {
         return;
     }
     let has_namespaces = request.functions().any(|function| function.namespace.is_some());
-    let plain_names =
-        request.functions().filter(|function| has_namespaces && function.namespace.is_none());
+    let plain_names = request.functions().filter(|function| has_namespaces && function.namespace.is_none());
     let namer = Namer {
         max_length: if job.api.is_messages() && job.native { 128 } else { 64 },
         starts_with_letter: job.api == Api::Gemini,
@@ -24,23 +23,16 @@ pub(super) fn fit<'a>(request: &mut Request<'a>, job: &mut Job<'a>) {
     };
 
     for function in request.functions_mut() {
-        let (name, namespace, kind) =
-            (function.name.clone(), function.namespace.clone(), function.kind);
+        let (name, namespace, kind) = (function.name.clone(), function.namespace.clone(), function.kind);
         if namer.rename(&mut function.name, &mut function.namespace) || kind != CallKind::Function {
-            let tool = ClientTool {
-                name: name.into_owned(),
-                namespace: namespace.map(Text::into_owned),
-                kind,
-            };
+            let tool = ClientTool { name: name.into_owned(), namespace: namespace.map(Text::into_owned), kind };
             job.plan.client_tools.insert(function.name.as_str().to_owned(), tool);
         }
     }
     for block in request.blocks_mut() {
         match &mut block.content {
             Content::Call(call) => namer.rename(&mut call.name, &mut call.namespace),
-            Content::Result(result) if !result.name.is_empty() => {
-                namer.rename(&mut result.name, &mut None)
-            }
+            Content::Result(result) if !result.name.is_empty() => namer.rename(&mut result.name, &mut None),
             _ => false,
         };
     }
@@ -70,9 +62,8 @@ impl<'a> Namer<'a> {
         };
         let flat = Text::concat(&[namespace.as_str(), "__", name.as_str()]);
         // With the separator in the tool's own name, two pairs could join to the same text.
-        let is_ambiguous = name.as_str().contains("__")
-            || name.as_str().starts_with('_')
-            || self.plain_names.contains(&flat);
+        let is_ambiguous =
+            name.as_str().contains("__") || name.as_str().starts_with('_') || self.plain_names.contains(&flat);
         *name = if self.accepts(flat.as_str()) && !is_ambiguous {
             flat
         } else {
@@ -82,8 +73,7 @@ impl<'a> Namer<'a> {
     }
 
     fn accepts(&self, name: &str) -> bool {
-        let starts_well = !self.starts_with_letter
-            || name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_');
+        let starts_well = !self.starts_with_letter || name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_');
         starts_well && (1..=self.max_length).contains(&name.len()) && name.chars().all(is_safe)
     }
 

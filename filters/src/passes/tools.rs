@@ -18,8 +18,7 @@ pub(super) fn select<'a>(request: &mut Request<'a>, job: &mut Job<'a>) -> Result
         let allowed: Option<HashSet<_>> = request.allowed_tools.take().map(HashSet::from_iter);
         request.tools.retain(|tool| match tool {
             Tool::Function(function) => {
-                let is_allowed =
-                    allowed.as_ref().is_none_or(|names| names.contains(&function.name));
+                let is_allowed = allowed.as_ref().is_none_or(|names| names.contains(&function.name));
                 is_allowed && seen.insert((function.namespace.clone(), function.name.clone()))
             }
             Tool::Native { .. } => true,
@@ -29,9 +28,7 @@ pub(super) fn select<'a>(request: &mut Request<'a>, job: &mut Job<'a>) -> Result
     let wants_none = request.choice == Some(Choice::None);
     if !job.model.tools && !request.tools.is_empty() && !wants_none {
         if request.forces_a_call() {
-            return Err(
-                Error::invalid(format!("{} cannot call tools", job.target)).located("tool_choice")
-            );
+            return Err(Error::invalid(format!("{} cannot call tools", job.target)).located("tool_choice"));
         }
         job.notes.dropped("tools");
     }
@@ -50,19 +47,14 @@ pub(super) fn select<'a>(request: &mut Request<'a>, job: &mut Job<'a>) -> Result
 fn drop_hosted(request: &mut Request<'_>, job: &mut Job<'_>) -> Result<(), Error> {
     let is_refused = |tool: &mut Tool<'_>| matches!(tool, Tool::Native { label, .. } if !job.native || foreign::host_refuses(label, job));
     let refused: Vec<_> = request.tools.extract_if(.., is_refused).collect();
-    let is_alone = request.tools.is_empty()
-        && request.history_tools.is_empty()
-        && request.choice != Some(Choice::None);
+    let is_alone = request.tools.is_empty() && request.history_tools.is_empty() && request.choice != Some(Choice::None);
     for tool in refused {
         let Tool::Native { source, label, .. } = tool else { continue };
         let names = [label, source.get("name").word()];
-        if is_alone
-            || matches!(&request.choice, Some(Choice::Named { name, .. }) if names.contains(&name.as_str()))
-        {
-            return Err(source.error(format!(
-                "the tool {label:.64} is its vendor's own, and {} does not have it",
-                job.target
-            )));
+        if is_alone || matches!(&request.choice, Some(Choice::Named { name, .. }) if names.contains(&name.as_str())) {
+            return Err(
+                source.error(format!("the tool {label:.64} is its vendor's own, and {} does not have it", job.target))
+            );
         }
         job.notes.dropped(label);
     }
@@ -70,8 +62,7 @@ fn drop_hosted(request: &mut Request<'_>, job: &mut Job<'_>) -> Result<(), Error
 }
 
 pub(super) fn can_force(request: &Request<'_>, job: &Job<'_>) -> bool {
-    job.model.forced_calls
-        && !(job.api.is_messages() && matches!(request.thinking.mode, Some(Mode::Budget(_))))
+    job.model.forced_calls && !(job.api.is_messages() && matches!(request.thinking.mode, Some(Mode::Budget(_))))
 }
 
 /// A model that cannot be made to call a tool is asked to.

@@ -81,10 +81,7 @@ pub(super) fn fit_order(request: &mut Request<'_>, job: &mut Job<'_>) {
     }
     merge(request, job);
     let first = request.split_system().0.len();
-    let opens_well = request
-        .turns
-        .get(first)
-        .is_some_and(|turn| turn.role == Role::User || starts_from_summary(turn));
+    let opens_well = request.turns.get(first).is_some_and(|turn| turn.role == Role::User || starts_from_summary(turn));
     if !opens_well && !job.api.is_openai() {
         request.turns.insert(first, Turn::saying(Role::User, OPENING));
         job.notes.note("first_turn", "repaired");

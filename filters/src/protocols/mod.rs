@@ -43,9 +43,7 @@ impl Protocol {
 
     /// Whose shape to answer in, when the path alone does not settle it.
     pub fn guess(path: &str, headers: &HeaderMap) -> Self {
-        let google_path = path.contains("/v1beta")
-            || path.contains("/v1alpha")
-            || path.contains("enerateContent");
+        let google_path = path.contains("/v1beta") || path.contains("/v1alpha") || path.contains("enerateContent");
         if path.contains("/chat/") {
             Self::Chat
         } else if path.contains("/responses") {
@@ -70,12 +68,8 @@ impl FromStr for Protocol {
     type Err = Error;
 
     fn from_str(name: &str) -> Result<Self, Error> {
-        let found = Self::ALL
-            .into_iter()
-            .find(|protocol| protocol.name().eq_ignore_ascii_case(name.trim()));
-        found.ok_or_else(|| {
-            Error::invalid(format!("{name:?} is not one of chat, messages, responses and gemini"))
-        })
+        let found = Self::ALL.into_iter().find(|protocol| protocol.name().eq_ignore_ascii_case(name.trim()));
+        found.ok_or_else(|| Error::invalid(format!("{name:?} is not one of chat, messages, responses and gemini")))
     }
 }
 

@@ -1,14 +1,13 @@
 //! What Chat and Responses share.
 
 use crate::conversation::{
-    Block, CallKind, Choice, Content, Extras, Format, Function, Media, MediaKind, Portable,
-    Request, Role, Schema, Source, Usage,
+    Block, CallKind, Choice, Content, Extras, Format, Function, Media, MediaKind, Portable, Request, Role, Schema,
+    Source, Usage,
 };
 use crate::json::{Json, Kind, Text, WriteJson};
 use crate::{Error, ErrorKind};
 
-pub(crate) const NO_FILE_IDS: &str =
-    "a file id works only at the vendor that issued it; send the file's data or URL";
+pub(crate) const NO_FILE_IDS: &str = "a file id works only at the vendor that issued it; send the file's data or URL";
 
 pub(crate) fn read_role(role: Json<'_>) -> Result<Role, Error> {
     match role.word() {
@@ -20,11 +19,7 @@ pub(crate) fn read_role(role: Json<'_>) -> Result<Role, Error> {
 }
 
 /// Reads the top-level fields that both protocols spell alike. False for any other.
-pub(crate) fn read_setting<'a>(
-    request: &mut Request<'a>,
-    key: &str,
-    value: Json<'a>,
-) -> Result<bool, Error> {
+pub(crate) fn read_setting<'a>(request: &mut Request<'a>, key: &str, value: Json<'a>) -> Result<bool, Error> {
     match key {
         "model" => {}
         "stream" => request.stream = value.boolean()?,
@@ -42,9 +37,7 @@ pub(crate) fn read_setting<'a>(
 
 /// Chat nests what Responses keeps flat; this reads both.
 fn read_choice<'a>(request: &mut Request<'a>, source: Json<'a>) -> Result<(), Error> {
-    let inner = |choice: Json<'a>| {
-        choice.get(choice.get("type").word()).or(choice.get("function")).or(choice)
-    };
+    let inner = |choice: Json<'a>| choice.get(choice.get("type").word()).or(choice.get("function")).or(choice);
     let mode = |mode: Json<'a>| match mode.word() {
         "auto" => Ok(Choice::Auto),
         "none" => Ok(Choice::None),
@@ -60,15 +53,13 @@ fn read_choice<'a>(request: &mut Request<'a>, source: Json<'a>) -> Result<(), Er
             request.allowed_tools = Some(details.require("tools")?.list(name)?);
             details.optional("mode", mode)?.unwrap_or(Choice::Auto)
         }
-        "function" | "custom" | "tool" | "" => Choice::Named {
-            name: details.require("name")?.text()?,
-            namespace: read_namespace(details),
-        },
+        "function" | "custom" | "tool" | "" => {
+            Choice::Named { name: details.require("name")?.text()?, namespace: read_namespace(details) }
+        }
         _ => Choice::named(kind.as_text()),
     });
     // The same protocol gets `source` whole, so these are only ever reported.
-    let known =
-        ["type", "name", "namespace", "mode", "tools", "function", "custom", "allowed_tools"];
+    let known = ["type", "name", "namespace", "mode", "tools", "function", "custom", "allowed_tools"];
     request.extras.gather("choice", source, &known);
     request.extras.gather("choice", details, &known);
     // Cursor sends Anthropic's forms, which no OpenAI-style server takes.
@@ -82,11 +73,7 @@ pub(crate) fn read_namespace(holder: Json<'_>) -> Option<Text<'_>> {
     holder.get("namespace").as_text().filled().filter(|namespace| namespace.as_str() != "functions")
 }
 
-pub(crate) fn write_settings(
-    request: &Request<'_>,
-    write_name: fn(&mut Vec<u8>, &Text<'_>),
-    out: &mut Vec<u8>,
-) {
+pub(crate) fn write_settings(request: &Request<'_>, write_name: fn(&mut Vec<u8>, &Text<'_>), out: &mut Vec<u8>) {
     match (&request.choice, request.choice_source) {
         (_, Some(source)) => out.key("tool_choice").raw(source.raw()),
         (None, _) => {}
@@ -122,23 +109,15 @@ pub(crate) fn read_function(definition: Json<'_>) -> Result<Function<'_>, Error>
 /// A tool that takes free text, as a function of one string. Its grammar becomes advice.
 pub(crate) fn read_custom_tool(definition: Json<'_>) -> Result<Function<'_>, Error> {
     const SCHEMA: &str = r#"{"type":"object","properties":{"input":{"type":"string","description":"The tool's whole input, as raw text."}},"required":["input"],"additionalProperties":false}"#;
-    let mut function = Function {
-        schema: Some(Schema::fixed(SCHEMA)),
-        kind: CallKind::Custom,
-        ..read_function(definition)?
-    };
+    let mut function =
+        Function { schema: Some(Schema::fixed(SCHEMA)), kind: CallKind::Custom, ..read_function(definition)? };
     let format = definition.get("format");
     let grammar = format.get("grammar").or(format);
     if grammar.has("definition") {
         let (syntax, rules) = (grammar.get("syntax").word(), grammar.get("definition").word());
         let about = definition.get("description").word();
-        function.description = Some(Text::concat(&[
-            about,
-            r"\n\n`input` must follow this ",
-            syntax,
-            r" grammar:\n",
-            rules,
-        ]));
+        function.description =
+            Some(Text::concat(&[about, r"\n\n`input` must follow this ", syntax, r" grammar:\n", rules]));
     }
     Ok(function)
 }
@@ -146,11 +125,7 @@ pub(crate) fn read_custom_tool(definition: Json<'_>) -> Result<Function<'_>, Err
 pub(crate) fn write_function(function: &Function<'_>, out: &mut Vec<u8>) {
     out.key("name").text(&function.name);
     out.optional("description", function.description.as_ref(), Vec::text);
-    out.optional(
-        "parameters",
-        function.schema.as_ref().map(|schema| schema.json.as_str()),
-        Vec::raw,
-    );
+    out.optional("parameters", function.schema.as_ref().map(|schema| schema.json.as_str()), Vec::raw);
     out.optional("strict", function.strict, Vec::boolean);
 }
 
@@ -158,23 +133,13 @@ pub(crate) fn write_function(function: &Function<'_>, out: &mut Vec<u8>) {
 const FORMAT: &str = "json_schema";
 
 /// Reads a JSON format whose details are in `details`. False for any other kind of format.
-pub(crate) fn read_format<'a>(
-    request: &mut Request<'a>,
-    kind: &str,
-    details: Json<'a>,
-) -> Result<bool, Error> {
+pub(crate) fn read_format<'a>(request: &mut Request<'a>, kind: &str, details: Json<'a>) -> Result<bool, Error> {
     request.format = Some(match kind {
         "json_object" => Format::default(),
         "json_schema" => {
-            request.extras.gather(
-                FORMAT,
-                details,
-                &["type", "name", "description", "schema", "strict"],
-            );
+            request.extras.gather(FORMAT, details, &["type", "name", "description", "schema", "strict"]);
             Format {
-                schema: Some(
-                    details.optional("schema", Schema::given)?.unwrap_or(Schema::fixed("{}")),
-                ),
+                schema: Some(details.optional("schema", Schema::given)?.unwrap_or(Schema::fixed("{}"))),
                 name: details.optional("name", Json::text)?,
                 description: details.optional("description", Json::text)?,
                 strict: details.optional("strict", Json::boolean)?,
@@ -185,12 +150,7 @@ pub(crate) fn read_format<'a>(
     Ok(true)
 }
 
-pub(crate) fn write_schema_format(
-    format: &Format<'_>,
-    schema: &Schema<'_>,
-    extras: &Extras<'_>,
-    out: &mut Vec<u8>,
-) {
+pub(crate) fn write_schema_format(format: &Format<'_>, schema: &Schema<'_>, extras: &Extras<'_>, out: &mut Vec<u8>) {
     out.key("name").word(format.name.as_ref().map_or("response", Text::as_str));
     out.optional("description", format.description.as_ref(), Vec::text);
     out.key("schema").raw(schema.json.as_str());
@@ -200,26 +160,15 @@ pub(crate) fn write_schema_format(
 
 /// Reads the file that `part` holds, whose members are in `file`.
 pub(crate) fn read_file<'a>(part: Json<'a>, file: Json<'a>) -> Result<Block<'a>, Error> {
-    let mut media =
-        match (file.optional("file_data", Json::text)?, file.optional("file_url", Json::text)?) {
-            (None, None) => {
-                return Ok(Block::native(
-                    part,
-                    part.get("type").word(),
-                    Portable::Refused(NO_FILE_IDS),
-                ));
-            }
-            (Some(data), _)
-                if !data.as_str().starts_with("data:") && !data.as_str().starts_with("http") =>
-            {
-                Media::new(MediaKind::Document, Text::default(), Source::Base64(data), part)
-            }
-            _ => Media::at_url(
-                MediaKind::Document,
-                file.get("file_data").or(file.get("file_url")).word(),
-                part,
-            ),
-        };
+    let mut media = match (file.optional("file_data", Json::text)?, file.optional("file_url", Json::text)?) {
+        (None, None) => {
+            return Ok(Block::native(part, part.get("type").word(), Portable::Refused(NO_FILE_IDS)));
+        }
+        (Some(data), _) if !data.as_str().starts_with("data:") && !data.as_str().starts_with("http") => {
+            Media::new(MediaKind::Document, Text::default(), Source::Base64(data), part)
+        }
+        _ => Media::at_url(MediaKind::Document, file.get("file_data").or(file.get("file_url")).word(), part),
+    };
     media.name = file.optional("filename", Json::text)?;
     Ok(Content::Media(media).into())
 }
@@ -228,13 +177,11 @@ pub(crate) fn read_file<'a>(part: Json<'a>, file: Json<'a>) -> Result<Block<'a>,
 pub(crate) fn read_usage(usage: Json<'_>, prompt: [&str; 2], output: [&str; 2]) -> Option<Usage> {
     let count = |value| Usage::tokens(value).unwrap_or(0);
     let (input, details) = (Usage::tokens(usage.get(prompt[0]))?, usage.get(prompt[1]));
-    let other_hosts = ["prompt_cache_hit_tokens", "cached_tokens", "num_cached_tokens"]
-        .into_iter()
-        .map(|key| usage.get(key));
+    let other_hosts =
+        ["prompt_cache_hit_tokens", "cached_tokens", "num_cached_tokens"].into_iter().map(|key| usage.get(key));
     let cached = other_hosts.fold(details.get("cached_tokens"), Json::or);
 
-    let mut counts =
-        Usage::of_prompt(input, count(cached), count(details.get("cache_write_tokens")));
+    let mut counts = Usage::of_prompt(input, count(cached), count(details.get("cache_write_tokens")));
     counts.output = count(usage.get(output[0]));
     counts.reasoning = count(usage.get(output[1]).get("reasoning_tokens"));
     // Some hosts count reasoning apart from the output, which only their total shows.

@@ -44,10 +44,7 @@ impl HeldText {
 /// The JSON in a model's text, without any code fence around it.
 fn as_json(text: &Text<'_>) -> Result<Text<'static>, Error> {
     let text = text.decode();
-    let fenced = text
-        .trim()
-        .strip_prefix("```")
-        .and_then(|rest| rest.trim_start_matches("json").strip_suffix("```"));
+    let fenced = text.trim().strip_prefix("```").and_then(|rest| rest.trim_start_matches("json").strip_suffix("```"));
     let json = fenced.unwrap_or(&text).trim();
     match Document::parse(json) {
         Ok(_) => Ok(Text::plain(json)),

@@ -30,18 +30,9 @@ struct Lane {
 }
 
 impl Lanes {
-    pub fn call(
-        &mut self,
-        key: u64,
-        kind: PartKind,
-        unwrap: Option<&'static str>,
-        output: &mut Output,
-    ) {
+    pub fn call(&mut self, key: u64, kind: PartKind, unwrap: Option<&'static str>, output: &mut Output) {
         self.places.insert(key, self.released + self.waiting.len());
-        self.enqueue(
-            Lane { key: Some(key), kind, held: Text::default(), unwrap, ended: false },
-            output,
-        );
+        self.enqueue(Lane { key: Some(key), kind, held: Text::default(), unwrap, ended: false }, output);
     }
 
     /// False if the call is over, so that the text is lost.
@@ -64,19 +55,9 @@ impl Lanes {
     pub fn write(&mut self, kind: PartKind, text: &Text<'_>, output: &mut Output) {
         match self.waiting.back_mut() {
             None if self.open.is_none() => output.write(kind, text),
-            Some(lane) if lane.key.is_none() && lane.kind == kind && !lane.ended => {
-                lane.held.push(text)
-            }
-            _ => self.enqueue(
-                Lane {
-                    key: None,
-                    kind,
-                    held: text.clone().into_owned(),
-                    unwrap: None,
-                    ended: false,
-                },
-                output,
-            ),
+            Some(lane) if lane.key.is_none() && lane.kind == kind && !lane.ended => lane.held.push(text),
+            _ => self
+                .enqueue(Lane { key: None, kind, held: text.clone().into_owned(), unwrap: None, ended: false }, output),
         }
     }
 
@@ -88,9 +69,7 @@ impl Lanes {
     /// Ends the thought in progress as `sealed`. Gives that back if there is none.
     pub fn seal(&mut self, sealed: PartKind, output: &mut Output) -> Option<PartKind> {
         let is_thought = |kind: &PartKind| matches!(kind, PartKind::Reasoning { .. });
-        if let Some(lane) =
-            self.waiting.back_mut().filter(|lane| is_thought(&lane.kind) && !lane.ended)
-        {
+        if let Some(lane) = self.waiting.back_mut().filter(|lane| is_thought(&lane.kind) && !lane.ended) {
             (lane.kind, lane.ended) = (sealed, true);
         } else if let Some(part) = output.open_part().filter(|part| is_thought(&part.kind)) {
             part.kind = sealed;
@@ -131,13 +110,8 @@ impl Lanes {
 
     fn open_call_is_whole(&self, output: &mut Output) -> bool {
         let Some(lane) = &self.open else { return false };
-        let so_far = output
-            .open_part()
-            .map(|part| &part.body)
-            .filter(|_| lane.unwrap.is_none())
-            .unwrap_or(&lane.held);
-        Document::parse(so_far.decode())
-            .is_ok_and(|arguments| arguments.root().kind() == Kind::Object)
+        let so_far = output.open_part().map(|part| &part.body).filter(|_| lane.unwrap.is_none()).unwrap_or(&lane.held);
+        Document::parse(so_far.decode()).is_ok_and(|arguments| arguments.root().kind() == Kind::Object)
     }
 
     fn release(&mut self, output: &mut Output) {
@@ -162,8 +136,7 @@ impl Lanes {
 
     fn close_open(&mut self, output: &mut Output) {
         if let Some(lane) = self.open.take() {
-            let takes_text =
-                matches!(&lane.kind, PartKind::Call(call) if call.kind == CallKind::Custom);
+            let takes_text = matches!(&lane.kind, PartKind::Call(call) if call.kind == CallKind::Custom);
             if let Some(member) = lane.unwrap {
                 output.append(&unwrapped(&lane.held, member, takes_text));
             }
@@ -178,10 +151,7 @@ impl Lanes {
 /// One member of the arguments: its text, or its JSON. All of them, if they do not have it.
 fn unwrapped(arguments: &Text<'static>, member: &str, as_text: bool) -> Text<'static> {
     let document = Document::parse(arguments.decode());
-    let value = document
-        .as_ref()
-        .ok()
-        .and_then(|document| document.root().members().find(|(key, _)| *key == member));
+    let value = document.as_ref().ok().and_then(|document| document.root().members().find(|(key, _)| *key == member));
     match value {
         Some((_, value)) if as_text && value.kind() == Kind::String => value.as_text().into_owned(),
         Some((_, value)) => Text::plain(value.raw()),

@@ -34,8 +34,5 @@ pub(crate) struct Setup {
 }
 
 fn too_large() -> Error {
-    Error::upstream(format!(
-        "the provider's reply is above the limit of {} MB",
-        sequencer::MAX_REPLY_BYTES >> 20
-    ))
+    Error::upstream(format!("the provider's reply is above the limit of {} MB", sequencer::MAX_REPLY_BYTES >> 20))
 }

@@ -36,9 +36,8 @@ impl Output {
     /// Continues the open part if it is of this kind, or else opens one.
     #[inline]
     pub fn write(&mut self, kind: PartKind, text: &Text<'_>) {
-        let continues = self.open_part().is_some_and(|part| {
-            std::mem::discriminant(&part.kind) == std::mem::discriminant(&kind)
-        });
+        let continues =
+            self.open_part().is_some_and(|part| std::mem::discriminant(&part.kind) == std::mem::discriminant(&kind));
         if !continues {
             self.open(kind, Text::default());
         }

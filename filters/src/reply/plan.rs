@@ -47,10 +47,7 @@ impl Plan {
 
     /// Whether the reply cannot be copied, even within one protocol.
     pub fn changes_content(&self) -> bool {
-        !self.client_tools.is_empty()
-            || self.json_answer.is_some()
-            || !self.stops.is_empty()
-            || self.compaction
+        !self.client_tools.is_empty() || self.json_answer.is_some() || !self.stops.is_empty() || self.compaction
     }
 }
 

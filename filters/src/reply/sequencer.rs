@@ -9,9 +9,7 @@ use super::lanes::Lanes;
 use super::output::Output;
 use super::stops::StopFilter;
 use super::{Setup, annex};
-use crate::conversation::{
-    CallHead, CallKind, Degradations, Event, Events, Form, PartKind, Stop, Usage,
-};
+use crate::conversation::{CallHead, CallKind, Degradations, Event, Events, Form, PartKind, Stop, Usage};
 use crate::json::{Json, Text};
 use crate::protocols::{self, Patch};
 use crate::{Error, Protocol, digest, recall};
@@ -57,29 +55,17 @@ impl Events for Sequencer {
                 if self.count(&text) && !is_cut {
                     self.has_reasoning = true;
                     self.flush_text();
-                    self.lanes.write(
-                        PartKind::Reasoning { form, opaque: None },
-                        &text,
-                        &mut self.output,
-                    );
+                    self.lanes.write(PartKind::Reasoning { form, opaque: None }, &text, &mut self.output);
                 }
             }
             Event::Arguments { key, text } => {
-                if self.count(&text)
-                    && !self.relays
-                    && !self.lanes.arguments(key, &text, &mut self.output)
-                {
-                    self.fail(Error::upstream(
-                        "the provider sent more arguments for a tool call that had ended",
-                    ));
+                if self.count(&text) && !self.relays && !self.lanes.arguments(key, &text, &mut self.output) {
+                    self.fail(Error::upstream("the provider sent more arguments for a tool call that had ended"));
                 }
             }
-            Event::Seal(..) | Event::Call { .. } | Event::Image { .. }
-                if is_cut || !self.count_part() => {}
+            Event::Seal(..) | Event::Call { .. } | Event::Image { .. } if is_cut || !self.count_part() => {}
             Event::Seal(opaque, form) => self.seal(opaque, form),
-            Event::Call { key, id, name, namespace, kind } => {
-                self.call(key, id, name, namespace, kind)
-            }
+            Event::Call { key, id, name, namespace, kind } => self.call(key, id, name, namespace, kind),
             Event::Image { mime, base64 } => {
                 if self.count(&base64) && !self.relays {
                     self.flush_text();
@@ -96,9 +82,7 @@ impl Events for Sequencer {
                 self.lanes.end(key, &mut self.output);
             }
             Event::Activity => self.has_content = true,
-            Event::Usage { shown, billed } => {
-                (self.output.answer.usage, self.billed) = (Some(shown), Some(billed))
-            }
+            Event::Usage { shown, billed } => (self.output.answer.usage, self.billed) = (Some(shown), Some(billed)),
             Event::ServiceTier(tier) => {
                 if !tier.is_empty() && !self.service_tier.eq_ignore_ascii_case(tier) {
                     self.service_tier = format!("{tier:.32}").to_ascii_lowercase();
@@ -153,26 +137,19 @@ impl Sequencer {
     /// Settles the answer. A reply that never said why it stopped was cut short.
     pub fn finish(&mut self) -> Result<(), Error> {
         let Some(stop) = self.output.answer.stop.take() else {
-            return Err(Error::upstream(
-                "the provider's reply ended before the answer was complete",
-            ));
+            return Err(Error::upstream("the provider's reply ended before the answer was complete"));
         };
         self.flush_text();
         self.lanes.finish(&mut self.output);
         let has_calls = self.output.answer.has_calls();
         let stop = match self.stops.matched.take().map_or(stop, Stop::Sequence) {
-            Stop::Done | Stop::ToolCalls | Stop::Other(_) | Stop::Sequence(_) if has_calls => {
-                Stop::ToolCalls
-            }
+            Stop::Done | Stop::ToolCalls | Stop::Other(_) | Stop::Sequence(_) if has_calls => Stop::ToolCalls,
             Stop::ToolCalls => Stop::Done,
             stop => stop,
         };
-        if let Some((kind, text)) = take(&mut self.held).release(
-            &self.setup.plan,
-            &self.output.answer,
-            &stop,
-            &mut self.notes,
-        )? {
+        if let Some((kind, text)) =
+            take(&mut self.held).release(&self.setup.plan, &self.output.answer, &stop, &mut self.notes)?
+        {
             self.lanes.insert(kind, text, &mut self.output);
         }
         self.output.answer.stop = Some(stop);
@@ -224,9 +201,7 @@ impl Sequencer {
 
     #[inline]
     fn deliver(&mut self, kind: PartKind, text: &Text<'_>) {
-        if kind == PartKind::Text
-            && (self.setup.plan.json_answer.is_some() || self.setup.plan.compaction)
-        {
+        if kind == PartKind::Text && (self.setup.plan.json_answer.is_some() || self.setup.plan.compaction) {
             self.held.text.push(text);
         } else if !text.is_empty() {
             self.lanes.write(kind, text, &mut self.output);
@@ -251,8 +226,7 @@ impl Sequencer {
         // Messages clients read the first block or the last as the answer. An empty thinking
         // block must not take that place for a signature that its issuer can do without.
         let is_optional = matches!(form, Form::OnPart | Form::Details) && self.call_ids.is_empty();
-        let is_in_the_way =
-            self.has_text || (form == Form::OnPart && !self.setup.plan.asked_for_reasoning);
+        let is_in_the_way = self.has_text || (form == Form::OnPart && !self.setup.plan.asked_for_reasoning);
         if !(self.setup.protocol == Protocol::Messages && is_optional && is_in_the_way) {
             self.has_reasoning = true;
             self.flush_text();
@@ -260,54 +234,24 @@ impl Sequencer {
         }
     }
 
-    fn call(
-        &mut self,
-        key: u64,
-        id: Json<'_>,
-        name: Text<'_>,
-        namespace: Option<Text<'_>>,
-        kind: CallKind,
-    ) {
+    fn call(&mut self, key: u64, id: Json<'_>, name: Text<'_>, namespace: Option<Text<'_>>, kind: CallKind) {
         self.has_content = true;
         self.parts_seen += (id.raw().len() + name.as_str().len()) / PART_BYTES;
         self.flush_text();
         let setup = Arc::clone(&self.setup);
-        if let Some(json) = setup
-            .plan
-            .json_answer
-            .as_ref()
-            .filter(|json| json.tool.as_deref() == Some(name.as_str()))
-        {
+        if let Some(json) = setup.plan.json_answer.as_ref().filter(|json| json.tool.as_deref() == Some(name.as_str())) {
             return match std::mem::replace(&mut self.held.is_superseded, true) {
                 true => self.notes.dropped("second_answer"),
-                false => self.lanes.call(
-                    key,
-                    PartKind::Text,
-                    json.is_wrapped.then_some("value"),
-                    &mut self.output,
-                ),
+                false => self.lanes.call(key, PartKind::Text, json.is_wrapped.then_some("value"), &mut self.output),
             };
         }
         let id = self.client_call_id(id);
         let (head, unwrap) = match setup.plan.client_tools.get(name.as_str()) {
             Some(tool) => {
-                let head = CallHead {
-                    id,
-                    name: tool.name.clone(),
-                    namespace: tool.namespace.clone(),
-                    kind: tool.kind,
-                };
+                let head = CallHead { id, name: tool.name.clone(), namespace: tool.namespace.clone(), kind: tool.kind };
                 (head, (tool.kind == CallKind::Custom).then_some("input"))
             }
-            None => (
-                CallHead {
-                    id,
-                    name: name.into_owned(),
-                    namespace: namespace.map(Text::into_owned),
-                    kind,
-                },
-                None,
-            ),
+            None => (CallHead { id, name: name.into_owned(), namespace: namespace.map(Text::into_owned), kind }, None),
         };
         match self.relays {
             true => self.lanes.insert(PartKind::Call(head), Text::default(), &mut self.output),
@@ -319,14 +263,11 @@ impl Sequencer {
     /// under a call's id, which must then be ours, since only ours cannot be guessed.
     fn client_call_id(&mut self, upstream: Json<'_>) -> Text<'static> {
         let (own, is_chat) = (upstream.word(), self.setup.protocol == Protocol::Chat);
-        let is_new = !own.is_empty()
-            && !self.setup.plan.history_has_call(own)
-            && !self.call_ids.contains(own);
+        let is_new = !own.is_empty() && !self.setup.plan.history_has_call(own) && !self.call_ids.contains(own);
         let id = if is_new && !(is_chat && self.has_reasoning) {
             own.to_owned()
         } else {
-            let random =
-                digest::token(&[&self.setup.seed[..], &self.call_ids.len().to_be_bytes()[..]], 26);
+            let random = digest::token(&[&self.setup.seed[..], &self.call_ids.len().to_be_bytes()[..]], 26);
             let id = format!("call_{}{random}", recall::ID_MARK);
             self.new_ids.extend((self.relays && is_chat).then(|| (upstream.span(), id.clone())));
             id
@@ -338,13 +279,10 @@ impl Sequencer {
     fn stop(&mut self, stop: Stop) {
         self.has_content = true;
         // These two protocols can say so themselves.
-        let client_is_told =
-            self.relays && matches!(self.setup.protocol, Protocol::Messages | Protocol::Responses);
+        let client_is_told = self.relays && matches!(self.setup.protocol, Protocol::Messages | Protocol::Responses);
         match &stop {
             Stop::Unusable(reason) if !client_is_told => {
-                self.fail(Error::upstream(format!(
-                    "the model's output is unusable: it ended with {reason:.64}"
-                )));
+                self.fail(Error::upstream(format!("the model's output is unusable: it ended with {reason:.64}")));
             }
             Stop::Other(_) if !self.relays => self.notes.note("stop_reason", "converted"),
             _ => {}
@@ -354,9 +292,6 @@ impl Sequencer {
 
     fn annex(&mut self, name: &'static str, value: Json<'_>) {
         self.output.answer.annexes.retain(|(known, _)| *known != name);
-        self.output
-            .answer
-            .annexes
-            .push((name, annex::to_json(value, self.setup.has_operator_guardrail)));
+        self.output.answer.annexes.push((name, annex::to_json(value, self.setup.has_operator_guardrail)));
     }
 }

@@ -21,12 +21,10 @@ impl StopFilter {
             return self.flush();
         }
         let longest = stops.iter().map(String::len).max().unwrap_or(0);
-        let opens_a_stop = |&at: &usize| {
-            self.held.get(at..).is_some_and(|end| stops.iter().any(|stop| stop.starts_with(end)))
-        };
-        let safe = (self.held.len().saturating_sub(longest)..self.held.len())
-            .find(opens_a_stop)
-            .unwrap_or(self.held.len());
+        let opens_a_stop =
+            |&at: &usize| self.held.get(at..).is_some_and(|end| stops.iter().any(|stop| stop.starts_with(end)));
+        let safe =
+            (self.held.len().saturating_sub(longest)..self.held.len()).find(opens_a_stop).unwrap_or(self.held.len());
         Text::plain(self.held.drain(..safe).as_str())
     }
 

@@ -68,30 +68,23 @@ impl ReplyTranslator {
             client_knows_of_failure: false,
             keepsakes_taken: false,
         };
-        let framing =
-            upstream_streams.then(if is_binary { Framing::event_stream } else { Framing::sse });
+        let framing = upstream_streams.then(if is_binary { Framing::event_stream } else { Framing::sse });
         Self { framing, whole: Vec::new(), state }
     }
 
     /// Shows the reply's headers, before any bytes. With them, a whole reply to a stream request
     /// is understood, and the reverse.
     pub fn begin(&mut self, headers: &HeaderMap) {
-        let header = |name: &str| {
-            headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default()
-        };
+        let header = |name: &str| headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default();
         let content_type = header(CONTENT_TYPE.as_str());
         let streams = content_type.contains("event-stream") || content_type.contains("eventstream");
-        if streams != self.framing.is_some()
-            && (streams || content_type.starts_with("application/json"))
-        {
+        if streams != self.framing.is_some() && (streams || content_type.starts_with("application/json")) {
             *self = Self::start(Arc::clone(&self.state.setup), streams, self.state.opening.take());
         }
         if self.framing.is_none() {
-            self.whole
-                .reserve(header(CONTENT_LENGTH.as_str()).parse().unwrap_or(0).min(MAX_REPLY_BYTES));
+            self.whole.reserve(header(CONTENT_LENGTH.as_str()).parse().unwrap_or(0).min(MAX_REPLY_BYTES));
         }
-        self.state.sequencer.service_tier =
-            header("x-amzn-bedrock-service-tier").to_ascii_lowercase();
+        self.state.sequencer.service_tier = header("x-amzn-bedrock-service-tier").to_ascii_lowercase();
     }
 
     /// Reads more of the reply, and appends what the client should get now to `out`. That is
@@ -101,9 +94,7 @@ impl ReplyTranslator {
         match framing {
             _ if state.is_complete => Ok(()),
             Some(framing) => {
-                let result = state.writing_to(out, |state| {
-                    framing.push(bytes, &mut |frame| state.read_frame(frame))
-                });
+                let result = state.writing_to(out, |state| framing.push(bytes, &mut |frame| state.read_frame(frame)));
                 if state.is_complete { Ok(()) } else { result }
             }
             None if whole.len() + bytes.len() > MAX_REPLY_BYTES => Err(super::too_large()),
@@ -165,11 +156,7 @@ impl ReplyTranslator {
 
     /// Starts again, for another attempt at the same target.
     pub fn restart(&mut self) {
-        *self = Self::start(
-            Arc::clone(&self.state.setup),
-            self.state.setup.streams,
-            self.state.opening.take(),
-        );
+        *self = Self::start(Arc::clone(&self.state.setup), self.state.setup.streams, self.state.opening.take());
     }
 
     /// Takes over from another target's translator, whose beats may have opened the stream.
@@ -195,9 +182,8 @@ impl ReplyTranslator {
     /// A rough count of the output so far, for a reply whose own count never comes.
     pub fn estimated_output_tokens(&self) -> u64 {
         let parts = self.state.sequencer.output.answer.parts.iter();
-        let images = parts
-            .filter(|part| matches!(part.kind, PartKind::Image { .. }))
-            .map(|part| part.body.as_str().len());
+        let images =
+            parts.filter(|part| matches!(part.kind, PartKind::Image { .. })).map(|part| part.body.as_str().len());
         self.state.sequencer.output_bytes.saturating_sub(images.sum()).div_ceil(4) as u64
     }
 
@@ -225,13 +211,9 @@ impl ReplyTranslator {
                     keepsakes.push((recall::origin_key(opaque), output.answer.issuer.clone()));
                 }
             }
-            let owned =
-                stored_ids.iter().filter(|_| self.state.setup.tracks_ownership).map(|id| (id, id));
-            let alias =
-                self.state.opening.as_ref().map(|opening| &opening.id).zip(stored_ids.last());
-            keepsakes.extend(
-                owned.chain(alias).map(|(seen, own)| (recall::stored_key(seen), own.clone())),
-            );
+            let owned = stored_ids.iter().filter(|_| self.state.setup.tracks_ownership).map(|id| (id, id));
+            let alias = self.state.opening.as_ref().map(|opening| &opening.id).zip(stored_ids.last());
+            keepsakes.extend(owned.chain(alias).map(|(seen, own)| (recall::stored_key(seen), own.clone())));
         }
         keepsakes
     }
@@ -269,11 +251,7 @@ impl State {
             Frame::Event { name, data } => (name, data),
         };
         let (mut index, mut unwrapped) = (take(&mut self.index), take(&mut self.unwrapped));
-        let data = if self.setup.api == Api::Invoke {
-            unwrap_chunk(data, &mut index, &mut unwrapped)?
-        } else {
-            data
-        };
+        let data = if self.setup.api == Api::Invoke { unwrap_chunk(data, &mut index, &mut unwrapped)? } else { data };
         self.read_event(name, parse(data, &mut index)?)?;
         // An open stream keeps small buffers only.
         if data.len() < 2048 {
@@ -289,8 +267,7 @@ impl State {
         }
         if let Some(error) = self.sequencer.failure.take() {
             let has_output = self.has_output || !self.sequencer.output.bytes.is_empty();
-            if self.sequencer.relays && has_output && event.get("type").word() == "response.failed"
-            {
+            if self.sequencer.relays && has_output && event.get("type").word() == "response.failed" {
                 self.relay(event);
                 self.client_knows_of_failure = true;
             }
@@ -304,8 +281,7 @@ impl State {
     }
 
     fn relay(&mut self, event: Json<'_>) {
-        let Sequencer { relays: true, output, new_ids, has_content, .. } = &mut self.sequencer
-        else {
+        let Sequencer { relays: true, output, new_ids, has_content, .. } = &mut self.sequencer else {
             return;
         };
         *has_content |= self.preamble.len() > MAX_EVENT_BYTES;
@@ -351,19 +327,13 @@ impl State {
 }
 
 fn parse<'a>(bytes: &'a [u8], index: &'a mut Index) -> Result<Json<'a>, Error> {
-    let text = simdutf8::basic::from_utf8(bytes)
-        .map_err(|_| Error::upstream("the provider sent text that is not UTF-8"))?;
-    index.parse(text).map_err(|syntax| {
-        Error::upstream(format!("the provider sent malformed JSON: {}", syntax.problem))
-    })
+    let text =
+        simdutf8::basic::from_utf8(bytes).map_err(|_| Error::upstream("the provider sent text that is not UTF-8"))?;
+    index.parse(text).map_err(|syntax| Error::upstream(format!("the provider sent malformed JSON: {}", syntax.problem)))
 }
 
 /// InvokeModel wraps each event as `{"bytes": base64}`.
-fn unwrap_chunk<'a>(
-    chunk: &[u8],
-    index: &mut Index,
-    event: &'a mut Vec<u8>,
-) -> Result<&'a [u8], Error> {
+fn unwrap_chunk<'a>(chunk: &[u8], index: &mut Index, event: &'a mut Vec<u8>) -> Result<&'a [u8], Error> {
     event.clear();
     let encoded = parse(chunk, index)?.get("bytes").as_text();
     if encoded.is_empty() {

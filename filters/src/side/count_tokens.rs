@@ -4,12 +4,9 @@ use crate::conversation::{Arguments, Block, Content, MediaKind, Request, Samplin
 use crate::envelope::{bedrock_path, google_path, versioned_path};
 use crate::json::{Document, Text, WriteJson};
 use crate::recall::StoredItems;
-use crate::{
-    Api, Context, Error, Host, Incoming, Protocol, Target, UpstreamRequest, encoding, protocols,
-};
+use crate::{Api, Context, Error, Host, Incoming, Protocol, Target, UpstreamRequest, encoding, protocols};
 
-const PROFILE_PREFIXES: [&str; 9] =
-    ["global", "us", "us-gov", "eu", "apac", "jp", "au", "ca", "in"];
+const PROFILE_PREFIXES: [&str; 9] = ["global", "us", "us-gov", "eu", "apac", "jp", "au", "ca", "in"];
 
 /// A request to count tokens, made ready for one target.
 #[derive(Debug)]
@@ -43,11 +40,7 @@ impl TokenCount {
 
 impl Incoming<'_> {
     /// Translates a request to count tokens. The prompt is fitted as for a real call.
-    pub fn count_tokens(
-        &self,
-        target: &Target,
-        context: &Context<'_>,
-    ) -> Result<TokenCount, Error> {
+    pub fn count_tokens(&self, target: &Target, context: &Context<'_>) -> Result<TokenCount, Error> {
         let protocol = self.endpoint.protocol;
         let counted = self.prepared(target, context, |mut request, _| {
             let estimate = estimate_tokens(&request);
@@ -65,15 +58,9 @@ impl Incoming<'_> {
     }
 }
 
-fn counting_request(
-    request: &mut Request<'_>,
-    target: &Target,
-) -> Result<Option<UpstreamRequest>, Error> {
+fn counting_request(request: &mut Request<'_>, target: &Target) -> Result<Option<UpstreamRequest>, Error> {
     let host = target.host();
-    if host == Host::Echo
-        || target.api() == Api::Chat
-        || (host, target.api()) == (Host::Mantle, Api::Responses)
-    {
+    if host == Host::Echo || target.api() == Api::Chat || (host, target.api()) == (Host::Mantle, Api::Responses) {
         return Ok(None);
     }
     // Counting endpoints refuse the settings that bear only on generating.
@@ -87,13 +74,11 @@ fn counting_request(
     }
     let prompt = Vec::written(|out| protocols::write_request(request, target, out));
     // Takes the prompt's members, and adds the model's name to them.
-    let naming =
-        |model: &str| format!(r#"{{"model":"{}",{}"#, Text::plain(model).as_str(), &prompt[1..]);
+    let naming = |model: &str| format!(r#"{{"model":"{}",{}"#, Text::plain(model).as_str(), &prompt[1..]);
 
     let (path, body) = match (target.api(), host) {
         (Api::Invoke | Api::Converse, _) => {
-            let in_profile =
-                target.id().split_once('.').filter(|(prefix, _)| PROFILE_PREFIXES.contains(prefix));
+            let in_profile = target.id().split_once('.').filter(|(prefix, _)| PROFILE_PREFIXES.contains(prefix));
             let input = match target.api() {
                 Api::Invoke => {
                     format!(r#""invokeModel":{{"body":"{}"}}"#, encoding::encode(prompt.as_bytes()))
@@ -108,18 +93,11 @@ fn counting_request(
         (Api::Gemini, Host::Vertex) => (google_path(target, target.id(), "countTokens"), prompt),
         (Api::Gemini, _) => {
             let wrapped = naming(&format!("models/{}", target.id().trim_start_matches("models/")));
-            (
-                google_path(target, target.id(), "countTokens"),
-                format!(r#"{{"generateContentRequest":{wrapped}}}"#),
-            )
+            (google_path(target, target.id(), "countTokens"), format!(r#"{{"generateContentRequest":{wrapped}}}"#))
         }
-        (Api::Messages, Host::Vertex) => {
-            (google_path(target, "count-tokens", "rawPredict"), naming(target.id()))
-        }
+        (Api::Messages, Host::Vertex) => (google_path(target, "count-tokens", "rawPredict"), naming(target.id())),
         (Api::Messages, _) => (versioned_path(target, "/messages/count_tokens"), prompt),
-        (Api::Responses | Api::Chat, _) => {
-            (versioned_path(target, "/responses/input_tokens"), prompt)
-        }
+        (Api::Responses | Api::Chat, _) => (versioned_path(target, "/responses/input_tokens"), prompt),
     };
     UpstreamRequest::json(path, body.into_bytes()).with_headers(request, target).map(Some)
 }
@@ -135,8 +113,7 @@ pub(crate) fn estimate_tokens(request: &Request<'_>) -> u64 {
             length(&function.name) + function.description.as_ref().map_or(0, length) + schema
         }
     });
-    let bytes: usize =
-        tools.chain(request.blocks().map(block_bytes)).map(|bytes| bytes + PER_ENTRY).sum();
+    let bytes: usize = tools.chain(request.blocks().map(block_bytes)).map(|bytes| bytes + PER_ENTRY).sum();
     bytes.div_ceil(4).max(1) as u64
 }
 
@@ -146,9 +123,7 @@ fn block_bytes(block: &Block<'_>) -> usize {
         Content::Text(text) => text.as_str().len(),
         Content::Media(media) => match &media.source {
             Source::Plain(text) => text.as_str().len(),
-            Source::Base64(data) if media.kind != MediaKind::Image => {
-                (data.as_str().len() / 10).max(IMAGE_TOKENS * 4)
-            }
+            Source::Base64(data) if media.kind != MediaKind::Image => (data.as_str().len() / 10).max(IMAGE_TOKENS * 4),
             _ => IMAGE_TOKENS * 4,
         },
         Content::Call(call) => match &call.arguments {

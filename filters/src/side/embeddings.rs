@@ -57,10 +57,7 @@ impl Service {
             Host::Bedrock if is("cohere.embed") => Self::Cohere,
             Host::Bedrock if is("nova") && is("embed") => Self::Nova,
             _ => {
-                return Err(Error::invalid(format!(
-                    "{target} is not an embedding model that we know"
-                ))
-                .located("model"));
+                return Err(Error::invalid(format!("{target} is not an embedding model that we know")).located("model"));
             }
         })
     }
@@ -97,18 +94,14 @@ impl Incoming<'_> {
 
 fn plan(body: Json<'_>, target: &Target, context: &Context<'_>) -> Result<Embedding, Error> {
     let (service, input) = (Service::of(target)?, body.require("input")?);
-    let is_single = input.kind() == Kind::String
-        || input.items().next().is_some_and(|first| first.kind() == Kind::Number);
+    let is_single =
+        input.kind() == Kind::String || input.items().next().is_some_and(|first| first.kind() == Kind::Number);
     let inputs = if is_single { vec![input] } else { input.list(Ok)? };
     if !(1..=MAX_INPUTS).contains(&inputs.len()) {
         return Err(input.error("expected 1 to 2048 inputs"));
     }
-    if let Some(tokens) =
-        inputs.iter().find(|input| input.kind() != Kind::String && service != Service::OpenAi)
-    {
-        return Err(
-            tokens.expected(&format!("text, as {target} does not share OpenAI's token ids"))
-        );
+    if let Some(tokens) = inputs.iter().find(|input| input.kind() != Kind::String && service != Service::OpenAi) {
+        return Err(tokens.expected(&format!("text, as {target} does not share OpenAI's token ids")));
     }
     let as_base64 = match body.optional("encoding_format", Json::text)?.as_ref().map(Text::as_str) {
         None | Some("float") => false,
@@ -117,11 +110,9 @@ fn plan(body: Json<'_>, target: &Target, context: &Context<'_>) -> Result<Embedd
     };
 
     let mut degradations = Degradations::default();
-    let others = body
-        .members()
-        .filter(|(key, _)| !matches!(*key, "model" | "input" | "dimensions" | "encoding_format"));
-    let picks_a_model =
-        |key: &str| context.key_name.is_some() && key.to_ascii_lowercase().starts_with("model");
+    let others =
+        body.members().filter(|(key, _)| !matches!(*key, "model" | "input" | "dimensions" | "encoding_format"));
+    let picks_a_model = |key: &str| context.key_name.is_some() && key.to_ascii_lowercase().starts_with("model");
     let (forwarded, dropped): (Vec<_>, Vec<_>) =
         others.filter(|(_, value)| value.present().is_some()).partition(|(key, _)| {
             (service == Service::OpenAi && !key.starts_with("bedrock_") && !picks_a_model(key))
@@ -133,13 +124,7 @@ fn plan(body: Json<'_>, target: &Target, context: &Context<'_>) -> Result<Embedd
         return Err(value.expected("at most 2 KB, as it is repeated for each input"));
     }
 
-    let call = Call {
-        service,
-        target,
-        dimensions: body.optional("dimensions", Json::count)?,
-        as_base64,
-        forwarded,
-    };
+    let call = Call { service, target, dimensions: body.optional("dimensions", Json::count)?, as_base64, forwarded };
     Ok(Embedding {
         requests: inputs
             .chunks(service.batch_size(target))
@@ -177,29 +162,20 @@ impl Call<'_> {
     }
 
     fn write(&self, batch: &[Json<'_>], out: &mut Vec<u8>) {
-        let forward = |out: &mut Vec<u8>| {
-            self.forwarded.iter().for_each(|(key, value)| out.key(key).raw(value.raw()))
-        };
+        let forward = |out: &mut Vec<u8>| self.forwarded.iter().for_each(|(key, value)| out.key(key).raw(value.raw()));
         let (id, first) = (self.target.id(), batch.first().map_or("", |text| text.raw()));
         match self.service {
             Service::OpenAi => {
                 out.key("model").plain(id);
                 out.key("input").list(batch, |out, input| out.raw(input.raw()));
                 // Mistral has its own name for the field. Not every server has base64.
-                let is_mistral =
-                    ["mistral-embed", "codestral-embed"].iter().any(|name| id.starts_with(name));
-                out.optional(
-                    if is_mistral { "output_dimension" } else { "dimensions" },
-                    self.dimensions,
-                    Vec::count,
-                );
-                out.key("encoding_format").word(
-                    if self.as_base64 && !self.target.is_third_party() {
-                        "base64"
-                    } else {
-                        "float"
-                    },
-                );
+                let is_mistral = ["mistral-embed", "codestral-embed"].iter().any(|name| id.starts_with(name));
+                out.optional(if is_mistral { "output_dimension" } else { "dimensions" }, self.dimensions, Vec::count);
+                out.key("encoding_format").word(if self.as_base64 && !self.target.is_third_party() {
+                    "base64"
+                } else {
+                    "float"
+                });
                 forward(out);
             }
             Service::Titan => {
@@ -214,17 +190,14 @@ impl Call<'_> {
                 out.optional("input_type", (!names_type).then_some("search_document"), Vec::word);
                 forward(out);
             }
-            Service::Nova => {
-                out.put(r#""taskType":"SINGLE_EMBEDDING","singleEmbeddingParams":"#).object(|out| {
-                    out.put(r#""embeddingPurpose":"GENERIC_INDEX""#).optional(
-                        "embeddingDimension",
-                        self.dimensions,
-                        Vec::count,
-                    );
-                    out.key("text")
-                        .object(|out| out.put(r#""truncationMode":"NONE","value":"#).raw(first));
-                })
-            }
+            Service::Nova => out.put(r#""taskType":"SINGLE_EMBEDDING","singleEmbeddingParams":"#).object(|out| {
+                out.put(r#""embeddingPurpose":"GENERIC_INDEX""#).optional(
+                    "embeddingDimension",
+                    self.dimensions,
+                    Vec::count,
+                );
+                out.key("text").object(|out| out.put(r#""truncationMode":"NONE","value":"#).raw(first));
+            }),
             Service::Gemini => out.key("requests").list(batch, |out, text| {
                 out.object(|out| {
                     out.key("model").plain(&format!("models/{}", id.trim_start_matches("models/")));
@@ -234,12 +207,9 @@ impl Call<'_> {
                 });
             }),
             Service::Vertex => {
-                out.key("instances").list(batch, |out, text| {
-                    out.object(|out| forward(out.put(r#""content":"#).put(text.raw())))
-                });
-                out.section("parameters", |out| {
-                    out.optional("outputDimensionality", self.dimensions, Vec::count)
-                });
+                out.key("instances")
+                    .list(batch, |out, text| out.object(|out| forward(out.put(r#""content":"#).put(text.raw()))));
+                out.section("parameters", |out| out.optional("outputDimensionality", self.dimensions, Vec::count));
             }
         }
     }
@@ -248,11 +218,9 @@ impl Call<'_> {
 impl Embedding {
     /// Joins the headers and bodies of the successful replies to `requests`, in order.
     pub fn answer(&self, replies: &[(&HeaderMap, &[u8])]) -> Result<Embedded, Error> {
-        let unreadable =
-            || Error::upstream("the provider's reply does not hold one embedding for each input");
+        let unreadable = || Error::upstream("the provider's reply does not hold one embedding for each input");
         let mut out = Vec::with_capacity(
-            replies.iter().map(|(_, body)| body.len()).sum::<usize>()
-                / if self.as_base64 { 2 } else { 1 },
+            replies.iter().map(|(_, body)| body.len()).sum::<usize>() / if self.as_base64 { 2 } else { 1 },
         );
         let (mut index, mut written, mut tokens) = (Index::with_limit(MAX_REPLY_VALUES), 0, 0);
         out.put(r#"{"object":"list","data":["#);
@@ -271,15 +239,10 @@ impl Embedding {
         if written != self.inputs as u64 {
             return Err(unreadable());
         }
-        let usage = Usage {
-            input: if tokens == 0 { self.estimated_tokens } else { tokens },
-            ..Usage::default()
-        };
+        let usage = Usage { input: if tokens == 0 { self.estimated_tokens } else { tokens }, ..Usage::default() };
         out.put("]").key("model").text(&self.model);
         out.key("usage").object(|out| {
-            ["prompt_tokens", "total_tokens"]
-                .into_iter()
-                .for_each(|key| out.key(key).count(usage.input))
+            ["prompt_tokens", "total_tokens"].into_iter().for_each(|key| out.key(key).count(usage.input))
         });
         out.put("}");
         Ok(Embedded { body: out, usage, is_estimate: tokens == 0 })
@@ -294,14 +257,10 @@ impl Embedding {
                 entries.into_iter().map(|entry| entry.get("embedding")).collect()
             }
             Service::Titan => vec![reply.get("embedding")],
-            Service::Cohere => {
-                reply.get("embeddings").get("float").or(reply.get("embeddings")).items().collect()
-            }
+            Service::Cohere => reply.get("embeddings").get("float").or(reply.get("embeddings")).items().collect(),
             Service::Nova => each("embeddings", "embedding").collect(),
             Service::Gemini => each("embeddings", "values").collect(),
-            Service::Vertex => {
-                each("predictions", "embeddings").map(|embedding| embedding.get("values")).collect()
-            }
+            Service::Vertex => each("predictions", "embeddings").map(|embedding| embedding.get("values")).collect(),
         }
     }
 
@@ -311,14 +270,12 @@ impl Embedding {
             _ if vector.is_empty() => return None,
             (Kind::Array, false) | (Kind::String, true) => out.raw(vector.raw()),
             (Kind::Array, true) => {
-                let floats =
-                    vector.items().map(|number| number.raw().parse().ok().map(f32::to_le_bytes));
+                let floats = vector.items().map(|number| number.raw().parse().ok().map(f32::to_le_bytes));
                 out.word(&encoding::encode(floats.collect::<Option<Vec<_>>>()?.as_flattened()));
             }
             (Kind::String, false) => {
                 let bytes = encoding::decode(vector.word())?;
-                let floats: Vec<_> =
-                    bytes.as_chunks().0.iter().map(|float| f32::from_le_bytes(*float)).collect();
+                let floats: Vec<_> = bytes.as_chunks().0.iter().map(|float| f32::from_le_bytes(*float)).collect();
                 serde_json::to_writer(out, &floats).ok()?;
             }
             _ => return None,
@@ -329,21 +286,10 @@ impl Embedding {
 
 fn count_tokens(reply: Json<'_>, headers: &HeaderMap) -> u64 {
     let in_body = reply.get("usage").get("prompt_tokens").or(reply.get("inputTextTokenCount"));
-    let in_header = || {
-        headers
-            .get("x-amzn-bedrock-input-token-count")?
-            .to_str()
-            .ok()?
-            .parse::<u32>()
-            .ok()
-            .map(u64::from)
-    };
-    let statistics = reply
-        .get("predictions")
-        .items()
-        .map(|prediction| prediction.get("embeddings").get("statistics"));
-    let per_text =
-        || statistics.filter_map(|statistics| Usage::tokens(statistics.get("token_count"))).sum();
+    let in_header =
+        || headers.get("x-amzn-bedrock-input-token-count")?.to_str().ok()?.parse::<u32>().ok().map(u64::from);
+    let statistics = reply.get("predictions").items().map(|prediction| prediction.get("embeddings").get("statistics"));
+    let per_text = || statistics.filter_map(|statistics| Usage::tokens(statistics.get("token_count"))).sum();
     Usage::tokens(in_body.or(reply.get("usageMetadata").get("promptTokenCount")))
         .or_else(in_header)
         .unwrap_or_else(per_text)

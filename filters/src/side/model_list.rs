@@ -22,17 +22,14 @@ impl Endpoint {
             Protocol::Gemini => write_for_gemini,
             Protocol::Chat | Protocol::Responses => write_for_openai,
         };
-        let write = |out: &mut Vec<u8>, &(name, model): &(&str, &Model)| {
-            out.object(|out| write_entry(out, name, model))
-        };
+        let write =
+            |out: &mut Vec<u8>, &(name, model): &(&str, &Model)| out.object(|out| write_entry(out, name, model));
         let mut out = Vec::new();
         if let Some(wanted) = &self.model {
             let found = models.iter().find(|(name, _)| name.eq_ignore_ascii_case(wanted));
             write(
                 &mut out,
-                found.ok_or_else(|| {
-                    Error::new(ErrorKind::NotFound, format!("no model is listed as {wanted:.200}"))
-                })?,
+                found.ok_or_else(|| Error::new(ErrorKind::NotFound, format!("no model is listed as {wanted:.200}")))?,
             );
             return Ok(out);
         }
@@ -46,9 +43,7 @@ impl Endpoint {
                     out.key(key).nullable(entry.map(|(name, _)| *name));
                 }
             }
-            Protocol::Chat | Protocol::Responses => {
-                out.put(r#""object":"list""#).key("data").list(models, write)
-            }
+            Protocol::Chat | Protocol::Responses => out.put(r#""object":"list""#).key("data").list(models, write),
         });
         Ok(out)
     }
@@ -80,18 +75,16 @@ fn write_for_codex(out: &mut Vec<u8>, name: &str, model: &Model) {
     out.key("display_name").plain(name);
     out.key("context_window").count(model.context_window.into());
     let has_budgets = model.thinking.as_ref().is_some_and(|kinds| !kinds.is_empty());
-    let as_budgets =
-        if has_budgets { &[Effort::Low, Effort::Medium, Effort::High][..] } else { &[] };
-    let efforts =
-        model.efforts.as_deref().filter(|efforts| !efforts.is_empty()).unwrap_or(as_budgets);
+    let as_budgets = if has_budgets { &[Effort::Low, Effort::Medium, Effort::High][..] } else { &[] };
+    let efforts = model.efforts.as_deref().filter(|efforts| !efforts.is_empty()).unwrap_or(as_budgets);
     out.key("supported_reasoning_levels").list(efforts, |out, effort| {
-        out.object(|out| {
-            ["effort", "description"].into_iter().for_each(|key| out.key(key).word(effort.name()))
-        });
+        out.object(|out| ["effort", "description"].into_iter().for_each(|key| out.key(key).word(effort.name())));
     });
     let sees = model.inputs.contains(&MediaKind::Image).then_some("image");
     out.key("input_modalities").list(["text"].into_iter().chain(sees), Vec::word);
-    out.raw(r#""shell_type":"unified_exec","apply_patch_tool_type":"freeform","visibility":"list","supported_in_api":true"#);
+    out.raw(
+        r#""shell_type":"unified_exec","apply_patch_tool_type":"freeform","visibility":"list","supported_in_api":true"#,
+    );
     out.raw(r#""priority":1,"support_verbosity":false,"experimental_supported_tools":[]"#);
     out.raw(r#""truncation_policy":{"mode":"tokens","limit":10000}"#);
     out.key("base_instructions").plain(CODEX_INSTRUCTIONS);

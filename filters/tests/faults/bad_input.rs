@@ -4,16 +4,8 @@ use crate::support::*;
 fn a_wrong_type_or_missing_field_is_named_by_its_path() {
     for (protocol, fields, expected) in [
         (Chat, json!({"messages": [{"content": "x"}]}), "messages[0].role: this field is required"),
-        (
-            Chat,
-            json!({"messages": [user("x"), {"role": "robot"}]}),
-            "messages[1].role: expected system",
-        ),
-        (
-            Chat,
-            json!({"messages": [user(5)]}),
-            "messages[0].content: expected a string or an array of parts, found 5",
-        ),
+        (Chat, json!({"messages": [user("x"), {"role": "robot"}]}), "messages[1].role: expected system"),
+        (Chat, json!({"messages": [user(5)]}), "messages[0].content: expected a string or an array of parts, found 5"),
         (Chat, json!({"messages": []}), "messages: expected at least one message"),
         (Chat, json!({"messages": null}), "messages: this field is required"),
         (Chat, json!({"temperature": "hot"}), "temperature: expected a number"),
@@ -35,33 +27,17 @@ fn a_wrong_type_or_missing_field_is_named_by_its_path() {
             json!({"messages": [user(json!({}))]}),
             "messages[0].content: expected a string or an array of blocks, found an object",
         ),
-        (
-            Messages,
-            json!({"messages": [{"role": "tool", "content": "x"}]}),
-            "messages[0].role: expected user",
-        ),
+        (Messages, json!({"messages": [{"role": "tool", "content": "x"}]}), "messages[0].role: expected user"),
         (Messages, json!({"tool_choice": {"type": "some"}}), "tool_choice.type: expected auto"),
-        (
-            Messages,
-            json!({"messages": [user(json!([tool_use("a", "f")]))]}),
-            "tool calls belong in assistant messages",
-        ),
+        (Messages, json!({"messages": [user(json!([tool_use("a", "f")]))]}), "tool calls belong in assistant messages"),
         (Responses, json!({"input": 5}), "input: expected a string or an array"),
         (
             Responses,
             json!({"input": [{"type": "function_call", "name": "f"}]}),
             "input[0].call_id: this field is required",
         ),
-        (
-            Gemini,
-            json!({"contents": [{"role": "robot", "parts": []}]}),
-            "contents[0].role: expected user or model",
-        ),
-        (
-            Gemini,
-            json!({"generationConfig": {"top_k": []}}),
-            "generationConfig.top_k: expected a number",
-        ),
+        (Gemini, json!({"contents": [{"role": "robot", "parts": []}]}), "contents[0].role: expected user or model"),
+        (Gemini, json!({"generationConfig": {"top_k": []}}), "generationConfig.top_k: expected a number"),
     ] {
         let refusal = ask(protocol, fields).refused(&claude());
         assert!(refusal.starts_with(expected), "{refusal}");

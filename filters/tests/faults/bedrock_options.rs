@@ -25,15 +25,9 @@ fn the_eight_fields_work_on_every_protocol() {
     for protocol in Protocol::ALL {
         let request = ask(protocol, all_fields());
         let sent = request.to(&claude());
-        let headers = [
-            "guardrailidentifier",
-            "guardrailversion",
-            "trace",
-            "performanceconfig-latency",
-            "request-metadata",
-        ];
-        let values =
-            headers.map(|name| sent.headers[format!("x-amzn-bedrock-{name}")].to_str().unwrap());
+        let headers =
+            ["guardrailidentifier", "guardrailversion", "trace", "performanceconfig-latency", "request-metadata"];
+        let values = headers.map(|name| sent.headers[format!("x-amzn-bedrock-{name}")].to_str().unwrap());
         assert_eq!(values, ["abc", "1", "ENABLED", "optimized", r#"{"team":"search"}"#]);
         assert_eq!((&sent.body["top_k"], &sent.body["new_knob"]), (&json!(5), &json!(true)));
         assert_eq!(
@@ -90,17 +84,11 @@ fn malformed_options_are_refused_by_name() {
         ("x-bedrock-trace", "maybe"),
         ("x-bedrock-auto-cache", "maybe"),
     ] {
-        assert_has(
-            &ask(Chat, json!({})).header(header, value).refused(&claude()).to_lowercase(),
-            header,
-        );
+        assert_has(&ask(Chat, json!({})).header(header, value).refused(&claude()).to_lowercase(), header);
     }
     for (field, value) in [
         ("bedrock_additional_model_request_fields", json!({"model": "dearer"})),
-        (
-            "bedrock_guardrail_config",
-            json!({"guardrailIdentifier": "a\r\nb", "guardrailVersion": "1"}),
-        ),
+        ("bedrock_guardrail_config", json!({"guardrailIdentifier": "a\r\nb", "guardrailVersion": "1"})),
         ("bedrock_request_metadata", json!({"a": "<b>"})),
     ] {
         assert_has(&ask(Chat, json!({field: value})).refused(&nova()), field);
@@ -109,39 +97,20 @@ fn malformed_options_are_refused_by_name() {
 
 #[test]
 fn effort_and_the_three_fixes_apply_to_additional_fields() {
-    let additional =
-        json!({"thinking": {"type": "enabled", "budget_tokens": 500}, "effort": "medium"});
-    let request = ask(
-        Chat,
-        json!({"max_tokens": 800, "bedrock_additional_model_request_fields": additional}),
-    );
+    let additional = json!({"thinking": {"type": "enabled", "budget_tokens": 500}, "effort": "medium"});
+    let request = ask(Chat, json!({"max_tokens": 800, "bedrock_additional_model_request_fields": additional}));
     let sent = request.to(&bedrock("us.anthropic.claude-opus-4-5-20251101-v1:0"));
-    assert_eq!(
-        (&sent.body["thinking"]["budget_tokens"], &sent.body["max_tokens"]),
-        (&json!(1024), &json!(1824))
-    );
+    assert_eq!((&sent.body["thinking"]["budget_tokens"], &sent.body["max_tokens"]), (&json!(1024), &json!(1824)));
     assert_eq!(
         (&sent.body["output_config"], &sent.body["anthropic_beta"]),
         (&json!({"effort": "medium"}), &json!(["effort-2025-11-24"]))
     );
-    assert_eq!(
-        (sent.body.get("effort"), sent.notes.as_str()),
-        (None, "budget_tokens=raised, max_tokens=raised")
-    );
-    assert_lacks(
-        &request.to(&bedrock("global.anthropic.claude-opus-4-6-v1")).raw,
-        "anthropic_beta",
-    );
+    assert_eq!((sent.body.get("effort"), sent.notes.as_str()), (None, "budget_tokens=raised, max_tokens=raised"));
+    assert_lacks(&request.to(&bedrock("global.anthropic.claude-opus-4-6-v1")).raw, "anthropic_beta");
 
-    let for_gpt = ask(
-        Chat,
-        json!({"bedrock_additional_model_request_fields": {"reasoning": {"effort": "xhigh"}}}),
-    )
-    .to(&mantle());
-    assert_eq!(
-        (&for_gpt.body["reasoning"]["effort"], for_gpt.notes.as_str()),
-        (&json!("xhigh"), "")
-    );
+    let for_gpt =
+        ask(Chat, json!({"bedrock_additional_model_request_fields": {"reasoning": {"effort": "xhigh"}}})).to(&mantle());
+    assert_eq!((&for_gpt.body["reasoning"]["effort"], for_gpt.notes.as_str()), (&json!("xhigh"), ""));
 }
 
 #[test]
@@ -154,12 +123,10 @@ fn no_client_weakens_the_operators_guardrail() {
         json!({"guardrailIdentifier": "operators", "guardrailVersion": "3", "streamProcessingMode": "sync"})
     );
     assert_eq!(sent.notes, "bedrock_guardrail_config=replaced");
-    assert_eq!(
-        request.to(&guarded(claude())).headers["x-amzn-bedrock-guardrailidentifier"],
-        "operators"
-    );
+    assert_eq!(request.to(&guarded(claude())).headers["x-amzn-bedrock-guardrailidentifier"], "operators");
 
-    let own_tags = json!({"bedrock_additional_model_request_fields": {"amazon-bedrock-guardrailConfig": {"tagSuffix": "x"}}});
+    let own_tags =
+        json!({"bedrock_additional_model_request_fields": {"amazon-bedrock-guardrailConfig": {"tagSuffix": "x"}}});
     assert_has(&ask(Chat, own_tags).refused(&guarded(claude())), "cannot replace");
     assert_eq!(
         ask(Messages, json!({"amazon-bedrock-guardrailConfig": {"tagSuffix": "x"}}))
@@ -174,14 +141,9 @@ fn no_client_weakens_the_operators_guardrail() {
 #[test]
 fn invoke_model_gets_user_text_in_tags_that_it_cannot_close() {
     let tagged = |words: &str| {
-        let history = json!([
-            user(words),
-            assistant(json!([tool_use("a", "f")])),
-            user(json!([tool_result("a", "fetched")]))
-        ]);
-        let body = ask(Messages, json!({"system": "Rules", "messages": history}))
-            .to(&guarded(claude()))
-            .body;
+        let history =
+            json!([user(words), assistant(json!([tool_use("a", "f")])), user(json!([tool_result("a", "fetched")]))]);
+        let body = ask(Messages, json!({"system": "Rules", "messages": history})).to(&guarded(claude())).body;
         let tag = format!(
             "amazon-bedrock-guardrails-guardContent_{}",
             body["amazon-bedrock-guardrailConfig"]["tagSuffix"].as_str().unwrap()
@@ -200,13 +162,11 @@ fn invoke_model_gets_user_text_in_tags_that_it_cannot_close() {
 fn an_intervention_and_its_trace_reach_the_client() {
     let trace = json!({"guardrail": {"modelOutput": ["secret"], "input": [{"match": "secret", "action": "BLOCKED"}]}});
     let mut events = claude_events(&claude_message(json!([text("Blocked")]), "end_turn"));
-    *events.last_mut().unwrap() = json!({"type": "message_stop", "amazon-bedrock-guardrailAction": "INTERVENED", "amazon-bedrock-trace": trace});
+    *events.last_mut().unwrap() =
+        json!({"type": "message_stop", "amazon-bedrock-guardrailAction": "INTERVENED", "amazon-bedrock-trace": trace});
     let stream = streamed(Messages).to(&guarded(claude())).stream(&invoke(&events));
     assert_eq!(joined(&stream, "/delta/stop_reason"), "refusal");
-    assert_eq!(
-        pick(&stream, "/bedrock_trace"),
-        json!([{"guardrail": {"input": [{"action": "BLOCKED"}]}}])
-    );
+    assert_eq!(pick(&stream, "/bedrock_trace"), json!([{"guardrail": {"input": [{"action": "BLOCKED"}]}}]));
 
     let mut reply = converse_message(json!([{"text": "Blocked"}]), "guardrail_intervened");
     (reply["trace"], reply["additionalModelResponseFields"]) = (trace.clone(), json!({"x": 1}));
@@ -225,8 +185,5 @@ fn a_keys_name_goes_into_the_request_metadata() {
         key_name: Some("search"),
         ..ask(Chat, json!({"bedrock_request_metadata": {"tolmach_key": "other", "a": "b"}}))
     };
-    assert_eq!(
-        request.to(&nova()).body["requestMetadata"],
-        json!({"a": "b", "tolmach_key": "search"})
-    );
+    assert_eq!(request.to(&nova()).body["requestMetadata"], json!({"a": "b", "tolmach_key": "search"}));
 }

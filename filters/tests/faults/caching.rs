@@ -4,26 +4,23 @@ use crate::replies::*;
 use crate::support::*;
 
 fn marked(mut holder: Value, ttl: Option<&str>) -> Value {
-    holder["cache_control"] =
-        ttl.map_or(json!({"type": "ephemeral"}), |ttl| json!({"type": "ephemeral", "ttl": ttl}));
+    holder["cache_control"] = ttl.map_or(json!({"type": "ephemeral"}), |ttl| json!({"type": "ephemeral", "ttl": ttl}));
     holder
 }
 
 /// The JSON pointer of each marker, with its lifetime.
 fn markers(value: &Value, at: &str) -> Vec<String> {
-    let own = value.get("cache_control").or(value.get("cachePoint")).map(|marker| {
-        format!("{at}{}", marker["ttl"].as_str().map_or(String::new(), |ttl| format!(" {ttl}")))
-    });
+    let own = value
+        .get("cache_control")
+        .or(value.get("cachePoint"))
+        .map(|marker| format!("{at}{}", marker["ttl"].as_str().map_or(String::new(), |ttl| format!(" {ttl}"))));
     let inner: Vec<_> = match value {
-        Value::Array(items) => items
-            .iter()
-            .enumerate()
-            .flat_map(|(n, item)| markers(item, &format!("{at}/{n}")))
-            .collect(),
-        Value::Object(members) => members
-            .iter()
-            .flat_map(|(key, member)| markers(member, &format!("{at}/{key}")))
-            .collect(),
+        Value::Array(items) => {
+            items.iter().enumerate().flat_map(|(n, item)| markers(item, &format!("{at}/{n}"))).collect()
+        }
+        Value::Object(members) => {
+            members.iter().flat_map(|(key, member)| markers(member, &format!("{at}/{key}"))).collect()
+        }
         _ => Vec::new(),
     };
     let mut all: Vec<_> = own.into_iter().chain(inner).collect();
@@ -34,15 +31,10 @@ fn markers(value: &Value, at: &str) -> Vec<String> {
 #[test]
 fn f28_turn_two_reads_what_turn_one_wrote() {
     let mut messages = vec![json!({"role": "system", "content": "Rules"}), user("Go")];
-    let sent = |messages: &[Value]| {
-        ask(Chat, json!({"messages": messages, "tools": [chat_tool("f")]})).to(&claude())
-    };
+    let sent = |messages: &[Value]| ask(Chat, json!({"messages": messages, "tools": [chat_tool("f")]})).to(&claude());
     assert_eq!(markers(&sent(&messages).body, ""), ["/messages/0/content/0", "/system/0"]);
     messages.extend([chat_calls(&[("a", "f", "{}")]), chat_result("a", "ok")]);
-    assert_eq!(
-        markers(&sent(&messages).body, ""),
-        ["/messages/0/content/0", "/messages/2/content/0", "/system/0"]
-    );
+    assert_eq!(markers(&sent(&messages).body, ""), ["/messages/0/content/0", "/messages/2/content/0", "/system/0"]);
     assert_eq!(sent(&messages).notes, "");
 }
 
@@ -70,12 +62,7 @@ fn f29_markers_arrive_at_the_matching_position() {
             "messages": [user(json!([marked(text("Go"), Some("5m"))])), marked(chat_calls(&[("a", "f", "{}")]), None), marked(chat_result("a", "ok"), None)]
         }),
     );
-    let expected = [
-        "/messages/0/content/0 5m",
-        "/messages/1/content/0",
-        "/messages/2/content/0",
-        "/tools/0 1h",
-    ];
+    let expected = ["/messages/0/content/0 5m", "/messages/1/content/0", "/messages/2/content/0", "/tools/0 1h"];
     assert_eq!(markers(&request.to(&claude()).body, ""), expected);
     assert_eq!(markers(&request.to(&nova()).body, ""), ["/messages/0/content/1"]);
 
@@ -85,24 +72,16 @@ fn f29_markers_arrive_at_the_matching_position() {
 
     let breakpoint = json!({"type": "input_text", "text": "Go", "prompt_cache_breakpoint": {"mode": "explicit"}});
     assert_eq!(
-        markers(
-            &ask(Responses, json!({"input": [user(json!([breakpoint]))]})).to(&claude()).body,
-            ""
-        ),
+        markers(&ask(Responses, json!({"input": [user(json!([breakpoint]))]})).to(&claude()).body, ""),
         ["/messages/0/content/0"]
     );
 }
 
 #[test]
 fn f30_a_hint_never_fails_a_request() {
-    let blocks: Value = [None, None, None, Some("1h"), None]
-        .into_iter()
-        .map(|ttl| marked(text("x"), ttl))
-        .collect();
+    let blocks: Value = [None, None, None, Some("1h"), None].into_iter().map(|ttl| marked(text("x"), ttl)).collect();
     let request = ask(Messages, json!({"messages": [user(blocks)]}));
-    let at = |ends: &[&str]| {
-        ends.iter().map(|end| format!("/messages/0/content/{end}")).collect::<Vec<_>>()
-    };
+    let at = |ends: &[&str]| ends.iter().map(|end| format!("/messages/0/content/{end}")).collect::<Vec<_>>();
     assert_eq!(markers(&request.to(&claude()).body, ""), at(&["0 1h", "2 1h", "3 1h", "4"]));
     assert_eq!(
         markers(&request.to(&bedrock("us.anthropic.claude-sonnet-4-20250514-v1:0")).body, ""),
@@ -110,10 +89,7 @@ fn f30_a_hint_never_fails_a_request() {
     );
     for target in [bedrock("us.meta.llama3-3-70b-instruct-v1:0"), gemini(), gpt()] {
         let sent = request.to(&target);
-        assert_eq!(
-            (markers(&sent.body, "").len(), sent.notes.as_str()),
-            (0, "cache_control=dropped")
-        );
+        assert_eq!((markers(&sent.body, "").len(), sent.notes.as_str()), (0, "cache_control=dropped"));
     }
     let mut scoped = marked(text("x"), None);
     scoped["cache_control"]["scope"] = "global".into();
@@ -125,8 +101,7 @@ fn f30_a_hint_never_fails_a_request() {
 #[test]
 fn f31_the_billing_line_reaches_only_anthropic() {
     let request = |value| {
-        let system =
-            json!([text(&format!("x-anthropic-billing-header: cch={value};")), text("Rules")]);
+        let system = json!([text(&format!("x-anthropic-billing-header: cch={value};")), text("Rules")]);
         ask(Messages, json!({"system": system, "tools": [claude_tool("f")]}))
     };
     for target in [claude(), nova(), gemini(), mantle(), gpt()] {
@@ -142,25 +117,19 @@ fn f31_the_billing_line_reaches_only_anthropic() {
 #[test]
 fn a_conversation_keeps_one_cache_key_and_another_gets_its_own() {
     let key = |messages| {
-        ask(Messages, json!({"messages": messages, "tools": [claude_tool("f")]})).to(&mantle()).body
-            ["prompt_cache_key"]
+        ask(Messages, json!({"messages": messages, "tools": [claude_tool("f")]})).to(&mantle()).body["prompt_cache_key"]
             .take()
     };
     assert_eq!(key(json!([user("A")])), key(json!([user("A"), assistant("B"), user("C")])));
     assert_ne!(key(json!([user("A")])), key(json!([user("Z")])));
-    assert_eq!(
-        ask(Responses, json!({"prompt_cache_key": "mine"})).to(&gpt()).body["prompt_cache_key"],
-        "mine"
-    );
-    assert_lacks(
-        &ask(Messages, json!({"tools": [claude_tool("f")]})).to(&server("llama-3")).raw,
-        "prompt_cache_key",
-    );
+    assert_eq!(ask(Responses, json!({"prompt_cache_key": "mine"})).to(&gpt()).body["prompt_cache_key"], "mine");
+    assert_lacks(&ask(Messages, json!({"tools": [claude_tool("f")]})).to(&server("llama-3")).raw, "prompt_cache_key");
 }
 
 #[test]
 fn f32_a_later_system_message_keeps_its_place_and_marker() {
-    let later = json!({"role": "system", "content": [marked(text("Now this"), None)], "output_config": {"effort": "low"}});
+    let later =
+        json!({"role": "system", "content": [marked(text("Now this"), None)], "output_config": {"effort": "low"}});
     let request = ask(Messages, json!({"system": "Rules", "messages": [user("Hi"), later]}));
     let native = request.to(&newest_claude()).body;
     assert_eq!((&native["messages"][1], &native["system"]), (&later, &json!([text("Rules")])));
@@ -175,18 +144,9 @@ fn f32_a_later_system_message_keeps_its_place_and_marker() {
         (&sent.body["system"], sent.notes.as_str()),
         (&json!([text("Rules")]), "system=converted, output_config=dropped")
     );
-    assert_eq!(
-        each(&request.to(&gpt()).body["messages"], "/role"),
-        json!(["system", "user", "system"])
-    );
-    assert_eq!(
-        each(&request.to(&mantle()).body["input"], "/role"),
-        json!(["developer", "user", "developer"])
-    );
-    assert_eq!(
-        each(&request.to(&target(Host::Gemini, "gemini-2.5-pro")).body["contents"], "/role"),
-        json!(["user"])
-    );
+    assert_eq!(each(&request.to(&gpt()).body["messages"], "/role"), json!(["system", "user", "system"]));
+    assert_eq!(each(&request.to(&mantle()).body["input"], "/role"), json!(["developer", "user", "developer"]));
+    assert_eq!(each(&request.to(&target(Host::Gemini, "gemini-2.5-pro")).body["contents"], "/role"), json!(["user"]));
 }
 
 #[test]
@@ -199,11 +159,7 @@ fn f33_usage_is_converted_not_copied() {
     let mut sent = ask(Chat, json!({})).to(&claude());
     let usage = sent.whole(reply.clone())["usage"].take();
     assert_eq!(
-        json!([
-            usage["prompt_tokens"],
-            usage["prompt_tokens_details"]["cached_tokens"],
-            usage["total_tokens"]
-        ]),
+        json!([usage["prompt_tokens"], usage["prompt_tokens_details"]["cached_tokens"], usage["total_tokens"]]),
         json!([950, 800, 957])
     );
     assert_eq!(
@@ -211,7 +167,8 @@ fn f33_usage_is_converted_not_copied() {
         Some((100, 20, 30))
     );
 
-    reply["usage"]["iterations"] = json!([{"input_tokens": 5000, "output_tokens": 90}, {"input_tokens": 100, "output_tokens": 7}]);
+    reply["usage"]["iterations"] =
+        json!([{"input_tokens": 5000, "output_tokens": 90}, {"input_tokens": 100, "output_tokens": 7}]);
     let mut sent = ask(Gemini, json!({})).to(&claude());
     assert_eq!(sent.whole(reply)["usageMetadata"]["promptTokenCount"], 950);
     assert_eq!(sent.reply.usage().map(|usage| (usage.input, usage.output)), Some((5100, 97)));
@@ -225,15 +182,11 @@ fn f33_usage_is_converted_not_copied() {
     };
     let details = json!({"cached_tokens": 800, "cache_write_tokens": 50});
     assert_eq!(
-        from_chat(
-            json!({"prompt_tokens": 950, "completion_tokens": 7, "prompt_tokens_details": details})
-        ),
+        from_chat(json!({"prompt_tokens": 950, "completion_tokens": 7, "prompt_tokens_details": details})),
         [100, 800, 50, 7]
     );
     assert_eq!(
-        from_chat(
-            json!({"prompt_tokens": 100, "completion_tokens": 7, "prompt_tokens_details": details})
-        ),
+        from_chat(json!({"prompt_tokens": 100, "completion_tokens": 7, "prompt_tokens_details": details})),
         [100, 800, 50, 7]
     );
     let apart = json!({"prompt_tokens": 9, "completion_tokens": 2, "total_tokens": 41, "prompt_cache_hit_tokens": 4, "completion_tokens_details": {"reasoning_tokens": 30}});
@@ -259,21 +212,16 @@ fn f33_usage_is_converted_not_copied() {
 
 #[test]
 fn f34_streamed_usage_is_asked_for_and_given_once() {
-    assert_eq!(
-        streamed(Messages).to(&gpt()).body["stream_options"],
-        json!({"include_usage": true})
-    );
+    assert_eq!(streamed(Messages).to(&gpt()).body["stream_options"], json!({"include_usage": true}));
     for (target, (stream, _)) in every_form().iter().zip(text_streams("x")) {
         let mut unasked = streamed(Chat).to(target);
         assert!(unasked.stream(&stream).iter().all(|chunk| chunk["choices"][0].is_object()));
         assert_eq!(unasked.reply.usage().map(|usage| (usage.input, usage.output)), Some((10, 5)));
-        let asked = ask(Chat, json!({"stream": true, "stream_options": {"include_usage": true}}))
-            .to(target)
-            .stream(&stream);
+        let asked =
+            ask(Chat, json!({"stream": true, "stream_options": {"include_usage": true}})).to(target).stream(&stream);
         assert_eq!(pick(&asked, "/usage/total_tokens"), json!([15]));
     }
-    let events =
-        streamed(Messages).to(&gpt()).stream(&chat_stream(&[json!({"content": "x"})], "stop"));
+    let events = streamed(Messages).to(&gpt()).stream(&chat_stream(&[json!({"content": "x"})], "stop"));
     assert_eq!(
         (pick(&events, "/usage/input_tokens"), pick(&events, "/usage/output_tokens")),
         (json!([10]), json!([5]))

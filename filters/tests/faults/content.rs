@@ -19,14 +19,10 @@ fn sending(protocol: tolmach_filters::Protocol, content: Value) -> Ask {
 fn f45_blanks_go_and_other_text_is_never_trimmed() {
     let mut calls = chat_calls(&[("a", "f", "{}")]);
     calls["content"] = "".into();
-    let messages =
-        json!([user(" Go \n"), assistant(" \n\u{a0}"), user("Now"), calls, chat_result("a", "")]);
-    let turns = ask(
-        Chat,
-        json!({"messages": messages, "tools": [chat_tool("f")], "bedrock_auto_cache": false}),
-    )
-    .to(&nova())
-    .body["messages"]
+    let messages = json!([user(" Go \n"), assistant(" \n\u{a0}"), user("Now"), calls, chat_result("a", "")]);
+    let turns = ask(Chat, json!({"messages": messages, "tools": [chat_tool("f")], "bedrock_auto_cache": false}))
+        .to(&nova())
+        .body["messages"]
         .take();
     assert_eq!(turns[0]["content"], json!([{"text": " Go \n"}, {"text": "Now"}]));
     assert_eq!(turns[1]["content"].as_array().unwrap().len(), 1);
@@ -41,20 +37,12 @@ fn f45_blanks_go_and_other_text_is_never_trimmed() {
 
 #[test]
 fn f46_a_history_opens_and_ends_as_the_model_needs() {
-    let roles = |messages, target| {
-        each(&ask(Chat, json!({"messages": messages})).to(&target).body["messages"], "/role")
-    };
-    assert_eq!(
-        roles(json!([assistant("Summary"), user("Go")]), nova()),
-        json!(["user", "assistant", "user"])
-    );
+    let roles =
+        |messages, target| each(&ask(Chat, json!({"messages": messages})).to(&target).body["messages"], "/role");
+    assert_eq!(roles(json!([assistant("Summary"), user("Go")]), nova()), json!(["user", "assistant", "user"]));
     assert_eq!(roles(json!([{"role": "system", "content": "Rules"}]), claude()), json!(["user"]));
-    assert_eq!(
-        roles(json!([user("Go"), assistant("Well, ")]), newest_claude()),
-        json!(["user", "assistant", "user"])
-    );
-    let prefilled =
-        ask(Chat, json!({"messages": [user("Go"), assistant("Well, \n")]})).to(&claude());
+    assert_eq!(roles(json!([user("Go"), assistant("Well, ")]), newest_claude()), json!(["user", "assistant", "user"]));
+    let prefilled = ask(Chat, json!({"messages": [user("Go"), assistant("Well, \n")]})).to(&claude());
     assert_eq!(prefilled.body["messages"][1]["content"][0]["text"], "Well,");
 }
 
@@ -65,47 +53,29 @@ fn every_system_and_developer_message_is_kept() {
         json!({"messages": [{"role": "system", "content": "A"}, {"role": "developer", "content": "B"}, user("Go")]}),
     );
     assert_eq!(request.to(&claude()).body["system"], json!([text("A"), text("B")]));
-    assert_eq!(
-        each(&request.to(&gpt()).body["messages"], "/role"),
-        json!(["system", "developer", "user"])
-    );
+    assert_eq!(each(&request.to(&gpt()).body["messages"], "/role"), json!(["system", "developer", "user"]));
     let titan = request.to(&bedrock("amazon.titan-text-express-v1")).body;
-    assert!(
-        titan.get("system").is_none()
-            && titan["messages"][0]["content"].as_array().unwrap().len() == 3
-    );
+    assert!(titan.get("system").is_none() && titan["messages"][0]["content"].as_array().unwrap().len() == 3);
 }
 
 #[test]
 fn f47_an_image_in_a_result_arrives_as_an_image() {
     let results = json!([tool_result("a", json!([image("image/png", PNG)])), {"type": "tool_result", "tool_use_id": "b", "content": "no", "is_error": true}]);
-    let history = json!([
-        user("Go"),
-        assistant(json!([tool_use("a", "f"), tool_use("b", "f")])),
-        user(results)
-    ]);
+    let history = json!([user("Go"), assistant(json!([tool_use("a", "f"), tool_use("b", "f")])), user(results)]);
     let request = ask(Messages, json!({"messages": history, "tools": [claude_tool("f")]}));
     let url = format!("data:image/png;base64,{PNG}");
     assert_eq!(request.to(&mantle()).body["input"][3]["output"][0]["image_url"], url);
     assert_eq!(
-        request.to(&nova()).body["messages"][2]["content"][0]["toolResult"]["content"][0]["image"]
-            ["source"]["bytes"],
+        request.to(&nova()).body["messages"][2]["content"][0]["toolResult"]["content"][0]["image"]["source"]["bytes"],
         PNG
     );
     assert_eq!(request.to(&gemini()).body["contents"][2]["parts"][2]["inlineData"]["data"], PNG);
     let chat = request.to(&gpt()).body["messages"].take();
     assert_eq!(each(&chat, "/role"), json!(["user", "assistant", "tool", "tool", "user"]));
-    assert_eq!(
-        (&chat[3]["content"], &chat[4]["content"][0]),
-        (&json!("The tool failed.\n\nno"), &image_url(&url))
-    );
+    assert_eq!((&chat[3]["content"], &chat[4]["content"][0]), (&json!("The tool failed.\n\nno"), &image_url(&url)));
 
     let blind = request.to(&bedrock("us.amazon.nova-micro-v1:0"));
-    assert!(
-        blind.raw.contains("cannot read")
-            && !blind.raw.contains(PNG)
-            && blind.notes == "image=dropped"
-    );
+    assert!(blind.raw.contains("cannot read") && !blind.raw.contains(PNG) && blind.notes == "image=dropped");
 }
 
 #[test]
@@ -136,20 +106,13 @@ fn f48_names_types_and_alphabets_are_put_right() {
 #[test]
 fn documents_reach_every_form() {
     let document = |source| json!({"type": "document", "title": "Notes", "source": source});
-    let pdf = sending(
-        Messages,
-        json!([document(json!({"type": "base64", "media_type": "application/pdf", "data": PDF}))]),
-    );
-    let plain = sending(
-        Messages,
-        json!([document(json!({"type": "text", "media_type": "text/plain", "data": "a\"b"}))]),
-    );
+    let pdf =
+        sending(Messages, json!([document(json!({"type": "base64", "media_type": "application/pdf", "data": PDF}))]));
+    let plain =
+        sending(Messages, json!([document(json!({"type": "text", "media_type": "text/plain", "data": "a\"b"}))]));
     for target in every_form() {
         assert!(pdf.to(&target).raw.contains(PDF) && pdf.to(&target).raw.contains("Notes"));
-        assert_has(
-            &plain.to(&target).raw,
-            if target.id() == nova().id() { "YSJi" } else { r#"a\"b"# },
-        );
+        assert_has(&plain.to(&target).raw, if target.id() == nova().id() { "YSJi" } else { r#"a\"b"# });
     }
     let encoded = sending(Chat, json!([file(Some("a.md"), "YSJi")])).to(&claude());
     assert_eq!(
@@ -162,9 +125,7 @@ fn documents_reach_every_form() {
         {"type": "search_result", "title": "Hit", "source": "kb", "content": [text("Found")], "citations": {"enabled": true}}
     ]);
     let sent = sending(Messages, composed).to(&gpt());
-    ["From 2020", "Inner", "Hit (kb)", "Found"]
-        .into_iter()
-        .for_each(|words| assert_has(&sent.raw, words));
+    ["From 2020", "Inner", "Hit (kb)", "Found"].into_iter().for_each(|words| assert_has(&sent.raw, words));
     assert_eq!(sent.notes, "citations=dropped");
 }
 
@@ -175,31 +136,19 @@ fn content_that_a_target_cannot_take_is_refused_by_name() {
         json!([text("Listen"), {"type": "input_audio", "input_audio": {"data": "AAAA", "format": "mp3"}}]),
     );
     let refusal = audio.refused(&claude());
-    assert!(
-        refusal.starts_with("messages[0].content[1]: this audio")
-            && refusal.contains(claude().id()),
-        "{refusal}"
-    );
-    assert_eq!(
-        audio.to(&gemini()).body["contents"][0]["parts"][1]["inlineData"]["mimeType"],
-        "audio/mp3"
-    );
+    assert!(refusal.starts_with("messages[0].content[1]: this audio") && refusal.contains(claude().id()), "{refusal}");
+    assert_eq!(audio.to(&gemini()).body["contents"][0]["parts"][1]["inlineData"]["mimeType"], "audio/mp3");
     assert_eq!(audio.to(&gpt()).body["messages"][0]["content"][1]["input_audio"]["format"], "mp3");
 
+    assert_has(&sending(Chat, json!([{"type": "file", "file": {"file_id": "file-1"}}])).refused(&claude()), "file id");
     assert_has(
-        &sending(Chat, json!([{"type": "file", "file": {"file_id": "file-1"}}])).refused(&claude()),
-        "file id",
-    );
-    assert_has(
-        &sending(Messages, json!([{"type": "image", "source": {"type": "file", "file_id": "f"}}]))
-            .refused(&claude()),
+        &sending(Messages, json!([{"type": "image", "source": {"type": "file", "file_id": "f"}}])).refused(&claude()),
         "file id",
     );
     assert_has(&sending(Messages, json!([{"type": "hologram"}])).refused(&gpt()), "hologram");
     assert_has(&sending(Chat, json!([{"type": "hologram"}])).refused(&claude()), "hologram");
     assert_has(&ask(Chat, json!({"functions": [{"name": "f"}]})).refused(&claude()), "use tools");
-    let stored =
-        ask(Gemini, json!({"contents": [{"parts": [{"fileData": {"fileUri": "gs://b/x.pdf"}}]}]}));
+    let stored = ask(Gemini, json!({"contents": [{"parts": [{"fileData": {"fileUri": "gs://b/x.pdf"}}]}]}));
     assert_has(&stored.refused(&claude()), "cannot reach");
 }
 
@@ -222,10 +171,7 @@ fn f65_a_url_is_fetched_only_where_the_provider_cannot() {
         content_type: Some("text/plain".into()),
         bytes: b"GIF89a...".to_vec(),
     });
-    assert_eq!(
-        request.to(&claude()).body["messages"][0]["content"][1],
-        image("image/gif", "R0lGODlhLi4u")
-    );
+    assert_eq!(request.to(&claude()).body["messages"][0]["content"][1], image("image/gif", "R0lGODlhLi4u"));
     assert!(
         sending(Chat, json!([image_url("file:///etc/passwd")]))
             .attempt(&claude())
@@ -238,29 +184,19 @@ fn f65_a_url_is_fetched_only_where_the_provider_cannot() {
 
 #[test]
 fn a_generated_image_reaches_every_client_and_can_be_sent_back() {
-    let reply = gemini_chunk(
-        json!([{"text": "Here"}, {"inlineData": {"mimeType": "image/png", "data": PNG}}]),
-        Some("STOP"),
-    );
+    let reply =
+        gemini_chunk(json!([{"text": "Here"}, {"inlineData": {"mimeType": "image/png", "data": PNG}}]), Some("STOP"));
     for protocol in tolmach_filters::Protocol::ALL {
         assert_has(&ask(protocol, json!({})).to(&gemini()).whole(reply.clone()).to_string(), PNG);
-        assert_has(
-            &streamed(protocol).to(&gemini()).try_play(&sse(std::slice::from_ref(&reply))).0,
-            PNG,
-        );
+        assert_has(&streamed(protocol).to(&gemini()).try_play(&sse(std::slice::from_ref(&reply))).0, PNG);
     }
     let output = ask(Responses, json!({})).to(&gemini()).whole(reply)["output"].take();
-    let next =
-        ask(Responses, json!({"input": [user("Draw"), output[0], output[1], user("Again")]}));
+    let next = ask(Responses, json!({"input": [user("Draw"), output[0], output[1], user("Again")]}));
     assert_eq!(next.to(&gemini()).body["contents"][1]["parts"][1]["inlineData"]["data"], PNG);
     assert_eq!(next.to(&claude()).body["messages"][2]["content"][0], image("image/png", PNG));
 
-    let in_chat =
-        json!({"content": "Here", "images": [image_url(&format!("data:image/png;base64,{PNG}"))]});
-    assert_has(
-        &ask(Gemini, json!({})).to(&gpt()).whole(chat_completion(in_chat, "stop")).to_string(),
-        PNG,
-    );
+    let in_chat = json!({"content": "Here", "images": [image_url(&format!("data:image/png;base64,{PNG}"))]});
+    assert_has(&ask(Gemini, json!({})).to(&gpt()).whole(chat_completion(in_chat, "stop")).to_string(), PNG);
 }
 
 #[test]

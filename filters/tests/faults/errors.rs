@@ -5,20 +5,14 @@ use crate::replies::*;
 use crate::support::*;
 
 fn upstream(status: u16, headers: &[(&'static str, &str)], body: Value) -> Error {
-    let headers: HeaderMap = headers
-        .iter()
-        .map(|(name, value)| (http::HeaderName::from_static(name), value.parse().unwrap()))
-        .collect();
+    let headers: HeaderMap =
+        headers.iter().map(|(name, value)| (http::HeaderName::from_static(name), value.parse().unwrap())).collect();
     Error::from_upstream(&claude(), status, &headers, body.to_string().as_bytes(), 1_445_412_470)
 }
 
 fn shown(error: &Error, protocol: Protocol) -> (u16, Value, HeaderMap) {
     let (head, body) = error.response(protocol).into_parts();
-    (
-        head.status.as_u16(),
-        serde_json::from_slice::<Value>(&body).unwrap()["error"].take(),
-        head.headers,
-    )
+    (head.status.as_u16(), serde_json::from_slice::<Value>(&body).unwrap()["error"].take(), head.headers)
 }
 
 #[test]
@@ -42,11 +36,8 @@ fn f60_an_overflow_is_said_in_the_words_that_each_client_acts_on() {
         assert!(body["message"].as_str().unwrap().starts_with(opening), "{body}");
         assert_eq!(shown(&error, Chat).1["code"], "context_length_exceeded");
     }
-    let stream = [
-        text_streams("Half")[1].1.clone(),
-        aws_exception("validationException", "Input is too long"),
-    ]
-    .concat();
+    let stream =
+        [text_streams("Half")[1].1.clone(), aws_exception("validationException", "Input is too long")].concat();
     let events = events(&streamed(Responses).to(&nova()).try_play(&stream).0);
     assert_eq!(events.last().unwrap()["response"]["error"]["code"], "context_length_exceeded");
 }
@@ -65,18 +56,11 @@ fn f61_status_and_type_come_before_wording() {
             (429, &json!("Too many input tokens"), "2")
         );
     }
-    let google = upstream(
-        429,
-        &[],
-        json!([{"error": {"message": "Quota", "details": [{"retryDelay": "45.8s"}]}}]),
-    );
+    let google = upstream(429, &[], json!([{"error": {"message": "Quota", "details": [{"retryDelay": "45.8s"}]}}]));
     assert_eq!(shown(&google, Chat).2["retry-after"], "46");
     assert_eq!(shown(&google, Gemini).1["details"][0]["retryDelay"], "46s");
     assert_eq!(
-        upstream(503, &[("retry-after", "Wed, 21 Oct 2015 07:28:00 GMT")], json!({}))
-            .retry_after()
-            .unwrap()
-            .as_secs(),
+        upstream(503, &[("retry-after", "Wed, 21 Oct 2015 07:28:00 GMT")], json!({})).retry_after().unwrap().as_secs(),
         10
     );
     assert_eq!(shown(&upstream(429, &[], json!({})), Responses).2["retry-after"], "1");
@@ -93,10 +77,7 @@ fn f61_status_and_type_come_before_wording() {
         (500, "api_error", "INTERNAL", true),
     ] {
         let error = upstream(status, &[], json!({"detail": "Because"}));
-        assert_eq!(
-            (shown(&error, Chat).0, error.message(), error.is_retryable()),
-            (status, "Because", retryable)
-        );
+        assert_eq!((shown(&error, Chat).0, error.message(), error.is_retryable()), (status, "Because", retryable));
         assert_eq!(
             (&shown(&error, Messages).1["type"], &shown(&error, Gemini).1["status"]),
             (&json!(anthropic), &json!(google))
@@ -127,12 +108,7 @@ fn f67_a_refusal_of_our_credentials_is_put_in_our_own_words() {
         ),
         (401, "Incorrect API key provided: MARKER", ErrorKind::Credentials, "not at fault"),
         (400, "API key not valid: MARKER", ErrorKind::Credentials, "were refused"),
-        (
-            403,
-            "The security token MARKER is expired",
-            ErrorKind::ExpiredCredentials,
-            "have expired",
-        ),
+        (403, "The security token MARKER is expired", ErrorKind::ExpiredCredentials, "have expired"),
         (403, "You don't have access to the model MARKER", ErrorKind::Credentials, "enable it"),
         (
             403,

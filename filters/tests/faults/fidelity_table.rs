@@ -12,8 +12,7 @@ const GENERATED_FROM_HERE: &str = "<!-- The tables below are generated. -->\n";
 
 fn features(protocol: Protocol) -> Vec<(&'static str, Value)> {
     let schema = json!({"type": "object", "properties": {"a": {"type": "string"}}, "required": ["a"], "additionalProperties": false});
-    let (png, pdf) =
-        (format!("data:image/png;base64,{PNG}"), format!("data:application/pdf;base64,{PDF}"));
+    let (png, pdf) = (format!("data:image/png;base64,{PNG}"), format!("data:application/pdf;base64,{PDF}"));
     let part = |part: Value| match protocol {
         Chat | Messages => json!({"messages": [user(json!([part]))]}),
         Responses => json!({"input": [user(json!([part]))]}),
@@ -24,24 +23,11 @@ fn features(protocol: Protocol) -> Vec<(&'static str, Value)> {
     match protocol {
         Chat => vec![
             ("Image", part(json!({"type": "image_url", "image_url": {"url": png}}))),
-            (
-                "Image by URL",
-                part(
-                    json!({"type": "image_url", "image_url": {"url": "https://example.com/a.png"}}),
-                ),
-            ),
+            ("Image by URL", part(json!({"type": "image_url", "image_url": {"url": "https://example.com/a.png"}}))),
             ("PDF", part(json!({"type": "file", "file": {"file_data": pdf}}))),
-            (
-                "Audio",
-                part(
-                    json!({"type": "input_audio", "input_audio": {"data": "AAAA", "format": "wav"}}),
-                ),
-            ),
+            ("Audio", part(json!({"type": "input_audio", "input_audio": {"data": "AAAA", "format": "wav"}}))),
             ("File id", part(json!({"type": "file", "file": {"file_id": "f"}}))),
-            (
-                "Later system message",
-                json!({"messages": [user("a"), {"role": "system", "content": "b"}]}),
-            ),
+            ("Later system message", json!({"messages": [user("a"), {"role": "system", "content": "b"}]})),
             (
                 "Tools, one forced",
                 json!({"tools": [chat_tool("f")], "tool_choice": {"type": "function", "function": {"name": "f"}}}),
@@ -50,10 +36,7 @@ fn features(protocol: Protocol) -> Vec<(&'static str, Value)> {
                 "`strict` tool",
                 json!({"tools": [{"type": "function", "function": {"name": "f", "parameters": schema, "strict": true}}]}),
             ),
-            (
-                "`parallel_tool_calls: false`",
-                json!({"tools": [chat_tool("f")], "parallel_tool_calls": false}),
-            ),
+            ("`parallel_tool_calls: false`", json!({"tools": [chat_tool("f")], "parallel_tool_calls": false})),
             (
                 "Strict JSON schema",
                 json!({"response_format": {"type": "json_schema", "json_schema": {"schema": schema, "strict": true}}}),
@@ -70,9 +53,7 @@ fn features(protocol: Protocol) -> Vec<(&'static str, Value)> {
             ("Image", part(image("image/png", PNG))),
             (
                 "Image by URL",
-                part(
-                    json!({"type": "image", "source": {"type": "url", "url": "https://example.com/a.png"}}),
-                ),
+                part(json!({"type": "image", "source": {"type": "url", "url": "https://example.com/a.png"}})),
             ),
             ("PDF", part(json!({"type": "document", "source": {"type": "base64", "data": PDF}}))),
             (
@@ -82,27 +63,15 @@ fn features(protocol: Protocol) -> Vec<(&'static str, Value)> {
                 ),
             ),
             ("File id", part(json!({"type": "image", "source": {"type": "file", "file_id": "f"}}))),
-            (
-                "`cache_control`",
-                part(json!({"type": "text", "text": "a", "cache_control": {"type": "ephemeral"}})),
-            ),
-            (
-                "Tools, one forced",
-                json!({"tools": [claude_tool("f")], "tool_choice": {"type": "tool", "name": "f"}}),
-            ),
+            ("`cache_control`", part(json!({"type": "text", "text": "a", "cache_control": {"type": "ephemeral"}}))),
+            ("Tools, one forced", json!({"tools": [claude_tool("f")], "tool_choice": {"type": "tool", "name": "f"}})),
             ("`defer_loading`", json!({"tools": [{"name": "f", "defer_loading": true}]})),
             (
                 "Web search beside tools",
                 json!({"tools": [claude_tool("f"), {"type": "web_search_20250305", "name": "web_search"}]}),
             ),
-            (
-                "Web search alone",
-                json!({"tools": [{"type": "web_search_20250305", "name": "web_search"}]}),
-            ),
-            (
-                "JSON schema",
-                json!({"output_config": {"format": {"type": "json_schema", "schema": schema}}}),
-            ),
+            ("Web search alone", json!({"tools": [{"type": "web_search_20250305", "name": "web_search"}]})),
+            ("JSON schema", json!({"output_config": {"format": {"type": "json_schema", "schema": schema}}})),
             ("Thinking budget", json!({"thinking": {"type": "enabled", "budget_tokens": 2048}})),
             ("`top_k`", json!({"top_k": 5})),
             ("`stop_sequences`", json!({"stop_sequences": ["END"]})),
@@ -113,10 +82,7 @@ fn features(protocol: Protocol) -> Vec<(&'static str, Value)> {
             ("Image", part(json!({"type": "input_image", "image_url": png}))),
             ("PDF", part(json!({"type": "input_file", "file_data": pdf}))),
             ("File id", part(json!({"type": "input_file", "file_id": "f"}))),
-            (
-                "Tools, one forced",
-                json!({"tools": [function], "tool_choice": {"type": "function", "name": "f"}}),
-            ),
+            ("Tools, one forced", json!({"tools": [function], "tool_choice": {"type": "function", "name": "f"}})),
             (
                 "Custom and namespaced tools",
                 json!({"tools": [{"type": "custom", "name": "c"}, {"type": "namespace", "name": "n", "tools": [function]}]}),
@@ -140,21 +106,14 @@ fn features(protocol: Protocol) -> Vec<(&'static str, Value)> {
             ("Video", part(json!({"inlineData": {"mimeType": "video/mp4", "data": "AAAA"}}))),
             (
                 "Cloud Storage file",
-                part(
-                    json!({"fileData": {"mimeType": "application/pdf", "fileUri": "gs://b/a.pdf"}}),
-                ),
+                part(json!({"fileData": {"mimeType": "application/pdf", "fileUri": "gs://b/a.pdf"}})),
             ),
             (
                 "Tools, one forced",
                 json!({"tools": [{"functionDeclarations": [{"name": "f"}]}], "toolConfig": {"functionCallingConfig": {"mode": "ANY"}}}),
             ),
             ("Google Search alone", json!({"tools": [{"googleSearch": {}}]})),
-            (
-                "JSON schema",
-                config(
-                    json!({"responseMimeType": "application/json", "responseJsonSchema": schema}),
-                ),
-            ),
+            ("JSON schema", config(json!({"responseMimeType": "application/json", "responseJsonSchema": schema}))),
             ("`thinkingLevel`", config(json!({"thinkingConfig": {"thinkingLevel": "LOW"}}))),
             ("`topK`", config(json!({"topK": 5}))),
             ("`candidateCount` above 1", config(json!({"candidateCount": 2}))),
@@ -168,9 +127,7 @@ fn features(protocol: Protocol) -> Vec<(&'static str, Value)> {
 fn outcome(request: &Ask, target: &Target) -> String {
     match request.attempt(target) {
         Ok(sent) => sent.notes.rsplit_once('=').map_or("✓", |(_, action)| action).to_owned(),
-        Err(error) => {
-            if error.urls_to_fetch().is_empty() { "**400**" } else { "fetched" }.to_owned()
-        }
+        Err(error) => if error.urls_to_fetch().is_empty() { "**400**" } else { "fetched" }.to_owned(),
     }
 }
 
@@ -178,18 +135,11 @@ fn outcome(request: &Ask, target: &Target) -> String {
 fn the_fidelity_page_says_what_the_code_does() {
     let (targets, mut tables) = (every_form(), String::new());
     for protocol in Protocol::ALL {
-        let header: String =
-            targets.iter().map(|target| format!(" {} |", target.api().name())).collect();
-        write!(
-            tables,
-            "\n## From `{protocol}`\n\n| |{header}\n|{}\n",
-            " --- |".repeat(targets.len() + 1)
-        )
-        .unwrap();
+        let header: String = targets.iter().map(|target| format!(" {} |", target.api().name())).collect();
+        write!(tables, "\n## From `{protocol}`\n\n| |{header}\n|{}\n", " --- |".repeat(targets.len() + 1)).unwrap();
         for (name, fields) in features(protocol) {
             let request = ask(protocol, fields);
-            let cells: String =
-                targets.iter().map(|target| format!(" {} |", outcome(&request, target))).collect();
+            let cells: String = targets.iter().map(|target| format!(" {} |", outcome(&request, target))).collect();
             writeln!(tables, "| {name} |{cells}").unwrap();
         }
     }

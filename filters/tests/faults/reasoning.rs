@@ -35,17 +35,14 @@ fn second_turn(protocol: Protocol, target: &Target, reply: Value) -> Ask {
     match protocol {
         Chat => {
             let message = answer["choices"][0]["message"].take();
-            let echoed = json!({"role": "assistant", "content": message["content"], "tool_calls": message["tool_calls"]});
-            let results = results(&message["tool_calls"], "/id", |id| {
-                chat_result(id.as_str().unwrap(), "ok")
-            });
+            let echoed =
+                json!({"role": "assistant", "content": message["content"], "tool_calls": message["tool_calls"]});
+            let results = results(&message["tool_calls"], "/id", |id| chat_result(id.as_str().unwrap(), "ok"));
             fields["messages"] = [vec![user("Hi"), echoed], results].concat().into();
         }
         Messages => {
-            let results =
-                results(&answer["content"], "/id", |id| tool_result(id.as_str().unwrap(), "ok"));
-            fields["messages"] =
-                json!([user("Hi"), assistant(answer["content"].take()), user(results)]);
+            let results = results(&answer["content"], "/id", |id| tool_result(id.as_str().unwrap(), "ok"));
+            fields["messages"] = json!([user("Hi"), assistant(answer["content"].take()), user(results)]);
         }
         Responses => {
             let results = results(
@@ -53,18 +50,18 @@ fn second_turn(protocol: Protocol, target: &Target, reply: Value) -> Ask {
                 "/call_id",
                 |id| json!({"type": "function_call_output", "call_id": id, "output": "ok"}),
             );
-            fields["input"] =
-                [vec![user("Hi")], answer["output"].as_array().unwrap().clone(), results]
-                    .concat()
-                    .into();
+            fields["input"] = [vec![user("Hi")], answer["output"].as_array().unwrap().clone(), results].concat().into();
         }
         Gemini => {
             let mut parts = answer["candidates"][0]["content"]["parts"].take();
             parts.as_array_mut().unwrap().retain(|part| part["thought"] != true);
             // Google's SDK returns signatures in the other alphabet.
-            for signature in parts.as_array_mut().unwrap().iter_mut().filter_map(|part| {
-                part.get_mut("thoughtSignature").filter(|value| value.is_string())
-            }) {
+            for signature in parts
+                .as_array_mut()
+                .unwrap()
+                .iter_mut()
+                .filter_map(|part| part.get_mut("thoughtSignature").filter(|value| value.is_string()))
+            {
                 *signature = signature.as_str().unwrap().replace('+', "-").replace('/', "_").into();
             }
             let results = results(
@@ -79,7 +76,8 @@ fn second_turn(protocol: Protocol, target: &Target, reply: Value) -> Ask {
 }
 
 fn gemini_reply() -> Value {
-    let call = |signature: Option<&str>| json!({"functionCall": {"name": "f", "args": {}}, "thoughtSignature": signature});
+    let call =
+        |signature: Option<&str>| json!({"functionCall": {"name": "f", "args": {}}, "thoughtSignature": signature});
     gemini_chunk(
         json!([{"thought": true, "text": "Hm"}, {"text": "Sure"}, call(Some("R29vZ2xl")), call(None)]),
         Some("STOP"),
@@ -106,11 +104,7 @@ fn f20_a_thought_signature_returns_beside_its_call() {
     for protocol in Protocol::ALL {
         let sent = second_turn(protocol, &gemini(), gemini_reply()).to(&gemini());
         let parts = &sent.body["contents"][1]["parts"];
-        assert_eq!(
-            (each(parts, "/thoughtSignature"), sent.notes.as_str()),
-            (json!(["R29vZ2xl"]), ""),
-            "{protocol}"
-        );
+        assert_eq!((each(parts, "/thoughtSignature"), sent.notes.as_str()), (json!(["R29vZ2xl"]), ""), "{protocol}");
         assert!(parts[1]["functionCall"].is_object() && parts[1]["thoughtSignature"].is_string());
     }
 }
@@ -118,17 +112,11 @@ fn f20_a_thought_signature_returns_beside_its_call() {
 #[test]
 fn f20_a_lost_signature_becomes_the_placeholder_only_where_one_is_needed() {
     let forgotten = second_turn(Chat, &gemini(), gemini_reply()).remembering(Vec::new());
-    assert_eq!(
-        each(&forgotten.to(&gemini()).body["contents"][1]["parts"], "/thoughtSignature"),
-        json!([PLACEHOLDER])
-    );
+    assert_eq!(each(&forgotten.to(&gemini()).body["contents"][1]["parts"], "/thoughtSignature"), json!([PLACEHOLDER]));
     assert_lacks(&forgotten.to(&target(Host::Gemini, "gemini-2.5-flash")).raw, "thoughtSignature");
 
     let part = json!({"functionCall": {"name": "f"}, "thoughtSignature": "skip_thought_signature_validator"});
-    let resumed = ask(
-        Gemini,
-        json!({"contents": [{"parts": [{"text": "Hi"}]}, {"role": "model", "parts": [part]}]}),
-    );
+    let resumed = ask(Gemini, json!({"contents": [{"parts": [{"text": "Hi"}]}, {"role": "model", "parts": [part]}]}));
     assert_lacks(&resumed.to(&claude()).notes, "reasoning");
 }
 
@@ -138,16 +126,9 @@ fn a_signature_on_text_never_displaces_the_answer_for_a_messages_client() {
         json!([{"text": "Hello", "thoughtSignature": "b25l"}, {"text": "", "thoughtSignature": "dHdv"}]),
         Some("STOP"),
     );
-    assert_eq!(
-        ask(Messages, json!({})).to(&gemini()).whole(reply.clone())["content"],
-        json!([text("Hello")])
-    );
-    let parts =
-        second_turn(Responses, &gemini(), reply).to(&gemini()).body["contents"][1]["parts"].take();
-    assert_eq!(
-        parts,
-        json!([{"text": "Hello", "thoughtSignature": "b25l"}, {"text": "", "thoughtSignature": "dHdv"}])
-    );
+    assert_eq!(ask(Messages, json!({})).to(&gemini()).whole(reply.clone())["content"], json!([text("Hello")]));
+    let parts = second_turn(Responses, &gemini(), reply).to(&gemini()).body["contents"][1]["parts"].take();
+    assert_eq!(parts, json!([{"text": "Hello", "thoughtSignature": "b25l"}, {"text": "", "thoughtSignature": "dHdv"}]));
 }
 
 #[test]
@@ -160,23 +141,16 @@ fn f21_nothing_rides_in_an_id_and_a_damaged_carrier_is_absent() {
         *signature = signature.as_str().unwrap()[..40].into();
     }
     request.body = body.to_string();
-    assert_eq!(
-        each(&request.to(&gemini()).body["contents"][1]["parts"], "/thoughtSignature"),
-        json!([PLACEHOLDER])
-    );
+    assert_eq!(each(&request.to(&gemini()).body["contents"][1]["parts"], "/thoughtSignature"), json!([PLACEHOLDER]));
     assert_lacks(&request.to(&claude()).raw, "signature");
 }
 
 #[test]
 fn f22_f23_claudes_blocks_replay_unchanged_and_in_order() {
     for protocol in Protocol::ALL {
-        let sent = second_turn(protocol, &claude(), claude_message(claude_turn(), "tool_use"))
-            .to(&claude());
-        let (mut replayed, mut expected) =
-            (sent.body["messages"][1]["content"].clone(), claude_turn());
-        for block in
-            replayed.as_array_mut().unwrap().iter_mut().chain(expected.as_array_mut().unwrap())
-        {
+        let sent = second_turn(protocol, &claude(), claude_message(claude_turn(), "tool_use")).to(&claude());
+        let (mut replayed, mut expected) = (sent.body["messages"][1]["content"].clone(), claude_turn());
+        for block in replayed.as_array_mut().unwrap().iter_mut().chain(expected.as_array_mut().unwrap()) {
             block.as_object_mut().unwrap().remove("id");
         }
         assert_eq!((replayed, sent.notes.as_str()), (expected, ""), "{protocol}");
@@ -187,9 +161,8 @@ fn f22_f23_claudes_blocks_replay_unchanged_and_in_order() {
 #[test]
 fn f22_a_chat_client_that_echoes_the_carrier_needs_no_store() {
     let mut fields = asking_to_think(Chat);
-    let message = ask(Chat, fields.clone())
-        .to(&claude())
-        .whole(claude_message(claude_turn(), "tool_use"))["choices"][0]["message"]
+    let message = ask(Chat, fields.clone()).to(&claude()).whole(claude_message(claude_turn(), "tool_use"))["choices"]
+        [0]["message"]
         .take();
     assert_eq!(message["reasoning_content"], "First ??>>~~");
     fields["messages"] = json!([user("Hi"), message]);
@@ -201,16 +174,12 @@ fn f22_a_chat_client_that_echoes_the_carrier_needs_no_store() {
 
 #[test]
 fn f22_a_loop_whose_thinking_is_lost_runs_without_it() {
-    let forgotten = second_turn(Chat, &claude(), claude_message(claude_turn(), "tool_use"))
-        .remembering(Vec::new());
+    let forgotten = second_turn(Chat, &claude(), claude_message(claude_turn(), "tool_use")).remembering(Vec::new());
     let sent = forgotten.to(&claude());
     assert_eq!((sent.body.get("thinking"), sent.notes.as_str()), (None, "thinking=dropped"));
 
     let always_thinks = forgotten.to(&newest_claude()).body;
-    assert_eq!(
-        always_thinks["thinking"]["block_binding"]["prefix_mismatch_behavior"],
-        "drop_block"
-    );
+    assert_eq!(always_thinks["thinking"]["block_binding"]["prefix_mismatch_behavior"], "drop_block");
     assert_eq!(always_thinks["anthropic_beta"], json!(["thinking-binding-controls-2026-08-01"]));
 }
 
@@ -224,20 +193,13 @@ fn f23_a_translated_stream_delivers_claudes_own_signatures() {
 
 #[test]
 fn f24_reasoning_never_reaches_another_issuer() {
-    let issuers = [
-        (claude(), claude_message(claude_turn(), "tool_use")),
-        (gemini(), gemini_reply()),
-        (mantle(), gpt_reply()),
-    ];
-    for (protocol, (issuer, reply)) in Protocol::ALL
-        .into_iter()
-        .flat_map(|protocol| issuers.iter().map(move |issuer| (protocol, issuer)))
+    let issuers =
+        [(claude(), claude_message(claude_turn(), "tool_use")), (gemini(), gemini_reply()), (mantle(), gpt_reply())];
+    for (protocol, (issuer, reply)) in
+        Protocol::ALL.into_iter().flat_map(|protocol| issuers.iter().map(move |issuer| (protocol, issuer)))
     {
         let request = second_turn(protocol, issuer, reply.clone());
-        for other in [claude(), nova(), gemini(), mantle(), gpt()]
-            .iter()
-            .filter(|other| other.id() != issuer.id())
-        {
+        for other in [claude(), nova(), gemini(), mantle(), gpt()].iter().filter(|other| other.id() != issuer.id()) {
             let sent = request.to(other);
             for secret in ["c2ln", "aGlkZGVu", "R29vZ2xl", "gAAAA", "dGxtY2", "First", "Hm"] {
                 assert_lacks(&sent.raw, secret);
@@ -251,10 +213,7 @@ fn f24_reasoning_never_reaches_another_issuer() {
 fn f24_unsigned_thinking_is_dropped_and_a_retry_can_drop_it_all() {
     let history = |block| json!({"messages": [user("Hi"), assistant(json!([block, text("Hello")])), user("More")]});
     assert_lacks(&ask(Messages, history(thinking("Mine", ""))).to(&claude()).raw, "Mine");
-    assert_has(
-        &ask(Messages, history(thinking("Mine", ""))).to(&target(Host::Anthropic, "glm-5")).raw,
-        "Mine",
-    );
+    assert_has(&ask(Messages, history(thinking("Mine", ""))).to(&target(Host::Anthropic, "glm-5")).raw, "Mine");
     let signed = ask(Messages, history(thinking("Mine", "c2ln")));
     assert_has(&signed.to(&claude()).raw, "c2ln");
     assert_lacks(&Ask { without_reasoning: true, ..signed }.to(&claude()).raw, "c2ln");
@@ -264,18 +223,10 @@ fn f24_unsigned_thinking_is_dropped_and_a_retry_can_drop_it_all() {
 fn f25_encrypted_reasoning_goes_only_to_its_model_and_account() {
     for protocol in Protocol::ALL {
         let request = second_turn(protocol, &mantle(), gpt_reply());
-        assert_eq!(
-            request.to(&mantle()).body["input"][1]["encrypted_content"],
-            "gAAAAsealed",
-            "{protocol}"
-        );
+        assert_eq!(request.to(&mantle()).body["input"][1]["encrypted_content"], "gAAAAsealed", "{protocol}");
         for other in [target(Host::Mantle, "openai.gpt-5.4"), mantle().with_account("other")] {
             let input = request.to(&other).body["input"].take();
-            assert_eq!(
-                (&input[1]["type"], input[1].get("id")),
-                (&json!("function_call"), None),
-                "{protocol}"
-            );
+            assert_eq!((&input[1]["type"], input[1].get("id")), (&json!("function_call"), None), "{protocol}");
         }
     }
 }
@@ -283,20 +234,15 @@ fn f25_encrypted_reasoning_goes_only_to_its_model_and_account() {
 #[test]
 fn f26_reasoning_content_returns_on_the_message_with_the_calls() {
     let deepseek = server("deepseek-reasoner");
-    for (protocol, field) in Protocol::ALL
-        .into_iter()
-        .flat_map(|protocol| [(protocol, "reasoning_content"), (protocol, "reasoning")])
+    for (protocol, field) in
+        Protocol::ALL.into_iter().flat_map(|protocol| [(protocol, "reasoning_content"), (protocol, "reasoning")])
     {
         let mut message = chat_calls(&[("a", "f", "{}")]);
         message[field] = "Let me see".into();
-        let replayed = second_turn(protocol, &deepseek, chat_completion(message, "tool_calls"))
-            .to(&deepseek)
-            .body["messages"][1]
-            .take();
-        assert!(
-            replayed[field] == "Let me see" && replayed["tool_calls"].is_array(),
-            "{protocol}: {replayed}"
-        );
+        let replayed =
+            second_turn(protocol, &deepseek, chat_completion(message, "tool_calls")).to(&deepseek).body["messages"][1]
+                .take();
+        assert!(replayed[field] == "Let me see" && replayed["tool_calls"].is_array(), "{protocol}: {replayed}");
     }
 }
 
@@ -311,11 +257,9 @@ fn openrouters_details_and_converses_signatures_return_too() {
         {"toolUse": {"toolUseId": "a", "name": "f", "input": {}}}
     ]);
     for protocol in Protocol::ALL {
-        let sent = second_turn(protocol, &router, chat_completion(message.clone(), "tool_calls"))
-            .to(&router);
+        let sent = second_turn(protocol, &router, chat_completion(message.clone(), "tool_calls")).to(&router);
         assert_eq!(sent.body["messages"][1]["reasoning_details"], json!([signed]), "{protocol}");
-        let sent = second_turn(protocol, &nova(), converse_message(blocks.clone(), "tool_use"))
-            .to(&nova());
+        let sent = second_turn(protocol, &nova(), converse_message(blocks.clone(), "tool_use")).to(&nova());
         assert_eq!(
             each(&sent.body["messages"][1]["content"], "/reasoningContent"),
             each(&blocks, "/reasoningContent"),
@@ -353,10 +297,7 @@ fn f27_claude_gets_the_thinking_control_that_it_takes() {
         settings(Chat, json!({"reasoning_effort": "high"}), &opus),
         json!([{"type": "adaptive", "display": "summarized"}, "high", ""])
     );
-    assert_eq!(
-        settings(Chat, json!({"reasoning_effort": "high"}), &old),
-        json!([budget(16_384), null, ""])
-    );
+    assert_eq!(settings(Chat, json!({"reasoning_effort": "high"}), &old), json!([budget(16_384), null, ""]));
     assert_eq!(
         settings(Chat, json!({"reasoning_effort": "high", "max_tokens": 4000}), &old),
         json!([budget(3000), null, ""])
@@ -365,28 +306,12 @@ fn f27_claude_gets_the_thinking_control_that_it_takes() {
         settings(Chat, json!({"reasoning_effort": "high", "max_tokens": 500}), &old),
         json!([null, null, "thinking=dropped"])
     );
+    assert_eq!(settings(Chat, json!({"reasoning_effort": "none"}), &old), json!([{"type": "disabled"}, null, ""]));
+    assert_eq!(settings(Chat, json!({"reasoning_effort": "none"}), &new), json!([null, "low", "thinking=raised"]));
+    assert_eq!(settings(Chat, json!({"reasoning": {"max_tokens": 3000}}), &old), json!([budget(3000), null, ""]));
+    assert_eq!(settings(Chat, json!({"thinking": budget(3000)}), &old), json!([budget(3000), null, ""]));
     assert_eq!(
-        settings(Chat, json!({"reasoning_effort": "none"}), &old),
-        json!([{"type": "disabled"}, null, ""])
-    );
-    assert_eq!(
-        settings(Chat, json!({"reasoning_effort": "none"}), &new),
-        json!([null, "low", "thinking=raised"])
-    );
-    assert_eq!(
-        settings(Chat, json!({"reasoning": {"max_tokens": 3000}}), &old),
-        json!([budget(3000), null, ""])
-    );
-    assert_eq!(
-        settings(Chat, json!({"thinking": budget(3000)}), &old),
-        json!([budget(3000), null, ""])
-    );
-    assert_eq!(
-        settings(
-            Chat,
-            json!({"thinking": budget(3000)}),
-            &bedrock("anthropic.claude-3-5-haiku-20241022-v1:0")
-        ),
+        settings(Chat, json!({"thinking": budget(3000)}), &bedrock("anthropic.claude-3-5-haiku-20241022-v1:0")),
         json!([null, null, "thinking=dropped"])
     );
     assert_eq!(
@@ -405,26 +330,15 @@ fn f27_claude_gets_the_thinking_control_that_it_takes() {
 
 #[test]
 fn f27_gemini_gets_a_level_or_a_budget_and_none_means_off() {
-    let config = |fields, id| {
-        ask(Chat, fields).to(&target(Host::Gemini, id)).body["generationConfig"]["thinkingConfig"]
-            .take()
-    };
+    let config =
+        |fields, id| ask(Chat, fields).to(&target(Host::Gemini, id)).body["generationConfig"]["thinkingConfig"].take();
     let effort = |effort| json!({"reasoning_effort": effort});
     assert_eq!(config(effort("none"), "gemini-2.5-flash"), json!({"thinkingBudget": 0}));
     assert_eq!(config(effort("none"), "gemini-2.5-pro"), json!({"thinkingBudget": 128}));
-    assert_eq!(
-        config(effort("none"), "gemini-3-flash-preview"),
-        json!({"thinkingLevel": "MINIMAL"})
-    );
+    assert_eq!(config(effort("none"), "gemini-3-flash-preview"), json!({"thinkingLevel": "MINIMAL"}));
     assert_eq!(config(effort("none"), "gemini-3.1-pro-preview"), json!({"thinkingLevel": "LOW"}));
-    assert_eq!(
-        config(effort("max"), "gemini-9"),
-        json!({"thinkingLevel": "HIGH", "includeThoughts": true})
-    );
-    assert_eq!(
-        config(effort("max"), "gemini-2.5-flash"),
-        json!({"thinkingBudget": 24_576, "includeThoughts": true})
-    );
+    assert_eq!(config(effort("max"), "gemini-9"), json!({"thinkingLevel": "HIGH", "includeThoughts": true}));
+    assert_eq!(config(effort("max"), "gemini-2.5-flash"), json!({"thinkingBudget": 24_576, "includeThoughts": true}));
     assert_eq!(
         config(json!({"thinking": {"type": "adaptive"}}), "gemini-2.5-flash"),
         json!({"thinkingBudget": -1, "includeThoughts": true})
@@ -434,18 +348,10 @@ fn f27_gemini_gets_a_level_or_a_budget_and_none_means_off() {
 
 #[test]
 fn f27_other_models_get_their_nearest_effort() {
-    let from_gemini = |budget| {
-        ask(Gemini, json!({"generationConfig": {"thinkingConfig": {"thinkingBudget": budget}}}))
-    };
-    assert_eq!(
-        from_gemini(20_000).to(&mantle()).body["reasoning"],
-        json!({"effort": "high", "summary": "auto"})
-    );
+    let from_gemini = |budget| ask(Gemini, json!({"generationConfig": {"thinkingConfig": {"thinkingBudget": budget}}}));
+    assert_eq!(from_gemini(20_000).to(&mantle()).body["reasoning"], json!({"effort": "high", "summary": "auto"}));
     assert_eq!(from_gemini(0).to(&mantle()).body["reasoning"], json!({"effort": "none"}));
-    assert_eq!(
-        from_gemini(-1).to(&target(Host::Mantle, "openai.gpt-5.4")).body["reasoning"]["effort"],
-        "medium"
-    );
+    assert_eq!(from_gemini(-1).to(&target(Host::Mantle, "openai.gpt-5.4")).body["reasoning"]["effort"], "medium");
     assert_eq!(
         (from_gemini(0).to(&gpt()).notes, from_gemini(2000).to(&gpt()).notes),
         ("".into(), "reasoning_effort=dropped".into())

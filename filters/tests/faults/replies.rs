@@ -11,8 +11,7 @@ pub fn sse(events: &[Value]) -> Vec<u8> {
 
 pub fn aws_message(headers: &[u8], payload: &[u8]) -> Vec<u8> {
     let lengths = [headers.len() + payload.len() + 16, headers.len()];
-    let mut message: Vec<u8> =
-        lengths.into_iter().flat_map(|length| (length as u32).to_be_bytes()).collect();
+    let mut message: Vec<u8> = lengths.into_iter().flat_map(|length| (length as u32).to_be_bytes()).collect();
     message.extend(crc32fast::hash(&message).to_be_bytes());
     message.extend([headers, payload].concat());
     message.extend(crc32fast::hash(&message).to_be_bytes());
@@ -21,14 +20,7 @@ pub fn aws_message(headers: &[u8], payload: &[u8]) -> Vec<u8> {
 
 pub fn aws_headers(pairs: &[(&str, &str)]) -> Vec<u8> {
     let header = |(name, value): &(&str, &str)| {
-        [
-            &[name.len() as u8],
-            name.as_bytes(),
-            &[7],
-            &(value.len() as u16).to_be_bytes(),
-            value.as_bytes(),
-        ]
-        .concat()
+        [&[name.len() as u8], name.as_bytes(), &[7], &(value.len() as u16).to_be_bytes(), value.as_bytes()].concat()
     };
     pairs.iter().flat_map(header).collect()
 }
@@ -41,10 +33,7 @@ pub fn aws_exception(kind: &str, message: &str) -> Vec<u8> {
 /// Each event is `{name: payload}`.
 pub fn converse(events: &[Value]) -> Vec<u8> {
     let frame = |(name, payload): (&String, &Value)| {
-        aws_message(
-            &aws_headers(&[(":message-type", "event"), (":event-type", name)]),
-            payload.to_string().as_bytes(),
-        )
+        aws_message(&aws_headers(&[(":message-type", "event"), (":event-type", name)]), payload.to_string().as_bytes())
     };
     events.iter().flat_map(|event| event.as_object().unwrap()).flat_map(frame).collect()
 }
@@ -73,23 +62,17 @@ pub fn claude_events(message: &Value) -> Vec<Value> {
     let mut events = vec![json!({"type": "message_start", "message": opening})];
     for (index, block) in message["content"].as_array().unwrap().iter().enumerate() {
         let (mut start, mut deltas) = (block.clone(), Vec::new());
-        for key in
-            ["text", "thinking", "signature"].into_iter().filter(|key| block[key].is_string())
-        {
+        for key in ["text", "thinking", "signature"].into_iter().filter(|key| block[key].is_string()) {
             deltas.push(json!({"type": format!("{key}_delta"), key: block[key]}));
             start[key] = json!("");
         }
         if block["input"].as_object().is_some_and(|input| !input.is_empty()) {
-            deltas.push(
-                json!({"type": "input_json_delta", "partial_json": block["input"].to_string()}),
-            );
+            deltas.push(json!({"type": "input_json_delta", "partial_json": block["input"].to_string()}));
             start["input"] = json!({});
         }
         events.push(json!({"type": "content_block_start", "index": index, "content_block": start}));
         events.extend(
-            deltas.into_iter().map(
-                |delta| json!({"type": "content_block_delta", "index": index, "delta": delta}),
-            ),
+            deltas.into_iter().map(|delta| json!({"type": "content_block_delta", "index": index, "delta": delta})),
         );
         events.push(json!({"type": "content_block_stop", "index": index}));
     }
@@ -170,14 +153,9 @@ pub fn response_events(text: &str) -> Vec<Value> {
 
 /// A whole stream that says `text`, and the same cut off after the text, for each of `every_form`.
 pub fn text_streams(text: &str) -> [(Vec<u8>, Vec<u8>); 6] {
-    let claude =
-        claude_events(&claude_message(json!([{"type": "text", "text": text}]), "end_turn"));
-    let gemini = [
-        gemini_chunk(json!([{"text": text}]), None),
-        gemini_chunk(json!([{"text": ""}]), Some("STOP")),
-    ];
-    let (converse_text, chat_text) =
-        ([converse_delta(0, json!({"text": text}))], json!({"content": text}));
+    let claude = claude_events(&claude_message(json!([{"type": "text", "text": text}]), "end_turn"));
+    let gemini = [gemini_chunk(json!([{"text": text}]), None), gemini_chunk(json!([{"text": ""}]), Some("STOP"))];
+    let (converse_text, chat_text) = ([converse_delta(0, json!({"text": text}))], json!({"content": text}));
     [
         (invoke(&claude), invoke(&claude[..3])),
         (converse_stream(&converse_text, "end_turn"), converse(&converse_text)),

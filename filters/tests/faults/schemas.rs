@@ -12,8 +12,7 @@ fn with_tool(schema: &Value, strict: Option<bool>) -> Ask {
 
 fn with_format(schema: &Value, more: Value) -> Ask {
     let mut fields = more;
-    fields["response_format"] =
-        json!({"type": "json_schema", "json_schema": {"name": "out", "schema": schema}});
+    fields["response_format"] = json!({"type": "json_schema", "json_schema": {"name": "out", "schema": schema}});
     ask(Chat, fields)
 }
 
@@ -31,19 +30,14 @@ fn f14_gemini_gets_the_full_schema_or_only_what_it_knows() {
         "$schema": "draft-07", "type": "object", "required": ["n", "absent"], "propertyNames": {"pattern": "a"},
         "properties": {"n": {"type": ["number", "null"], "exclusiveMinimum": 0}, "const": {"const": "x"}, "list": {"type": "array", "uniqueItems": true}}
     });
-    let declaration = |target| {
-        with_tool(&schema, None).to(&target).body["tools"][0]["functionDeclarations"][0].take()
-    };
+    let declaration = |target| with_tool(&schema, None).to(&target).body["tools"][0]["functionDeclarations"][0].take();
     assert_eq!(declaration(gemini())["parametersJsonSchema"], schema);
     let plain = json!({
         "type": "object", "required": ["n"],
         "properties": {"n": {"type": "number", "nullable": true, "minimum": 0}, "const": {"enum": ["x"]}, "list": {"type": "array"}}
     });
     assert_eq!(declaration(old_gemini())["parameters"], plain);
-    assert_eq!(
-        with_format(&schema, json!({})).to(&old_gemini()).body["generationConfig"]["responseSchema"],
-        plain
-    );
+    assert_eq!(with_format(&schema, json!({})).to(&old_gemini()).body["generationConfig"]["responseSchema"], plain);
 }
 
 #[test]
@@ -52,26 +46,17 @@ fn geminis_own_dialect_becomes_json_schema() {
         "type": "OBJECT", "propertyOrdering": ["type"], "defs": {"N": {"type": "INTEGER"}},
         "properties": {"type": {"type": "ARRAY", "min_items": "1", "items": {"type": "STRING", "nullable": true, "enum": ["A"]}}, "n": {"ref": "#/defs/N"}}
     });
-    let request = ask(
-        Gemini,
-        json!({"tools": [{"functionDeclarations": [{"name": "f", "parameters": schema}]}]}),
-    );
+    let request = ask(Gemini, json!({"tools": [{"functionDeclarations": [{"name": "f", "parameters": schema}]}]}));
     let expected = json!({
         "type": "object", "$defs": {"N": {"type": "integer"}},
         "properties": {"type": {"type": "array", "minItems": 1, "items": {"type": ["string", "null"], "enum": ["A"]}}, "n": {"$ref": "#/$defs/N"}}
     });
     assert_eq!(request.to(&claude()).body["tools"][0]["input_schema"], expected);
-    assert_eq!(
-        request.to(&gemini()).body["tools"][0]["functionDeclarations"][0]["parameters"],
-        schema
-    );
+    assert_eq!(request.to(&gemini()).body["tools"][0]["functionDeclarations"][0]["parameters"], schema);
 
     let config = json!({"responseMimeType": "application/json", "responseJsonSchema": {"type": "OBJECT", "properties": {"n": {"type": "INTEGER"}}}});
     let sent = ask(Gemini, json!({"generationConfig": config})).to(&gpt());
-    assert_eq!(
-        sent.body["response_format"]["json_schema"]["schema"]["properties"]["n"]["type"],
-        "integer"
-    );
+    assert_eq!(sent.body["response_format"]["json_schema"]["schema"]["properties"]["n"]["type"], "integer");
 }
 
 #[test]
@@ -86,20 +71,14 @@ fn f15_references_are_left_alone_or_inlined_under_a_budget() {
         (0..30).map(level).chain([("L30".into(), json!({"type": "string"}))]).collect();
     let doubling = json!({"type": "object", "properties": {"x": {"$ref": "#/$defs/L0"}}, "$defs": definitions});
     assert_eq!(with_tool(&doubling, None).to(&claude()).body["tools"][0]["input_schema"], doubling);
-    assert_has(
-        &with_tool(&doubling, None).refused(&old_gemini()),
-        "the tool f: its schema is too large",
-    );
+    assert_has(&with_tool(&doubling, None).refused(&old_gemini()), "the tool f: its schema is too large");
 
     let node = json!({"type": "array", "items": {"$ref": "#/$defs/Node"}});
     let recursive = json!({"type": "object", "properties": {"x": {"$ref": "#/$defs/Node", "description": "Tree"}}, "$defs": {"Node": node}});
     let sent = with_tool(&recursive, None).to(&old_gemini());
     let inlined = json!({"type": "array", "description": "Tree", "items": {"type": "object"}});
     assert_eq!(
-        (
-            &sent.body["tools"][0]["functionDeclarations"][0]["parameters"]["properties"]["x"],
-            sent.notes.as_str()
-        ),
+        (&sent.body["tools"][0]["functionDeclarations"][0]["parameters"]["properties"]["x"], sent.notes.as_str()),
         (&inlined, "schema=converted")
     );
 }
@@ -123,8 +102,7 @@ fn f16_the_root_is_one_object_with_every_branchs_properties() {
     );
     assert_eq!(root["required"], json!(["z", "kind"]));
 
-    let bare =
-        ask(Messages, json!({"tools": [{"name": "f", "description": " ", "input_schema": {}}]}));
+    let bare = ask(Messages, json!({"tools": [{"name": "f", "description": " ", "input_schema": {}}]}));
     assert_eq!(
         bare.to(&nova()).body["toolConfig"]["tools"][0],
         json!({"toolSpec": {"name": "f", "inputSchema": {"json": {"type": "object"}}}})
@@ -137,17 +115,13 @@ fn f17_strict_is_explicit_on_responses_and_earned_on_bedrock() {
     assert_eq!(with_tool(&closed(), Some(true)).to(&mantle()).body["tools"][0]["strict"], true);
     assert_eq!(with_tool(&closed(), Some(true)).to(&claude()).body["tools"][0]["strict"], true);
 
-    let optional: serde_json::Map<_, _> =
-        (0..30).map(|n| (format!("p{n}"), json!({"type": "string"}))).collect();
+    let optional: serde_json::Map<_, _> = (0..30).map(|n| (format!("p{n}"), json!({"type": "string"}))).collect();
     let with_property = |property| json!({"type": "object", "properties": {"a": property}, "required": ["a"], "additionalProperties": false});
     for (schema, target) in [
         (json!({"type": "object", "properties": {"a": {}}}), claude()),
         (with_property(json!({"oneOf": [{}, {}]})), claude()),
         (with_property(json!({"type": "integer", "minimum": 1})), claude()),
-        (
-            json!({"type": "object", "properties": optional, "additionalProperties": false}),
-            claude(),
-        ),
+        (json!({"type": "object", "properties": optional, "additionalProperties": false}), claude()),
         (closed(), nova()),
         (closed(), gemini()),
     ] {
@@ -170,39 +144,28 @@ fn f18_a_models_own_format_is_used_where_it_has_one() {
         json!({"type": "json_schema", "name": "out", "schema": closed(), "strict": false})
     );
     let converse = request.to(&bedrock("qwen.qwen3-32b-v1:0")).body;
-    assert_eq!(
-        converse["outputConfig"]["textFormat"]["structure"]["jsonSchema"]["schema"],
-        closed().to_string()
-    );
+    assert_eq!(converse["outputConfig"]["textFormat"]["structure"]["jsonSchema"]["schema"], closed().to_string());
 
-    let bounded = with_format(
-        &json!({"type": "object", "properties": {"n": {"type": "integer", "maximum": 5}}}),
-        json!({}),
-    )
-    .to(&claude());
+    let bounded =
+        with_format(&json!({"type": "object", "properties": {"n": {"type": "integer", "maximum": 5}}}), json!({}))
+            .to(&claude());
     let fitted = json!({"type": "object", "additionalProperties": false, "properties": {"n": {"type": "integer", "description": " (maximum: 5)"}}});
     assert_eq!(
         (&bounded.body["output_config"]["format"]["schema"], bounded.notes.as_str()),
         (&fitted, "schema=converted")
     );
 
-    let any_object =
-        ask(Gemini, json!({"generationConfig": {"responseMimeType": "application/json"}}))
-            .to(&gpt());
+    let any_object = ask(Gemini, json!({"generationConfig": {"responseMimeType": "application/json"}})).to(&gpt());
     assert_eq!(any_object.body["response_format"], json!({"type": "json_object"}));
     assert_has(&any_object.body["messages"].to_string(), "JSON");
 }
 
 #[test]
 fn f18_a_stand_in_tool_returns_as_content_and_real_calls_stay_calls() {
-    let call =
-        |name: &str, input| json!({"toolUse": {"toolUseId": "t", "name": name, "input": input}});
+    let call = |name: &str, input| json!({"toolUse": {"toolUseId": "t", "name": name, "input": input}});
     let mut sent = with_format(&closed(), json!({})).to(&nova());
     let name = sent.body["toolConfig"]["toolChoice"]["tool"]["name"].as_str().unwrap().to_owned();
-    let reply = sent.whole(converse_message(
-        json!([{"text": "Here:"}, call(&name, json!({"a": "x"}))]),
-        "tool_use",
-    ));
+    let reply = sent.whole(converse_message(json!([{"text": "Here:"}, call(&name, json!({"a": "x"}))]), "tool_use"));
     assert_eq!(
         reply["choices"][0]["message"],
         json!({"role": "assistant", "content": r#"{"a":"x"}"#, "refusal": null})
@@ -212,25 +175,19 @@ fn f18_a_stand_in_tool_returns_as_content_and_real_calls_stay_calls() {
     let mut sent = with_format(&closed(), json!({"tools": [chat_tool(&name)]})).to(&nova());
     assert_eq!(sent.body["toolConfig"]["toolChoice"], json!({"any": {}}));
     assert_ne!(sent.body["toolConfig"]["tools"][1]["toolSpec"]["name"], name);
-    let reply = sent
-        .whole(converse_message(json!([{"text": "Looking"}, call(&name, json!({}))]), "tool_use"));
+    let reply = sent.whole(converse_message(json!([{"text": "Looking"}, call(&name, json!({}))]), "tool_use"));
     assert_eq!(
         (&reply["choices"][0]["finish_reason"], &reply["choices"][0]["message"]["content"]),
         (&json!("tool_calls"), &json!("Looking"))
     );
 
-    let mut sent = with_format(
-        &json!({"type": "array", "items": {"$ref": "#/$defs/N"}, "$defs": {"N": {}}}),
-        json!({}),
-    )
-    .to(&nova());
+    let mut sent =
+        with_format(&json!({"type": "array", "items": {"$ref": "#/$defs/N"}, "$defs": {"N": {}}}), json!({}))
+            .to(&nova());
+    assert_eq!(sent.body["toolConfig"]["tools"][0]["toolSpec"]["inputSchema"]["json"]["$defs"], json!({"N": {}}));
     assert_eq!(
-        sent.body["toolConfig"]["tools"][0]["toolSpec"]["inputSchema"]["json"]["$defs"],
-        json!({"N": {}})
-    );
-    assert_eq!(
-        sent.whole(converse_message(json!([call(&name, json!({"value": [1]}))]), "tool_use"))["choices"]
-            [0]["message"]["content"],
+        sent.whole(converse_message(json!([call(&name, json!({"value": [1]}))]), "tool_use"))["choices"][0]["message"]
+            ["content"],
         "[1]"
     );
 }
@@ -242,13 +199,11 @@ fn f18_where_a_tool_cannot_be_forced_prose_is_never_passed_off_as_json() {
     assert!(sent.body.get("tool_choice").is_none());
     assert_eq!(sent.notes, "response_format=emulated");
 
-    let (out, result) = request
-        .to(&newest_claude())
-        .try_play(&claude_stream(json!([text("Sure, a is x.")]), "end_turn"));
+    let (out, result) =
+        request.to(&newest_claude()).try_play(&claude_stream(json!([text("Sure, a is x.")]), "end_turn"));
     assert!(out.is_empty() && result.is_err());
-    let fenced = request
-        .to(&newest_claude())
-        .stream(&claude_stream(json!([text("```json\n{\"a\":\"x\"}\n```")]), "end_turn"));
+    let fenced =
+        request.to(&newest_claude()).stream(&claude_stream(json!([text("```json\n{\"a\":\"x\"}\n```")]), "end_turn"));
     assert_eq!(joined(&fenced, "/choices/0/delta/content"), r#"{"a":"x"}"#);
 
     let no_tools = request.to(&bedrock("us.deepseek.r1-v1:0"));
@@ -262,8 +217,8 @@ fn f19_keys_and_big_numbers_keep_their_form() {
         let tool = format!(
             r#"{{"type":"function","function":{{"name":"f","parameters":{{{root}"properties":{properties}}}}}}}"#
         );
-        let request = ask(Chat, json!({}))
-            .raw(&format!(r#"{{"model":"m","messages":[{}],"tools":[{tool}]}}"#, user("Hi")));
+        let request =
+            ask(Chat, json!({})).raw(&format!(r#"{{"model":"m","messages":[{}],"tools":[{tool}]}}"#, user("Hi")));
         for target in every_form() {
             assert_has(&request.to(&target).raw, properties);
             assert_eq!(request.to(&target).raw, request.to(&target).raw);

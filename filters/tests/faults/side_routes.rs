@@ -23,39 +23,18 @@ fn f35_a_count_is_cleaned_like_a_real_call() {
     let request = count.request.as_ref().unwrap();
     assert_eq!(request.path, "/model/anthropic.claude-sonnet-4-5-20250929-v1%3A0/count-tokens");
     let inner = parsed(
-        &BASE64_STANDARD
-            .decode(parsed(&request.body)["input"]["invokeModel"]["body"].as_str().unwrap())
-            .unwrap(),
+        &BASE64_STANDARD.decode(parsed(&request.body)["input"]["invokeModel"]["body"].as_str().unwrap()).unwrap(),
     );
-    assert!(
-        inner["tools"].is_array()
-            && inner.get("made_up").is_none()
-            && inner["max_tokens"].as_u64() > Some(40_000)
-    );
-    assert_eq!(
-        parsed(&count.answer(br#"{"inputTokens":18}"#).unwrap()),
-        json!({"input_tokens": 18})
-    );
+    assert!(inner["tools"].is_array() && inner.get("made_up").is_none() && inner["max_tokens"].as_u64() > Some(40_000));
+    assert_eq!(parsed(&count.answer(br#"{"inputTokens":18}"#).unwrap()), json!({"input_tokens": 18}));
     assert_eq!((count.answer(br#"{"inputTokens":0}"#), count.answer(b"oops")), (None, None));
 
     for (target, path, tools_at) in [
         (nova(), "/model/amazon.nova-pro-v1%3A0/count-tokens", "/input/converse/toolConfig"),
         (anthropic(), "/v1/messages/count_tokens", "/tools"),
-        (
-            gemini(),
-            "/v1beta/models/gemini-3-flash-preview:countTokens",
-            "/generateContentRequest/tools",
-        ),
-        (
-            target(Host::Vertex, "gemini-2.5-pro"),
-            "/publishers/google/models/gemini-2.5-pro:countTokens",
-            "/tools",
-        ),
-        (
-            target(Host::Vertex, "claude-opus-5"),
-            "/publishers/anthropic/models/count-tokens:rawPredict",
-            "/tools",
-        ),
+        (gemini(), "/v1beta/models/gemini-3-flash-preview:countTokens", "/generateContentRequest/tools"),
+        (target(Host::Vertex, "gemini-2.5-pro"), "/publishers/google/models/gemini-2.5-pro:countTokens", "/tools"),
+        (target(Host::Vertex, "claude-opus-5"), "/publishers/anthropic/models/count-tokens:rawPredict", "/tools"),
         (target(Host::OpenAiResponses, "gpt-5"), "/responses/input_tokens", "/tools"),
     ] {
         let request = counting(fields.clone(), &target).request.unwrap();
@@ -69,8 +48,7 @@ fn f35_a_count_is_cleaned_like_a_real_call() {
 
 #[test]
 fn f35_an_estimate_counts_tools_and_is_never_zero() {
-    let estimate =
-        |fields| parsed(&counting(fields, &gpt()).estimate())["input_tokens"].as_u64().unwrap();
+    let estimate = |fields| parsed(&counting(fields, &gpt()).estimate())["input_tokens"].as_u64().unwrap();
     assert!(counting(json!({}), &gpt()).request.is_none());
     assert!(estimate(json!({"messages": [user("")]})) > 0);
     assert!(estimate(json!({"tools": [{"name": "f", "description": "word ".repeat(400)}]})) > 400);
@@ -107,23 +85,13 @@ fn embeddings_reach_each_service_and_return_in_either_encoding() {
         (
             bedrock("amazon.titan-embed-text-v2:0"),
             "/dimensions",
-            vec![
-                json!({"embedding": a, "inputTextTokenCount": 3}),
-                json!({"embedding": b, "inputTextTokenCount": 4}),
-            ],
+            vec![json!({"embedding": a, "inputTextTokenCount": 3}), json!({"embedding": b, "inputTextTokenCount": 4})],
         ),
-        (
-            bedrock("cohere.embed-v4:0"),
-            "/output_dimension",
-            vec![json!({"embeddings": {"float": [a, b]}})],
-        ),
+        (bedrock("cohere.embed-v4:0"), "/output_dimension", vec![json!({"embeddings": {"float": [a, b]}})]),
         (
             bedrock("amazon.nova-2-multimodal-embeddings-v1:0"),
             "/singleEmbeddingParams/embeddingDimension",
-            vec![
-                json!({"embeddings": [{"embedding": a}]}),
-                json!({"embeddings": [{"embedding": b}]}),
-            ],
+            vec![json!({"embeddings": [{"embedding": a}]}), json!({"embeddings": [{"embedding": b}]})],
         ),
         (
             target(Host::Gemini, "gemini-embedding-001"),
@@ -133,32 +101,21 @@ fn embeddings_reach_each_service_and_return_in_either_encoding() {
         (
             target(Host::Vertex, "text-embedding-005"),
             "/parameters/outputDimensionality",
-            vec![
-                json!({"predictions": [{"embeddings": {"values": a}}, {"embeddings": {"values": b}}]}),
-            ],
+            vec![json!({"predictions": [{"embeddings": {"values": a}}, {"embeddings": {"values": b}}]})],
         ),
         (
             server("text-embedding-3-small"),
             "/dimensions",
-            vec![
-                json!({"data": [{"index": 1, "embedding": encoded[1]}, {"index": 0, "embedding": encoded[0]}]}),
-            ],
+            vec![json!({"data": [{"index": 1, "embedding": encoded[1]}, {"index": 0, "embedding": encoded[0]}]})],
         ),
     ] {
-        let (headers, bodies) =
-            (HeaderMap::new(), replies.iter().map(Value::to_string).collect::<Vec<_>>());
+        let (headers, bodies) = (HeaderMap::new(), replies.iter().map(Value::to_string).collect::<Vec<_>>());
         let replies: Vec<_> = bodies.iter().map(|body| (&headers, body.as_bytes())).collect();
         for (format, expected) in [("float", json!([a, b])), ("base64", json!(encoded))] {
-            let embedding = embedding(
-                json!({"input": ["x", "y"], "dimensions": 2, "encoding_format": format}),
-                &target,
-            )
-            .unwrap();
+            let embedding =
+                embedding(json!({"input": ["x", "y"], "dimensions": 2, "encoding_format": format}), &target).unwrap();
             assert_eq!(
-                (
-                    embedding.requests.len(),
-                    parsed(&embedding.requests[0].body).pointer(dimensions_at)
-                ),
+                (embedding.requests.len(), parsed(&embedding.requests[0].body).pointer(dimensions_at)),
                 (replies.len(), Some(&json!(2)))
             );
             let Embedded { body, usage, is_estimate } = embedding.answer(&replies).unwrap();
@@ -169,11 +126,7 @@ fn embeddings_reach_each_service_and_return_in_either_encoding() {
                 (expected, json!([0, 1])),
                 "{target}"
             );
-            assert!(
-                body["model"] == "asked"
-                    && body["usage"]["prompt_tokens"] == usage.input
-                    && usage.input > 0
-            );
+            assert!(body["model"] == "asked" && body["usage"]["prompt_tokens"] == usage.input && usage.input > 0);
             assert!(embedding.answer(&replies[1..]).is_err());
         }
     }
@@ -182,15 +135,9 @@ fn embeddings_reach_each_service_and_return_in_either_encoding() {
 #[test]
 fn embeddings_are_batched_and_bad_input_is_named() {
     let cohere = bedrock("cohere.embed-english-v3");
-    let batched = embedding(
-        json!({"input": vec!["x"; 200], "input_type": "search_query", "user": "ann"}),
-        &cohere,
-    )
-    .unwrap();
-    assert_eq!(
-        (batched.requests.len(), batched.degradations.to_string()),
-        (3, "user=dropped".into())
-    );
+    let batched =
+        embedding(json!({"input": vec!["x"; 200], "input_type": "search_query", "user": "ann"}), &cohere).unwrap();
+    assert_eq!((batched.requests.len(), batched.degradations.to_string()), (3, "user=dropped".into()));
     assert_eq!(parsed(&batched.requests[2].body)["input_type"], "search_query");
     assert_eq!(
         parsed(&embedding(json!({"input": [1, 2]}), &gpt()).unwrap().requests[0].body)["input"],
@@ -210,8 +157,7 @@ fn embeddings_are_batched_and_bad_input_is_named() {
 fn f44_each_client_gets_its_own_model_list() {
     let target = claude();
     let list = |path, header: &'static str| {
-        let headers =
-            HeaderMap::from_iter([(http::HeaderName::from_static(header), "1".parse().unwrap())]);
+        let headers = HeaderMap::from_iter([(http::HeaderName::from_static(header), "1".parse().unwrap())]);
         Endpoint::of(&Method::GET, path, &headers)
             .unwrap()
             .list_models(&[("claude-\"fast\"", target.model())])
@@ -228,14 +174,8 @@ fn f44_each_client_gets_its_own_model_list() {
         (&json!("model"), &json!(false), &name)
     );
     let codex = list("/v1/models?client_version=0.1", "authorization").unwrap();
-    assert_eq!(
-        (&codex["models"][0]["slug"], &codex["models"][0]["context_window"]),
-        (&name, &json!(200_000))
-    );
-    assert_eq!(
-        list("/v1beta/models", "x-goog-api-key").unwrap()["models"][0]["name"],
-        "models/claude-\"fast\""
-    );
+    assert_eq!((&codex["models"][0]["slug"], &codex["models"][0]["context_window"]), (&name, &json!(200_000)));
+    assert_eq!(list("/v1beta/models", "x-goog-api-key").unwrap()["models"][0]["name"], "models/claude-\"fast\"");
     assert_eq!(list("/v1/models/claude-%22fast%22", "authorization").unwrap()["id"], name);
     assert!(list("/v1/models/other", "authorization").is_err());
 }
@@ -253,9 +193,6 @@ fn paths_are_read_as_people_type_them() {
     );
     assert_eq!(endpoint(Method::GET, "/v1/messages").unwrap_err().response(Messages).status(), 405);
     for path in ["/v1/images/generations", "/v1beta/models/m:embedContent"] {
-        assert_has(
-            endpoint(Method::POST, path).unwrap_err().message(),
-            "We serve POST /v1/chat/completions",
-        );
+        assert_has(endpoint(Method::POST, path).unwrap_err().message(), "We serve POST /v1/chat/completions");
     }
 }

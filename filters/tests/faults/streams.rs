@@ -32,16 +32,11 @@ fn f51_any_split_and_any_line_ending_give_the_same_output() {
             ];
             variants.extend(odd.map(String::into_bytes));
         }
-        for (variant, at) in
-            variants.iter().flat_map(|variant| (0..variant.len()).map(move |at| (variant, at)))
-        {
+        for (variant, at) in variants.iter().flat_map(|variant| (0..variant.len()).map(move |at| (variant, at))) {
             sent.reply.restart();
             let mut out = Vec::new();
             sent.reply.push(&variant[..at], &mut out).unwrap();
-            sent.reply
-                .push(&variant[at..], &mut out)
-                .and_then(|()| sent.reply.finish(&mut out))
-                .unwrap();
+            sent.reply.push(&variant[at..], &mut out).and_then(|()| sent.reply.finish(&mut out)).unwrap();
             assert_eq!(String::from_utf8(out).unwrap(), expected, "{target} at {at}");
         }
     }
@@ -68,18 +63,14 @@ fn f52_every_item_is_added_filled_and_done_under_one_id() {
             _ => assert_eq!(event.get("item_id"), open),
         }
     }
-    assert_eq!(
-        pick(&done, "/type"),
-        json!(["reasoning", "message", "function_call", "message", "message"])
-    );
+    assert_eq!(pick(&done, "/type"), json!(["reasoning", "message", "function_call", "message", "message"]));
     assert_eq!(events.last().unwrap()["response"]["output"], json!(done));
     assert_eq!(pick(&events, "/delta"), json!(["Hm", "One", "{}", "Two", "No"]));
 }
 
 #[test]
 fn a_responses_upstream_is_read_from_whichever_events_it_sends() {
-    let call =
-        json!({"type": "function_call", "call_id": "a", "name": "f", "arguments": r#"{"x":1}"#});
+    let call = json!({"type": "function_call", "call_id": "a", "name": "f", "arguments": r#"{"x":1}"#});
     let part = |kind, delta| json!({"type": format!("response.{kind}"), "output_index": 0, "delta": delta});
     let stream = sse(&[
         part("reasoning_summary_text.delta", "One"),
@@ -108,9 +99,7 @@ fn f53_a_cut_stream_ends_in_the_clients_own_error() {
         match protocol {
             Chat => assert!(last.starts_with(r#"data: {"error":"#) && !out.contains("[DONE]")),
             Messages => assert!(out.contains("event: error\n") && !out.contains("message_stop")),
-            Responses => assert!(
-                last.contains(r#""type":"response.failed""#) && last.contains("server_error")
-            ),
+            Responses => assert!(last.contains(r#""type":"response.failed""#) && last.contains("server_error")),
             Gemini => assert!(last.starts_with(r#"{"error":{"code":502"#) && !out.contains("STOP")),
         }
     }
@@ -119,16 +108,12 @@ fn f53_a_cut_stream_ends_in_the_clients_own_error() {
 #[test]
 fn f53_a_failure_before_content_leaves_room_for_a_retry() {
     let opening = &claude_events(&claude_message(json!([]), "end_turn"))[..1];
-    let overloaded =
-        json!({"type": "error", "error": {"type": "overloaded_error", "message": "Overloaded"}});
+    let overloaded = json!({"type": "error", "error": {"type": "overloaded_error", "message": "Overloaded"}});
     let google = "{\n  \"error\": {\n    \"code\": 429,\n    \"message\": \"Slow\"\n  }\n}\n";
-    let failed = json!({"type": "response.failed", "response": {"error": {"code": "rate_limit_exceeded", "message": "Slow"}}});
+    let failed =
+        json!({"type": "response.failed", "response": {"error": {"code": "rate_limit_exceeded", "message": "Slow"}}});
     let gone = aws_message(
-        &aws_headers(&[
-            (":message-type", "error"),
-            (":error-code", "Oops"),
-            (":error-message", "Gone"),
-        ]),
+        &aws_headers(&[(":message-type", "error"), (":error-code", "Oops"), (":error-message", "Gone")]),
         b"",
     );
     for (target, stream, kind) in [
@@ -142,11 +127,7 @@ fn f53_a_failure_before_content_leaves_room_for_a_retry() {
         (anthropic(), sse(&[opening[0].clone(), overloaded]), ErrorKind::Overloaded),
         (gemini(), google.into(), ErrorKind::RateLimited),
         (mantle(), sse(&[response_events("")[0].clone(), failed]), ErrorKind::RateLimited),
-        (
-            mantle(),
-            sse(&[json!({"type": "error", "code": "server_error", "message": "Oops"})]),
-            ErrorKind::Upstream,
-        ),
+        (mantle(), sse(&[json!({"type": "error", "code": "server_error", "message": "Oops"})]), ErrorKind::Upstream),
         (
             gpt(),
             sse(&[chat_chunk(json!({"role": "assistant"})), json!({"error": {"message": "Oops"}})]),
@@ -157,11 +138,7 @@ fn f53_a_failure_before_content_leaves_room_for_a_retry() {
     ] {
         for protocol in Protocol::ALL {
             let (out, result) = streamed(protocol).to(&target).try_play(&stream);
-            assert_eq!(
-                (out.as_str(), result.unwrap_err().kind()),
-                ("", kind),
-                "{protocol} {target}"
-            );
+            assert_eq!((out.as_str(), result.unwrap_err().kind()), ("", kind), "{protocol} {target}");
         }
     }
 }
@@ -187,9 +164,7 @@ fn f53_a_whole_reply_that_is_no_answer_is_an_error() {
         r#"{"Output":{"__type":"com.amazon.coral.service#UnknownOperationException"}}"#,
         r#"{"error":{"message":"x"}}"#,
     ] {
-        for (protocol, target) in
-            Protocol::ALL.into_iter().flat_map(|p| every_form().map(|target| (p, target)))
-        {
+        for (protocol, target) in Protocol::ALL.into_iter().flat_map(|p| every_form().map(|target| (p, target))) {
             assert!(
                 ask(protocol, json!({})).to(&target).try_play(body.as_bytes()).1.is_err(),
                 "{protocol} {target} {body}"
@@ -200,16 +175,12 @@ fn f53_a_whole_reply_that_is_no_answer_is_an_error() {
 
 #[test]
 fn f54_truncation_and_refusal_are_shown() {
-    let start = json!({"contentBlockStart": {"contentBlockIndex": 0, "start": {"toolUse": {"toolUseId": "a", "name": "f"}}}});
-    let cut = converse_stream(
-        &[start, converse_delta(0, json!({"toolUse": {"input": r#"{"x"#}}))],
-        "max_tokens",
-    );
-    let guarded =
-        converse_stream(&[converse_delta(0, json!({"text": "Blocked"}))], "guardrail_intervened");
-    let blocked = sse(&[
-        json!({"promptFeedback": {"blockReason": "SAFETY"}, "usageMetadata": {"promptTokenCount": 10}}),
-    ]);
+    let start =
+        json!({"contentBlockStart": {"contentBlockIndex": 0, "start": {"toolUse": {"toolUseId": "a", "name": "f"}}}});
+    let cut = converse_stream(&[start, converse_delta(0, json!({"toolUse": {"input": r#"{"x"#}}))], "max_tokens");
+    let guarded = converse_stream(&[converse_delta(0, json!({"text": "Blocked"}))], "guardrail_intervened");
+    let blocked =
+        sse(&[json!({"promptFeedback": {"blockReason": "SAFETY"}, "usageMetadata": {"promptTokenCount": 10}})]);
     for (protocol, pointer, length, filtered) in [
         (Chat, "/choices/0/finish_reason", "length", "content_filter"),
         (Messages, "/delta/stop_reason", "max_tokens", "refusal"),
@@ -219,18 +190,11 @@ fn f54_truncation_and_refusal_are_shown() {
         assert_eq!(joined(&streamed(protocol).to(&nova()).stream(&cut), pointer), length);
         assert_eq!(joined(&streamed(protocol).to(&nova()).stream(&guarded), pointer), filtered);
         if protocol != Gemini {
-            assert_eq!(
-                joined(&streamed(protocol).to(&gemini()).stream(&blocked), pointer),
-                filtered
-            );
+            assert_eq!(joined(&streamed(protocol).to(&gemini()).stream(&blocked), pointer), filtered);
         }
     }
-    let refused =
-        response(json!([{"type": "message", "content": [{"type": "refusal", "refusal": "No"}]}]));
-    assert_eq!(
-        ask(Chat, json!({})).to(&mantle()).whole(refused.clone())["choices"][0]["message"]["refusal"],
-        "No"
-    );
+    let refused = response(json!([{"type": "message", "content": [{"type": "refusal", "refusal": "No"}]}]));
+    assert_eq!(ask(Chat, json!({})).to(&mantle()).whole(refused.clone())["choices"][0]["message"]["refusal"], "No");
     assert_eq!(ask(Messages, json!({})).to(&mantle()).whole(refused)["stop_reason"], "refusal");
 }
 
@@ -250,15 +214,10 @@ fn f55_new_shapes_are_counted_and_never_fail_an_answer() {
         ),
         "Paid for"
     );
-    assert_eq!(
-        sent.reply.degradations().to_string(),
-        "hologram=dropped, newEvent=dropped, stop_reason=converted"
-    );
+    assert_eq!(sent.reply.degradations().to_string(), "hologram=dropped, newEvent=dropped, stop_reason=converted");
 
-    let mut events = claude_events(&claude_message(
-        json!([{"type": "hologram", "x": 1}, text("Paid for")]),
-        "pause_turn",
-    ));
+    let mut events =
+        claude_events(&claude_message(json!([{"type": "hologram", "x": 1}, text("Paid for")]), "pause_turn"));
     events.insert(2, json!({"type": "new_event"}));
     assert_lacks(&streamed(Chat).to(&claude()).try_play(&invoke(&events)).0, "hologram");
     let mut expected = events.clone();
@@ -291,17 +250,9 @@ fn f56_each_client_gets_the_beat_that_it_counts() {
     assert!(!sent.reply.has_output());
     pushed(
         &mut sent,
-        &invoke(
-            &claude_events(&claude_message(
-                json!([{"type": "thinking", "thinking": ""}]),
-                "end_turn",
-            ))[..2],
-        ),
+        &invoke(&claude_events(&claude_message(json!([{"type": "thinking", "thinking": ""}]), "end_turn"))[..2]),
     );
-    assert_eq!(
-        events(&beat(&mut sent))[1]["delta"],
-        json!({"type": "thinking_delta", "thinking": ""})
-    );
+    assert_eq!(events(&beat(&mut sent))[1]["delta"], json!({"type": "thinking_delta", "thinking": ""}));
 }
 
 #[test]
@@ -340,8 +291,7 @@ fn a_relayed_failure_reaches_the_client_once() {
 
 #[test]
 fn a_server_that_ignores_the_stream_flag_is_understood() {
-    let content_type =
-        |value: &str| HeaderMap::from_iter([(http::header::CONTENT_TYPE, value.parse().unwrap())]);
+    let content_type = |value: &str| HeaderMap::from_iter([(http::header::CONTENT_TYPE, value.parse().unwrap())]);
     let mut sent = streamed(Chat).to(&gpt());
     sent.reply.begin(&content_type("application/json"));
     assert_eq!(
@@ -362,9 +312,7 @@ fn gemini_without_alt_sse_streams_one_array() {
     for (target, (stream, cut)) in every_form().iter().zip(text_streams("Hello")) {
         let request = ask(Gemini, json!({})).at("/v1/models/asked:streamGenerateContent");
         assert_eq!(request.to(target).reply.content_type(), "application/json");
-        let chunks = |bytes| {
-            serde_json::from_str::<Vec<Value>>(&request.to(target).try_play(bytes).0).unwrap()
-        };
+        let chunks = |bytes| serde_json::from_str::<Vec<Value>>(&request.to(target).try_play(bytes).0).unwrap();
         assert_eq!(joined(&chunks(&stream), "/candidates/0/content/parts/0/text"), "Hello");
         assert_eq!(chunks(&cut).last().unwrap()["error"]["code"], 502);
     }
@@ -373,8 +321,7 @@ fn gemini_without_alt_sse_streams_one_array() {
 #[test]
 fn an_endless_event_or_reply_is_refused() {
     for mut sent in [streamed(Chat).to(&gpt()), ask(Chat, json!({})).to(&gpt())] {
-        let refusal =
-            (0..100).find_map(|_| sent.reply.push(&vec![b'x'; 1 << 20], &mut Vec::new()).err());
+        let refusal = (0..100).find_map(|_| sent.reply.push(&vec![b'x'; 1 << 20], &mut Vec::new()).err());
         assert_has(refusal.unwrap().message(), "above the limit");
     }
 }

@@ -7,8 +7,7 @@ use http::{HeaderMap, HeaderName, Method};
 pub use serde_json::{Value, json};
 pub use tolmach_filters::Protocol::{Chat, Gemini, Messages, Responses};
 use tolmach_filters::{
-    Context, Endpoint, Error, Fetched, Host, Incoming, ModelTable, Policy, Protocol, Recall,
-    ReplyTranslator, Target,
+    Context, Endpoint, Error, Fetched, Host, Incoming, ModelTable, Policy, Protocol, Recall, ReplyTranslator, Target,
 };
 
 pub const PNG: &str = "iVBORw0KGgoAAAANSUhEUg==";
@@ -93,24 +92,12 @@ pub fn ask(protocol: Protocol, fields: Value) -> Ask {
         Chat => "/v1/chat/completions",
         Messages => "/v1/messages?beta=true",
         Responses => "/v1/responses",
-        Gemini if members.remove("stream").is_some() => {
-            "/v1beta/models/asked:streamGenerateContent?alt=sse"
-        }
+        Gemini if members.remove("stream").is_some() => "/v1beta/models/asked:streamGenerateContent?alt=sse",
         Gemini => "/v1beta/models/asked:generateContent",
     };
     let (headers, policy, store) = Default::default();
     let (body, path) = (body.to_string(), path.into());
-    Ask {
-        protocol,
-        body,
-        path,
-        headers,
-        policy,
-        store,
-        fetched: Vec::new(),
-        key_name: None,
-        without_reasoning: false,
-    }
+    Ask { protocol, body, path, headers, policy, store, fetched: Vec::new(), key_name: None, without_reasoning: false }
 }
 
 pub fn streamed(protocol: Protocol) -> Ask {
@@ -176,10 +163,7 @@ impl Ask {
         Self { store: Store(keepsakes.into_iter().collect()), ..self }
     }
 
-    pub fn with<T>(
-        &self,
-        work: impl FnOnce(&Incoming<'_>, &Context<'_>) -> Result<T, Error>,
-    ) -> Result<T, Error> {
+    pub fn with<T>(&self, work: impl FnOnce(&Incoming<'_>, &Context<'_>) -> Result<T, Error>) -> Result<T, Error> {
         let endpoint = Endpoint::of(&Method::POST, &self.path, &self.headers)?;
         let context = Context {
             policy: Some(&self.policy),
@@ -255,21 +239,13 @@ impl Sent {
 }
 
 pub fn events(stream: &str) -> Vec<Value> {
-    let data = stream
-        .lines()
-        .filter_map(|line| line.strip_prefix("data: "))
-        .filter(|data| *data != "[DONE]");
+    let data = stream.lines().filter_map(|line| line.strip_prefix("data: ")).filter(|data| *data != "[DONE]");
     data.map(|data| serde_json::from_str(data).unwrap()).collect()
 }
 
 /// The value at `pointer` in each of `values` that has one.
 pub fn pick<'v>(values: impl IntoIterator<Item = &'v Value>, pointer: &str) -> Value {
-    values
-        .into_iter()
-        .filter_map(|value| value.pointer(pointer))
-        .filter(|value| !value.is_null())
-        .cloned()
-        .collect()
+    values.into_iter().filter_map(|value| value.pointer(pointer)).filter(|value| !value.is_null()).cloned().collect()
 }
 
 pub fn each(list: &Value, pointer: &str) -> Value {

@@ -4,8 +4,7 @@ use crate::replies::*;
 use crate::support::*;
 
 fn tool_loop(calls: &[(&str, &str, &str)]) -> Ask {
-    let results =
-        calls.iter().enumerate().map(|(at, (id, ..))| chat_result(id, &format!("result {at}")));
+    let results = calls.iter().enumerate().map(|(at, (id, ..))| chat_result(id, &format!("result {at}")));
     let messages: Value = [user("Go"), chat_calls(calls)].into_iter().chain(results).collect();
     ask(Chat, json!({"messages": messages, "tools": [chat_tool("f"), chat_tool("g")]}))
 }
@@ -21,35 +20,21 @@ fn f1_only_refused_ids_are_rewritten_and_alike_in_call_and_result() {
     assert_eq!(sent, each(&turns[2]["content"], "/tool_use_id"));
     assert_eq!(sent[4], "toolu_fine");
     assert_ne!(sent[2], sent[3]);
-    let is_safe = |id: &str| {
-        id.len() <= 64 && id.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c))
-    };
+    let is_safe = |id: &str| id.len() <= 64 && id.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c));
     assert!(sent.as_array().unwrap().iter().all(|id| is_safe(id.as_str().unwrap())));
 
     let mistral = request.to(&server("mistral-large-latest")).body;
     assert_eq!(mistral["messages"][2]["tool_call_id"].as_str().unwrap().len(), 9);
-    assert_eq!(
-        mistral["messages"][2]["tool_call_id"],
-        mistral["messages"][1]["tool_calls"][0]["id"]
-    );
+    assert_eq!(mistral["messages"][2]["tool_call_id"], mistral["messages"][1]["tool_calls"][0]["id"]);
     assert_eq!(request.to(&server("qwen3")).body["messages"][4]["tool_call_id"], ids[2]);
 }
 
 #[test]
 fn f2_repeated_and_absent_ids_from_the_upstream_are_replaced() {
-    let history = json!([
-        user("Go"),
-        assistant(json!([tool_use("call_0", "f")])),
-        user(json!([tool_result("call_0", "ok")]))
-    ]);
-    let mut sent =
-        ask(Messages, json!({"messages": history, "tools": [claude_tool("f")]})).to(&gpt());
-    let calls = chat_calls(&[
-        ("call_0", "f", "{}"),
-        ("", "f", "{}"),
-        ("new", "f", "{}"),
-        ("new", "f", "{}"),
-    ]);
+    let history =
+        json!([user("Go"), assistant(json!([tool_use("call_0", "f")])), user(json!([tool_result("call_0", "ok")]))]);
+    let mut sent = ask(Messages, json!({"messages": history, "tools": [claude_tool("f")]})).to(&gpt());
+    let calls = chat_calls(&[("call_0", "f", "{}"), ("", "f", "{}"), ("new", "f", "{}"), ("new", "f", "{}")]);
     let ids = each(&sent.whole(chat_completion(calls, "tool_calls"))["content"], "/id");
     let distinct: std::collections::HashSet<_> =
         ids.as_array().unwrap().iter().map(|id| id.as_str().unwrap()).collect();
@@ -61,10 +46,8 @@ fn f2_repeated_and_absent_ids_from_the_upstream_are_replaced() {
 fn f2_duplicates_in_the_history_keep_their_own_results() {
     let step = |result| [chat_calls(&[("call_0", "f", "{}")]), chat_result("call_0", result)];
     let messages = [vec![user("Go")], step("first").into(), step("second").into()].concat();
-    let turns = ask(Chat, json!({"messages": messages, "tools": [chat_tool("f")]}))
-        .to(&claude())
-        .body["messages"]
-        .take();
+    let turns =
+        ask(Chat, json!({"messages": messages, "tools": [chat_tool("f")]})).to(&claude()).body["messages"].take();
     let calls = each(&turns, "/content/0/id");
     assert_ne!(calls[0], calls[1]);
     assert_eq!(calls, each(&turns, "/content/0/tool_use_id"));
@@ -87,8 +70,7 @@ fn f3_long_names_are_shortened_everywhere_and_restored() {
     let short = sent.body["tools"][0]["function"]["name"].as_str().unwrap().to_owned();
     assert_eq!(short.len(), 64);
     assert_eq!(
-        sent.whole(chat_completion(chat_calls(&[("b", &short, "{}")]), "tool_calls"))["content"][0]
-            ["name"],
+        sent.whole(chat_completion(chat_calls(&[("b", &short, "{}")]), "tool_calls"))["content"][0]["name"],
         name
     );
 
@@ -101,9 +83,7 @@ fn f3_long_names_are_shortened_everywhere_and_restored() {
 
 #[test]
 fn f4_arguments_are_always_an_object() {
-    let events = streamed(Chat)
-        .to(&claude())
-        .stream(&claude_stream(json!([tool_use("a", "f")]), "tool_use"));
+    let events = streamed(Chat).to(&claude()).stream(&claude_stream(json!([tool_use("a", "f")]), "tool_use"));
     assert_eq!(joined(&events, "/choices/0/delta/tool_calls/0/function/arguments"), "{}");
 
     let null = chat_stream(&[chat_fragment(0, Some("a"), Some("f"), "null")], "tool_calls");
@@ -117,14 +97,8 @@ fn f4_arguments_are_always_an_object() {
         ("e", "f", "[1]"),
     ]);
     let inputs = each(&request.to(&claude()).body["messages"][1]["content"], "/input");
-    assert_eq!(
-        inputs,
-        json!([{}, {}, {}, {"raw_arguments": r#"{"path": "a"#}, {"raw_arguments": "[1]"}])
-    );
-    assert_eq!(
-        request.to(&gpt()).body["messages"][1]["tool_calls"][0]["function"]["arguments"],
-        "{}"
-    );
+    assert_eq!(inputs, json!([{}, {}, {}, {"raw_arguments": r#"{"path": "a"#}, {"raw_arguments": "[1]"}]));
+    assert_eq!(request.to(&gpt()).body["messages"][1]["tool_calls"][0]["function"]["arguments"], "{}");
 }
 
 #[test]
@@ -140,19 +114,13 @@ fn f5_calls_are_numbered_from_zero_whatever_precedes_them() {
     let events = streamed(Chat).to(&claude()).stream(&claude_stream(content, "tool_use"));
     assert_eq!(pick(&events, "/choices/0/delta/tool_calls/0/index"), json!([0, 0, 1, 1]));
 
-    let start = json!({"contentBlockStart": {"contentBlockIndex": 1, "start": {"toolUse": {"toolUseId": "a", "name": "f"}}}});
+    let start =
+        json!({"contentBlockStart": {"contentBlockIndex": 1, "start": {"toolUse": {"toolUseId": "a", "name": "f"}}}});
     let stream = converse_stream(
-        &[
-            converse_delta(0, json!({"text": "Sure"})),
-            start,
-            converse_delta(1, json!({"toolUse": {"input": "{}"}})),
-        ],
+        &[converse_delta(0, json!({"text": "Sure"})), start, converse_delta(1, json!({"toolUse": {"input": "{}"}}))],
         "tool_use",
     );
-    assert_eq!(
-        pick(&streamed(Chat).to(&nova()).stream(&stream), "/choices/0/delta/tool_calls/0/index"),
-        json!([0, 0])
-    );
+    assert_eq!(pick(&streamed(Chat).to(&nova()).stream(&stream), "/choices/0/delta/tool_calls/0/index"), json!([0, 0]));
 }
 
 #[test]
@@ -174,17 +142,11 @@ fn f6_interleaved_calls_each_get_a_block_of_their_own() {
 #[test]
 fn f6_calls_that_follow_each_other_are_not_held() {
     let mut sent = streamed(Messages).to(&gpt());
-    let chunks = [
-        chat_fragment(0, Some("a"), Some("f"), "{}"),
-        chat_fragment(1, Some("b"), Some("g"), r#"{"y"#),
-    ]
-    .map(chat_chunk);
+    let chunks = [chat_fragment(0, Some("a"), Some("f"), "{}"), chat_fragment(1, Some("b"), Some("g"), r#"{"y"#)]
+        .map(chat_chunk);
     let mut out = Vec::new();
     sent.reply.push(&sse(&chunks), &mut out).unwrap();
-    assert_eq!(
-        joined(&events(std::str::from_utf8(&out).unwrap()), "/delta/partial_json"),
-        r#"{}{"y"#
-    );
+    assert_eq!(joined(&events(std::str::from_utf8(&out).unwrap()), "/delta/partial_json"), r#"{}{"y"#);
     let late = sent.reply.push(&sse(&[chat_chunk(chat_fragment(0, None, None, "x"))]), &mut out);
     assert_has(late.unwrap_err().message(), "had ended");
 }
@@ -198,17 +160,13 @@ fn servers_that_reuse_an_index_or_name_a_call_late_are_understood() {
         json!({"tool_calls": [{"function": {"name": "g", "arguments": {"x": 3}}}]}),
     ];
     let events = streamed(Gemini).to(&gpt()).stream(&chat_stream(&deltas, "stop"));
-    assert_eq!(
-        pick(&events, "/candidates/0/content/parts/0/functionCall/args/x"),
-        json!([1, 2, 3])
-    );
+    assert_eq!(pick(&events, "/candidates/0/content/parts/0/functionCall/args/x"), json!([1, 2, 3]));
     assert!(streamed(Gemini).to(&gpt()).try_play(&chat_stream(&deltas[..1], "stop")).1.is_err());
 }
 
 #[test]
 fn f7_one_step_is_one_turn() {
-    let contents =
-        tool_loop(&[("a", "f", "{}"), ("b", "g", "{}")]).to(&gemini()).body["contents"].take();
+    let contents = tool_loop(&[("a", "f", "{}"), ("b", "g", "{}")]).to(&gemini()).body["contents"].take();
     assert_eq!(each(&contents, "/role"), json!(["user", "model", "user"]));
     assert_eq!(each(&contents[2]["parts"], "/functionResponse/name"), json!(["f", "g"]));
 
@@ -222,22 +180,15 @@ fn f7_one_step_is_one_turn() {
     assert_eq!(each(&turns[1]["content"], "/type"), json!(["text", "tool_use", "tool_use"]));
     assert_eq!(turns.as_array().unwrap().len(), 3);
     assert_eq!(
-        each(
-            &request.to(&gemini()).body["contents"][2]["parts"],
-            "/functionResponse/response/output"
-        ),
+        each(&request.to(&gemini()).body["contents"][2]["parts"], "/functionResponse/response/output"),
         json!(["a", "b"])
     );
 }
 
 #[test]
 fn f8_orphans_are_repaired_and_reported() {
-    let messages = json!([
-        user("Go"),
-        chat_calls(&[("a", "f", "{}")]),
-        user("Stop"),
-        chat_result("gone", "stray words")
-    ]);
+    let messages =
+        json!([user("Go"), chat_calls(&[("a", "f", "{}")]), user("Stop"), chat_result("gone", "stray words")]);
     let request = ask(Chat, json!({"messages": messages, "tools": [chat_tool("f")]}));
     for target in every_form() {
         let sent = request.to(&target);
@@ -253,22 +204,13 @@ fn f8_orphans_are_repaired_and_reported() {
 
 #[test]
 fn f9_converse_never_sees_tool_blocks_without_tools() {
-    let messages =
-        json!([user("Go"), chat_calls(&[("a", "f", r#"{"x":1}"#)]), chat_result("a", "forty")]);
-    for fields in [
-        json!({"messages": messages}),
-        json!({"messages": messages, "tools": [chat_tool("f")], "tool_choice": "none"}),
-    ] {
+    let messages = json!([user("Go"), chat_calls(&[("a", "f", r#"{"x":1}"#)]), chat_result("a", "forty")]);
+    for fields in
+        [json!({"messages": messages}), json!({"messages": messages, "tools": [chat_tool("f")], "tool_choice": "none"})]
+    {
         let sent = ask(Chat, fields).to(&nova());
-        assert!(
-            !sent.raw.contains("toolConfig")
-                && !sent.raw.contains("toolUse")
-                && !sent.raw.contains("toolResult")
-        );
-        assert_eq!(
-            sent.body["messages"][1]["content"][0]["text"],
-            r#"[Called the tool f with {"x":1}]"#
-        );
+        assert!(!sent.raw.contains("toolConfig") && !sent.raw.contains("toolUse") && !sent.raw.contains("toolResult"));
+        assert_eq!(sent.body["messages"][1]["content"][0]["text"], r#"[Called the tool f with {"x":1}]"#);
         assert_has(&sent.raw, "forty");
     }
 }
@@ -276,22 +218,17 @@ fn f9_converse_never_sees_tool_blocks_without_tools() {
 #[test]
 fn f9_a_subset_is_enforced_by_sending_only_those_tools() {
     let choice = json!({"type": "allowed_tools", "allowed_tools": {"mode": "required", "tools": [chat_tool("g")]}});
-    let request =
-        ask(Chat, json!({"tools": [chat_tool("f"), chat_tool("g")], "tool_choice": choice}));
+    let request = ask(Chat, json!({"tools": [chat_tool("f"), chat_tool("g")], "tool_choice": choice}));
     let config = request.to(&nova()).body["toolConfig"].take();
-    assert_eq!(
-        (each(&config["tools"], "/toolSpec/name"), &config["toolChoice"]),
-        (json!(["g"]), &json!({"any": {}}))
-    );
+    assert_eq!((each(&config["tools"], "/toolSpec/name"), &config["toolChoice"]), (json!(["g"]), &json!({"any": {}})));
     assert_eq!(request.to(&gpt()).body["tool_choice"], choice);
 }
 
 #[test]
 fn tool_choice_maps_between_all_protocols() {
     let declared = json!([{"function_declarations": [{"name": "f"}, {"name": "g"}]}]);
-    let from_gemini = |config| {
-        ask(Gemini, json!({"tools": declared, "tool_config": {"function_calling_config": config}}))
-    };
+    let from_gemini =
+        |config| ask(Gemini, json!({"tools": declared, "tool_config": {"function_calling_config": config}}));
     for (config, claude_type, openai, google) in [
         (json!({"mode": "auto"}), "auto", json!("auto"), "AUTO"),
         (json!({"mode": "NONE"}), "none", json!("none"), "NONE"),
@@ -303,36 +240,22 @@ fn tool_choice_maps_between_all_protocols() {
             "ANY",
         ),
     ] {
-        assert_eq!(
-            from_gemini(config.clone()).to(&claude()).body["tool_choice"]["type"],
-            claude_type
-        );
+        assert_eq!(from_gemini(config.clone()).to(&claude()).body["tool_choice"]["type"], claude_type);
         assert_eq!(from_gemini(config).to(&gpt()).body["tool_choice"], openai);
         let from_chat = ask(Chat, json!({"tools": [chat_tool("g")], "tool_choice": openai}));
-        assert_eq!(
-            from_chat.to(&gemini()).body["toolConfig"]["functionCallingConfig"]["mode"],
-            google
-        );
+        assert_eq!(from_chat.to(&gemini()).body["toolConfig"]["functionCallingConfig"]["mode"], google);
     }
     let serial = ask(Chat, json!({"tools": [chat_tool("f")], "parallel_tool_calls": false}));
-    assert_eq!(
-        serial.to(&claude()).body["tool_choice"],
-        json!({"type": "auto", "disable_parallel_tool_use": true})
-    );
+    assert_eq!(serial.to(&claude()).body["tool_choice"], json!({"type": "auto", "disable_parallel_tool_use": true}));
     assert_eq!(serial.to(&gemini()).notes, "parallel_tool_calls=dropped");
 }
 
 #[test]
 fn a_model_that_cannot_be_forced_is_asked_and_one_without_tools_refuses() {
-    let forced = ask(
-        Chat,
-        json!({"tools": [chat_tool("f")], "tool_choice": {"type": "function", "function": {"name": "f"}}}),
-    );
+    let forced =
+        ask(Chat, json!({"tools": [chat_tool("f")], "tool_choice": {"type": "function", "function": {"name": "f"}}}));
     let sent = forced.to(&newest_claude());
-    assert_eq!(
-        (&sent.body["tool_choice"]["type"], sent.notes.as_str()),
-        (&json!("auto"), "tool_choice=emulated")
-    );
+    assert_eq!((&sent.body["tool_choice"]["type"], sent.notes.as_str()), (&json!("auto"), "tool_choice=emulated"));
     assert_has(&sent.body["system"].to_string(), "calling the tool f");
     assert_lacks(&forced.to(&bedrock("us.meta.llama3-3-70b-instruct-v1:0")).raw, "toolChoice");
     assert_has(&forced.refused(&bedrock("us.deepseek.r1-v1:0")), "cannot call tools");
@@ -345,17 +268,11 @@ fn a_model_that_cannot_be_forced_is_asked_and_one_without_tools_refuses() {
 #[test]
 fn f10_gemini_gets_a_named_result_that_it_will_not_interpret() {
     let openapi = r##"{"schema":{"$ref":"#/components/Pet"}}"##;
-    let request = ask(
-        Chat,
-        json!({"messages": [user("Go"), chat_calls(&[("a", "f", "{}")]), chat_result("a", openapi)]}),
-    );
-    let result =
-        |target| request.to(&target).body["contents"][2]["parts"][0]["functionResponse"].take();
+    let request =
+        ask(Chat, json!({"messages": [user("Go"), chat_calls(&[("a", "f", "{}")]), chat_result("a", openapi)]}));
+    let result = |target| request.to(&target).body["contents"][2]["parts"][0]["functionResponse"].take();
     assert_eq!(result(gemini()), json!({"id": "a", "name": "f", "response": {"output": openapi}}));
-    assert_eq!(
-        result(target(Host::Vertex, "gemini-2.5-flash")),
-        json!({"name": "f", "response": {"output": openapi}})
-    );
+    assert_eq!(result(target(Host::Vertex, "gemini-2.5-flash")), json!({"name": "f", "response": {"output": openapi}}));
 }
 
 #[test]
@@ -378,14 +295,8 @@ fn f11_a_call_decides_the_finish_reason_and_a_malformed_one_is_an_error() {
         gemini_chunk(json!([{"functionCall": {"name": "f", "args": {}}}]), None),
         gemini_chunk(json!([]), Some("STOP")),
     ]);
-    assert_eq!(
-        joined(&streamed(Chat).to(&gemini()).stream(&stream), "/choices/0/finish_reason"),
-        "tool_calls"
-    );
-    assert_eq!(
-        joined(&streamed(Messages).to(&gemini()).stream(&stream), "/delta/stop_reason"),
-        "tool_use"
-    );
+    assert_eq!(joined(&streamed(Chat).to(&gemini()).stream(&stream), "/choices/0/finish_reason"), "tool_calls");
+    assert_eq!(joined(&streamed(Messages).to(&gemini()).stream(&stream), "/delta/stop_reason"), "tool_use");
 
     for protocol in [Chat, Gemini] {
         let (out, result) = streamed(protocol)
@@ -415,7 +326,8 @@ fn f12_custom_and_namespaced_tools_go_up_as_functions_and_come_back() {
     assert_has(sent.body["tools"][0]["description"].as_str().unwrap(), "start: PATCH");
     assert_has(sent.body["tools"][1]["description"].as_str().unwrap(), "File tools");
 
-    let call = |at: usize, input| json!({"type": "tool_use", "id": format!("c{at}"), "name": names[at], "input": input});
+    let call =
+        |at: usize, input| json!({"type": "tool_use", "id": format!("c{at}"), "name": names[at], "input": input});
     let calls = json!([
         call(0, json!({"input": "*** Begin\n\"x\""})),
         call(1, json!({})),
@@ -424,14 +336,8 @@ fn f12_custom_and_namespaced_tools_go_up_as_functions_and_come_back() {
     ]);
     let events = sent.stream(&claude_stream(calls, "tool_use"));
     let items = &events.last().unwrap()["response"]["output"];
-    assert_eq!(
-        each(items, "/type"),
-        json!(["custom_tool_call", "function_call", "function_call", "tool_search_call"])
-    );
-    assert_eq!(
-        (&items[0]["input"], &items[3]["arguments"]),
-        (&json!("*** Begin\n\"x\""), &json!({"query": "q"}))
-    );
+    assert_eq!(each(items, "/type"), json!(["custom_tool_call", "function_call", "function_call", "tool_search_call"]));
+    assert_eq!((&items[0]["input"], &items[3]["arguments"]), (&json!("*** Begin\n\"x\""), &json!({"query": "q"})));
     assert_eq!(
         (each(items, "/namespace"), each(items, "/name")),
         (json!(["files"]), json!(["apply_patch", "read", "files__read"]))
@@ -442,9 +348,7 @@ fn f12_custom_and_namespaced_tools_go_up_as_functions_and_come_back() {
         {"type": "custom_tool_call_output", "call_id": "c0", "output": "Done"},
         {"type": "tool_search_output", "call_id": "c3", "execution": "client", "tools": found}
     ]);
-    let input =
-        [vec![user("Go")], items.as_array().unwrap().clone(), outputs.as_array().unwrap().clone()]
-            .concat();
+    let input = [vec![user("Go")], items.as_array().unwrap().clone(), outputs.as_array().unwrap().clone()].concat();
     let next = ask(Responses, json!({"tools": codex_tools(), "input": input})).to(&claude()).body;
     assert_eq!(each(&next["messages"][1]["content"], "/name"), names);
     assert_eq!(next["messages"][1]["content"][0]["input"], json!({"input": "*** Begin\n\"x\""}));
@@ -454,17 +358,12 @@ fn f12_custom_and_namespaced_tools_go_up_as_functions_and_come_back() {
 #[test]
 fn f12_tools_declared_in_the_input_are_offered() {
     let declared = json!({"type": "additional_tools", "role": "developer", "tools": [{"type": "namespace", "name": "functions", "tools": [{"type": "custom", "name": "exec"}]}]});
-    let request = ask(
-        Responses,
-        json!({"input": [declared, {"role": "developer", "content": "Rules"}, user("Go")]}),
-    );
+    let request = ask(Responses, json!({"input": [declared, {"role": "developer", "content": "Rules"}, user("Go")]}));
     let mut sent = request.to(&gemini());
     assert_eq!(sent.body["tools"][0]["functionDeclarations"][0]["name"], "exec");
     assert_eq!(sent.body["systemInstruction"]["parts"][0]["text"], "Rules");
-    let reply = sent.whole(gemini_chunk(
-        json!([{"functionCall": {"name": "exec", "args": {"code": "1"}}}]),
-        Some("STOP"),
-    ));
+    let reply =
+        sent.whole(gemini_chunk(json!([{"functionCall": {"name": "exec", "args": {"code": "1"}}}]), Some("STOP")));
     assert_eq!(reply["output"][0]["input"], r#"{"code":"1"}"#);
     assert_eq!(request.to(&mantle()).body["input"][0], declared);
 }
@@ -481,17 +380,10 @@ fn f13_hosted_tools_are_dropped_if_offered_and_refused_if_needed() {
     assert_eq!(offered.to(&anthropic()).body["tools"][0], search);
 
     let alone = ask(Messages, json!({"tools": [search]})).refused(&claude());
-    assert!(
-        alone.starts_with("tools[0]")
-            && alone.contains("web_search")
-            && alone.contains("bedrock/us.anthropic")
-    );
+    assert!(alone.starts_with("tools[0]") && alone.contains("web_search") && alone.contains("bedrock/us.anthropic"));
     let forced = json!({"tools": [{"type": "web_search"}, {"type": "function", "name": "f"}], "tool_choice": {"type": "web_search"}});
     assert_has(&ask(Responses, forced).refused(&nova()), "web_search");
-    assert_has(
-        &ask(Gemini, json!({"tools": [{"googleSearch": {}}]})).refused(&claude()),
-        "googleSearch",
-    );
+    assert_has(&ask(Gemini, json!({"tools": [{"googleSearch": {}}]})).refused(&claude()), "googleSearch");
 }
 
 #[test]
@@ -500,8 +392,7 @@ fn the_history_of_another_providers_hosted_tools_does_not_block_a_conversation()
         {"type": "server_tool_use", "id": "s", "name": "web_search", "input": {}},
         {"type": "web_search_tool_result", "tool_use_id": "s", "content": []}, text("Found it")
     ]);
-    let request =
-        ask(Messages, json!({"messages": [user("Go"), assistant(searched), user("More")]}));
+    let request = ask(Messages, json!({"messages": [user("Go"), assistant(searched), user("More")]}));
     for target in [claude(), gpt()] {
         let sent = request.to(&target);
         assert_eq!(sent.notes, "server_tool_use=dropped, web_search_tool_result=dropped");
@@ -512,12 +403,8 @@ fn the_history_of_another_providers_hosted_tools_does_not_block_a_conversation()
 
 #[test]
 fn results_stand_alone_for_the_models_that_need_that() {
-    let messages =
-        json!([user("Go"), chat_calls(&[("a", "f", "{}")]), chat_result("a", "ok"), user("And?")]);
+    let messages = json!([user("Go"), chat_calls(&[("a", "f", "{}")]), chat_result("a", "ok"), user("And?")]);
     let sent = ask(Chat, json!({"messages": messages, "tools": [chat_tool("f")]}))
         .to(&bedrock("us.meta.llama3-3-70b-instruct-v1:0"));
-    assert_eq!(
-        each(&sent.body["messages"], "/role"),
-        json!(["user", "assistant", "user", "assistant", "user"])
-    );
+    assert_eq!(each(&sent.body["messages"], "/role"), json!(["user", "assistant", "user", "assistant", "user"]));
 }

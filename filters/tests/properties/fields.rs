@@ -89,20 +89,17 @@ pub fn add_novelty(document: &mut Value, generator: &mut Generator) -> String {
     // A provider would refuse a schema whose property is a string.
     pointers.retain(|pointer| !pointer.ends_with("/properties"));
     // To Gemini, a member beside the declarations is another tool.
-    pointers
-        .retain(|pointer| document.pointer(&format!("{pointer}/functionDeclarations")).is_none());
-    let (pointer, key) =
-        (generator.rng.choice(pointers).unwrap(), format!("novel{}", generator.mark()));
+    pointers.retain(|pointer| document.pointer(&format!("{pointer}/functionDeclarations")).is_none());
+    let (pointer, key) = (generator.rng.choice(pointers).unwrap(), format!("novel{}", generator.mark()));
     document.pointer_mut(&pointer).unwrap()[&key] = key.as_str().into();
     key
 }
 
 fn leaves(value: &Value) -> Vec<String> {
     match value {
-        Value::Object(members) => members
-            .iter()
-            .flat_map(|(key, value)| [vec![key.clone()], leaves(value)].concat())
-            .collect(),
+        Value::Object(members) => {
+            members.iter().flat_map(|(key, value)| [vec![key.clone()], leaves(value)].concat()).collect()
+        }
         Value::Array(items) => items.iter().flat_map(leaves).collect(),
         Value::String(text) => vec![text.clone()],
         _ => vec![value.to_string()],
@@ -155,12 +152,8 @@ fn an_unknown_member_anywhere_arrives_or_is_reported() {
         let mut holders = path_to(&request, &key);
         // The report has one name for the format, whatever the protocol calls it.
         holders.extend(holders.contains(&"format".into()).then(|| "response_format".into()));
-        let is_reported =
-            translation.degradations.iter().any(|change| holders.contains(&change.field));
-        assert!(
-            body.to_string().contains(&key) || is_reported,
-            "{holders:?} is lost, with {reported}"
-        );
+        let is_reported = translation.degradations.iter().any(|change| holders.contains(&change.field));
+        assert!(body.to_string().contains(&key) || is_reported, "{holders:?} is lost, with {reported}");
     });
 }
 
@@ -176,8 +169,7 @@ fn path_to(value: &Value, key: &str) -> Vec<String> {
 pub fn assert_holds(received: &Value, sent: &Value, excused: &[&str]) {
     match sent {
         Value::Object(members) => {
-            for (key, member) in members.iter().filter(|(key, _)| !excused.contains(&key.as_str()))
-            {
+            for (key, member) in members.iter().filter(|(key, _)| !excused.contains(&key.as_str())) {
                 let _case = Case(|| format!("in {key}"));
                 assert_holds(&received[key], member, excused);
             }

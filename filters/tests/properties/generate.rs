@@ -5,22 +5,8 @@ use serde_json::{Value, json};
 use tolmach_filters::Api;
 use tolmach_oracle::form::{Answer, Conversation, Ending, Piece, Role, Tokens, Turn};
 
-const WORDS: [&str; 14] = [
-    "plain ",
-    "\"",
-    "\\",
-    "\n",
-    "\r\n",
-    "\t",
-    "\u{1}",
-    "é",
-    "漢字",
-    "😀",
-    "\u{2028}",
-    "\\u0041",
-    "data: [DONE]",
-    "}{",
-];
+const WORDS: [&str; 14] =
+    ["plain ", "\"", "\\", "\n", "\r\n", "\t", "\u{1}", "é", "漢字", "😀", "\u{2028}", "\\u0041", "data: [DONE]", "}{"];
 
 pub struct Generator {
     pub rng: Rng,
@@ -73,8 +59,7 @@ impl Generator {
     pub fn results(&mut self, calls: &[Piece]) -> Vec<Piece> {
         let result = |call: &Piece| {
             let Piece::Call { id, name, arguments } = call else { return None };
-            let mut content =
-                vec![Piece::Text(format!("For {}: {}", arguments["mark"], self.text()))];
+            let mut content = vec![Piece::Text(format!("For {}: {}", arguments["mark"], self.text()))];
             content.extend(self.several(0, 1, Self::user_piece));
             Some(Piece::Result { id: id.clone(), name: name.clone(), content })
         };
@@ -125,12 +110,8 @@ impl Generator {
             2 if turn.role == Role::User => self.rng.shuffle(&mut turn.pieces),
             3 if turn.pieces.len() > 1 => drop(turn.pieces.remove(place)),
             4 if kept > 1 => drop(turns.remove(at)),
-            5 => turns.insert(
-                at + 1,
-                Turn { role: Role::System, pieces: vec![Piece::Text(self.text())] },
-            ),
-            6 => turns
-                .push(Turn { role: Role::Assistant, pieces: vec![Piece::Text(self.text() + " ")] }),
+            5 => turns.insert(at + 1, Turn { role: Role::System, pieces: vec![Piece::Text(self.text())] }),
+            6 => turns.push(Turn { role: Role::Assistant, pieces: vec![Piece::Text(self.text() + " ")] }),
             7 => tools.clear(),
             8 => {
                 let branches = [self.schema(), json!({"required": ["mark"]})];

@@ -43,8 +43,7 @@ fn a_long_namespace_is_not_copied_for_each_tool() {
 #[test]
 fn additional_fields_are_limited() {
     let fields: Value = (0..101).map(|at| (format!("f{at}"), 1)).collect();
-    let request =
-        json!({"model": "m", "input": "Hi", "bedrock_additional_model_request_fields": fields});
+    let request = json!({"model": "m", "input": "Hi", "bedrock_additional_model_request_fields": fields});
     assert!(to_invoke(Protocol::Responses, &request).unwrap_err().contains("100 fields"));
 }
 

@@ -36,8 +36,8 @@ const IN_STRINGS: [&str; 20] = [
 const SOUND: usize = 12;
 
 const TOKENS: [&str; 24] = [
-    "{", "}", "[", "]", ",", ":", "\"a\"", "\"a\":", "0", "1", "-", ".", "e", "E+", "true",
-    "false", "null", "nul", " ", "\r\n", "\u{c}", "{}", "[]", "\u{feff}",
+    "{", "}", "[", "]", ",", ":", "\"a\"", "\"a\":", "0", "1", "-", ".", "e", "E+", "true", "false", "null", "nul",
+    " ", "\r\n", "\u{c}", "{}", "[]", "\u{feff}",
 ];
 
 /// Strings are scanned 16 and then 32 bytes at a time.
@@ -47,9 +47,7 @@ fn every_two_escapes_are_judged_alike_at_every_offset() {
         let (before, after) = ("a".repeat(offset), "n".repeat(padding));
         for first in IN_STRINGS {
             for second in IN_STRINGS {
-                json_is_judged_alike(
-                    format!(r#"{{"k":"{before}{first}{second}{after}"}}"#).as_bytes(),
-                );
+                json_is_judged_alike(format!(r#"{{"k":"{before}{first}{second}{after}"}}"#).as_bytes());
             }
         }
     }
@@ -68,15 +66,10 @@ fn runs_of_tokens_are_judged_alike() {
 #[test]
 fn a_string_means_the_same_upstream() {
     let mut rng = Rng::with_seed(0);
-    for pair in Pair::matrix()
-        .filter(|pair| pair.client.name() == "chat")
-        .cycle()
-        .take(600 * effort() as usize)
-    {
+    for pair in Pair::matrix().filter(|pair| pair.client.name() == "chat").cycle().take(600 * effort() as usize) {
         let run = |_| "n".repeat(rng.usize(..3) * rng.usize(..12)) + IN_STRINGS[rng.usize(..SOUND)];
         let string = format!("\"a{}\"", (0..12).map(run).collect::<String>());
-        let request =
-            format!(r#"{{"model":"m","messages":[{{"role":"user","content":{string}}}]}}"#);
+        let request = format!(r#"{{"model":"m","messages":[{{"role":"user","content":{string}}}]}}"#);
         let sent = pair.translate(request.as_bytes(), false, &Context::default()).unwrap();
         let body = serde_json::from_slice(&sent.request.body).unwrap();
         let received = wire::server(pair.target.api()).read_request(&body);

@@ -27,9 +27,7 @@ fn effort() -> u64 {
 fn for_cases(pairs: impl Iterator<Item = Pair>, cases: u64, check: impl Fn(Pair, &mut Generator)) {
     let mut failures = Vec::new();
     for (pair, first) in pairs.zip((0..).step_by(1_000_000)) {
-        let fails = |&seed: &u64| {
-            catch_unwind(AssertUnwindSafe(|| check(pair, &mut Generator::new(seed)))).is_err()
-        };
+        let fails = |&seed: &u64| catch_unwind(AssertUnwindSafe(|| check(pair, &mut Generator::new(seed)))).is_err();
         if let Some(seed) = (first..first + cases * effort()).find(fails) {
             eprintln!("that was {pair}, with the seed {seed}");
             failures.push(pair.to_string());

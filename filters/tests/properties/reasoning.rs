@@ -14,8 +14,7 @@ use crate::{Case, for_cases, rules, send};
 fn exchange(pair: Pair, generator: &mut Generator) -> (Answer, Value, Store) {
     let mut answer = generator.answer(pair.target.api());
     answer.pieces.insert(0, generator.thought());
-    answer.ending =
-        if answer.pieces.iter().any(Piece::is_call) { Ending::Calls } else { Ending::Done };
+    answer.ending = if answer.pieces.iter().any(Piece::is_call) { Ending::Calls } else { Ending::Done };
     let streams = generator.rng.bool();
     let (whole, mut reply) = hear(pair, &answer, streams, generator);
 
@@ -29,8 +28,7 @@ fn exchange(pair: Pair, generator: &mut Generator) -> (Answer, Value, Store) {
     pieces.extend(pieces.is_empty().then(|| Piece::Text(generator.text())));
     let next = Conversation { turns: vec![Turn { role: Role::User, pieces }], tools: Vec::new() };
     let mut request = client.request(&question(), false);
-    request[key] =
-        [request[key].list(), &echoed, client.request(&next, false)[key].list()].concat().into();
+    request[key] = [request[key].list(), &echoed, client.request(&next, false)[key].list()].concat().into();
     (answer, request, Store(reply.take_keepsakes().into_iter().collect()))
 }
 
@@ -51,33 +49,29 @@ fn outline<'a>(pieces: impl Iterator<Item = &'a Piece>, api: Api) -> String {
 
 #[test]
 fn signatures_return_to_their_issuer_in_order() {
-    for_cases(
-        Pair::matrix().filter(|pair| pair.target.api() != Api::Chat),
-        25,
-        |pair, generator| {
-            let (api, (answer, request, store)) = (pair.target.api(), exchange(pair, generator));
-            let context = Context { recall: Some(&store), ..Context::default() };
-            let (_, body) = send(pair, &request, &context).unwrap();
-            let _case = Case(|| format!("{answer:?}\ncame back as {request}\nand became {body}"));
-            let received = match pair.is_same_protocol() {
-                true => wire::server(api).read_request(&body),
-                false => rules::receive(pair.target, &body),
-            };
-            let turns = received.turns.iter().filter(|turn| turn.role == Role::Assistant);
-            let mut returned = Vec::from_iter(turns.flat_map(|turn| turn.pieces.clone()));
-            let mut said = answer.pieces.clone();
-            // Gemini needs only the signatures that it put on calls.
-            for pieces in [&mut said, &mut returned].into_iter().filter(|_| api == Api::Gemini) {
-                pieces.dedup_by(|next, piece| {
-                    piece.is_thought() && !next.is_call() && {
-                        std::mem::swap(piece, next);
-                        true
-                    }
-                });
-            }
-            assert_eq!(outline(returned.iter(), api), outline(said.iter(), api));
-        },
-    );
+    for_cases(Pair::matrix().filter(|pair| pair.target.api() != Api::Chat), 25, |pair, generator| {
+        let (api, (answer, request, store)) = (pair.target.api(), exchange(pair, generator));
+        let context = Context { recall: Some(&store), ..Context::default() };
+        let (_, body) = send(pair, &request, &context).unwrap();
+        let _case = Case(|| format!("{answer:?}\ncame back as {request}\nand became {body}"));
+        let received = match pair.is_same_protocol() {
+            true => wire::server(api).read_request(&body),
+            false => rules::receive(pair.target, &body),
+        };
+        let turns = received.turns.iter().filter(|turn| turn.role == Role::Assistant);
+        let mut returned = Vec::from_iter(turns.flat_map(|turn| turn.pieces.clone()));
+        let mut said = answer.pieces.clone();
+        // Gemini needs only the signatures that it put on calls.
+        for pieces in [&mut said, &mut returned].into_iter().filter(|_| api == Api::Gemini) {
+            pieces.dedup_by(|next, piece| {
+                piece.is_thought() && !next.is_call() && {
+                    std::mem::swap(piece, next);
+                    true
+                }
+            });
+        }
+        assert_eq!(outline(returned.iter(), api), outline(said.iter(), api));
+    });
 }
 
 #[test]
@@ -89,15 +83,14 @@ fn signatures_never_reach_another_issuer() {
     for_cases(Pair::matrix(), 6, |pair, generator| {
         let (answer, request, store) = exchange(pair, generator);
         let context = Context { recall: Some(&store), ..Context::default() };
-        for other in Pair::matrix()
-            .filter(|other| other.client == pair.client && issuer(*other) != issuer(pair))
-        {
+        for other in Pair::matrix().filter(|other| other.client == pair.client && issuer(*other) != issuer(pair)) {
             let (_, body) = send(other, &request, &context).unwrap();
             let said = text_of(wire::server(other.target.api()).read_request(&body).pieces());
             let body = body.to_string();
             // A carrier opens with "tlmch" in base64.
             assert!(!body.contains("Signed00") && !body.contains("dGxtY2"), "{other} got {body}");
-            let is_shown = |piece: &Piece| matches!(piece, Piece::Thought { text, .. } if !text.is_empty() && said.contains(text));
+            let is_shown =
+                |piece: &Piece| matches!(piece, Piece::Thought { text, .. } if !text.is_empty() && said.contains(text));
             assert!(!answer.pieces.iter().any(is_shown), "{other} got a thought as text: {body}");
         }
     });

@@ -22,12 +22,7 @@ fn translator(pair: Pair, streams: bool) -> ReplyTranslator {
 }
 
 /// The whole reply as the client ends up with it, and the translator that made it.
-pub fn hear(
-    pair: Pair,
-    answer: &Answer,
-    streams: bool,
-    generator: &mut Generator,
-) -> (Value, ReplyTranslator) {
+pub fn hear(pair: Pair, answer: &Answer, streams: bool, generator: &mut Generator) -> (Value, ReplyTranslator) {
     let (api, mut reply) = (pair.target.api(), translator(pair, streams));
     let reads = match streams {
         true => wire::framed(api, &wire::server(api).events(answer, &mut generator.rng)),
@@ -36,11 +31,7 @@ pub fn hear(
     let (out, outcome) = deliver(&mut reply, reads.iter().map(Vec::as_slice));
     let _case = Case(|| format!("{answer:?}\nbecame {}", String::from_utf8_lossy(&out)));
     outcome.unwrap();
-    let whole = if streams {
-        fold(pair.client, &out).unwrap()
-    } else {
-        serde_json::from_slice(&out).unwrap()
-    };
+    let whole = if streams { fold(pair.client, &out).unwrap() } else { serde_json::from_slice(&out).unwrap() };
     (whole, reply)
 }
 
@@ -56,8 +47,7 @@ fn meaning(mut answer: Answer, client: Protocol) -> Answer {
         answer.pieces.sort_by_key(|piece| (!piece.is_thought(), piece.is_call()));
     }
     answer.pieces.dedup_by(|next, piece| match (piece, next) {
-        (Piece::Text(text), Piece::Text(more))
-        | (Piece::Thought { text, .. }, Piece::Thought { text: more, .. }) => {
+        (Piece::Text(text), Piece::Text(more)) | (Piece::Thought { text, .. }, Piece::Thought { text: more, .. }) => {
             text.push_str(more);
             true
         }
@@ -77,17 +67,10 @@ fn streamed_and_whole_replies_both_say_what_the_model_said() {
                 if let Piece::Call { id, .. } = piece { Some(id.clone()) } else { None }
             };
             let ids = Vec::from_iter(heard.pieces.iter().filter_map(id));
-            assert!(
-                ids.iter().enumerate().all(|(at, id)| !id.is_empty() && !ids[..at].contains(id))
-            );
-            assert_eq!(
-                meaning(heard, pair.client),
-                meaning(said.clone(), pair.client),
-                "streams: {streams}"
-            );
+            assert!(ids.iter().enumerate().all(|(at, id)| !id.is_empty() && !ids[..at].contains(id)));
+            assert_eq!(meaning(heard, pair.client), meaning(said.clone(), pair.client), "streams: {streams}");
             let usage = reply.usage().expect("usage");
-            let billed =
-                Tokens { fresh: usage.input, cached: usage.cache_read, output: usage.output };
+            let billed = Tokens { fresh: usage.input, cached: usage.cache_read, output: usage.output };
             assert_eq!(billed, said.tokens);
         }
     });
@@ -109,8 +92,7 @@ fn a_reply_in_the_clients_own_protocol_loses_nothing() {
 
         let mut events = wire::server(api).events(&answer, &mut generator.rng);
         events.iter_mut().for_each(|(_, event)| drop(add_novelty(event, generator)));
-        let (out, _) =
-            deliver(&mut translator(pair, true), [&wire::framed(api, &events).concat()[..]]);
+        let (out, _) = deliver(&mut translator(pair, true), [&wire::framed(api, &events).concat()[..]]);
         let sent = frames::events(&out).into_iter().filter(|event| event.data != "[DONE]");
         let sent: Value = sent.map(|event| event.data.parse::<Value>().unwrap()).collect();
         assert_holds(&sent, &events.into_iter().map(|(_, event)| event).collect(), &excused);
@@ -143,8 +125,7 @@ fn reads_may_end_at_any_byte_and_lines_in_any_way() {
         let expected = deliver(&mut reply, [&stream[..]]).0;
         let is_binary = matches!(api, Api::Invoke | Api::Converse);
         for line_end in if is_binary { &["\n"][..] } else { &["\n", "\r\n", "\r"] } {
-            let stream =
-                Vec::from_iter(stream.split(|&byte| byte == b'\n')).join(line_end.as_bytes());
+            let stream = Vec::from_iter(stream.split(|&byte| byte == b'\n')).join(line_end.as_bytes());
             reply.restart();
             assert!(deliver(&mut reply, stream.chunks(1)).0 == expected, "bytewise, {line_end:?}");
             for offset in (0..READ).filter(|&offset| is_share_of(pair, offset)) {

@@ -16,16 +16,13 @@ fn convey(pair: Pair, conversation: &Conversation) -> Option<(Conversation, Stri
         Ok(sent) => sent,
         Err(error) => {
             let takes_all = Pair::matrix().any(|main| main.target.id() == pair.target.id());
-            let names_both = [pair.target.id(), "cannot be sent"]
-                .iter()
-                .all(|word| error.message().contains(word));
+            let names_both = [pair.target.id(), "cannot be sent"].iter().all(|word| error.message().contains(word));
             assert!(!takes_all && names_both, "{error}, for {request}");
             return None;
         }
     };
     let _case = Case(|| format!("{request}\nbecame {body}"));
-    let is_vetted =
-        !pair.is_same_protocol() || matches!(pair.target.api(), Api::Invoke | Api::Messages);
+    let is_vetted = !pair.is_same_protocol() || matches!(pair.target.api(), Api::Invoke | Api::Messages);
     let received = match is_vetted {
         true => rules::receive(pair.target, &body),
         // A client that speaks the provider's own protocol is answerable for the rest.
@@ -45,20 +42,16 @@ fn everything_arrives_within_the_targets_rules() {
             let arrived = match piece {
                 Piece::Text(said) => text.contains(said.trim()),
                 Piece::Image(_) | Piece::Document(_) => {
-                    let is_unreadable = ["image=dropped", "document=dropped"]
-                        .iter()
-                        .any(|note| reported.contains(note));
+                    let is_unreadable =
+                        ["image=dropped", "document=dropped"].iter().any(|note| reported.contains(note));
                     received.pieces().any(|other| other == piece) || is_unreadable
                 }
                 Piece::Call { arguments, .. } => {
                     let is_it = |other: &Piece| matches!(other, Piece::Call { arguments: a, .. } if a == arguments);
                     received.pieces().any(is_it)
-                        || (reported.contains("tool_history")
-                            && text.contains(&arguments.to_string()))
+                        || (reported.contains("tool_history") && text.contains(&arguments.to_string()))
                 }
-                Piece::Thought { text: thought, .. } => {
-                    thought.is_empty() || !text.contains(thought)
-                }
+                Piece::Thought { text: thought, .. } => thought.is_empty() || !text.contains(thought),
                 Piece::Result { .. } => true,
             };
             assert!(arrived, "{piece:?} is lost or out of place");
@@ -73,8 +66,7 @@ fn everything_arrives_within_the_targets_rules() {
 }
 
 fn has_stray_result(sent: &Conversation) -> bool {
-    let has_call =
-        |own: &str| sent.pieces().any(|piece| matches!(piece, Piece::Call { id, .. } if id == own));
+    let has_call = |own: &str| sent.pieces().any(|piece| matches!(piece, Piece::Call { id, .. } if id == own));
     sent.pieces().any(|piece| matches!(piece, Piece::Result { id, .. } if !has_call(id)))
 }
 
@@ -95,8 +87,7 @@ fn assert_results_follow_their_calls(pair: Pair, received: &Conversation) {
     }));
     for (at, result) in received.pieces().filter(|piece| piece.is_result()).enumerate() {
         let Piece::Result { id, content, .. } = result else { continue };
-        let call =
-            if by_order { calls.get(at) } else { calls.iter().find(|(call, _)| *call == id) };
+        let call = if by_order { calls.get(at) } else { calls.iter().find(|(call, _)| *call == id) };
         let (text, (_, mark)) = (text_of(content), call.expect("a call"));
         assert!(!text.starts_with("For ") || text.contains(&mark.to_string()), "{text} for {mark}");
     }
@@ -104,8 +95,7 @@ fn assert_results_follow_their_calls(pair: Pair, received: &Conversation) {
 
 #[test]
 fn a_stray_result_leaves_a_call_to_the_result_that_names_it() {
-    let from_gemini =
-        Pair::matrix().filter(|pair| pair.client == Protocol::Gemini && !pair.is_same_protocol());
+    let from_gemini = Pair::matrix().filter(|pair| pair.client == Protocol::Gemini && !pair.is_same_protocol());
     for_cases(from_gemini, 1, |pair, generator| {
         let (gone, kept) = (generator.call("read"), generator.call("read"));
         let mut sent = question();
@@ -119,17 +109,14 @@ fn a_stray_result_leaves_a_call_to_the_result_that_names_it() {
 fn appending_a_turn_changes_nothing_earlier() {
     let flat = |conversation: &Conversation| {
         let turns = conversation.turns.iter();
-        Vec::from_iter(
-            turns.flat_map(|turn| turn.pieces.iter().map(|piece| (turn.role, piece.clone()))),
-        )
+        Vec::from_iter(turns.flat_map(|turn| turn.pieces.iter().map(|piece| (turn.role, piece.clone()))))
     };
     for_cases(Pair::all(), 8, |pair, generator| {
         let mut conversation = generator.untidy_conversation();
         let Some((mut later, _)) = convey(pair, &conversation) else { return };
         // Each request ended where the model was to speak.
-        let is_request = |turns: &[_]| {
-            matches!(turns, [Turn { role: Role::User, .. }, Turn { role: Role::Assistant, .. }])
-        };
+        let is_request =
+            |turns: &[_]| matches!(turns, [Turn { role: Role::User, .. }, Turn { role: Role::Assistant, .. }]);
         while let Some(at) = conversation.turns.windows(2).rposition(is_request) {
             conversation.turns.truncate(at + 1);
             let (earlier, _) = convey(pair, &conversation).expect("a part of what was taken");
@@ -164,9 +151,7 @@ fn appending_a_turn_keeps_every_earlier_member_but_cache_markers() {
         conversation.turns.truncate(answer.unwrap_or(usize::MAX));
         let earlier = body(&conversation);
         for key in ["messages", "input", "contents"] {
-            if let (Some(Value::Array(all)), Some(first)) =
-                (later.get_mut(key), earlier[key].as_array())
-            {
+            if let (Some(Value::Array(all)), Some(first)) = (later.get_mut(key), earlier[key].as_array()) {
                 all.truncate(first.len());
             }
         }

@@ -19,8 +19,7 @@ pub fn receive(target: &Target, body: &Value) -> Conversation {
     let prompt = wire::server(api).read_request(body);
     calls_and_results(api, &prompt);
     for (name, schema) in &prompt.tools {
-        let longest =
-            if matches!(api, Api::Invoke | Api::Messages | Api::Gemini) { 128 } else { 64 };
+        let longest = if matches!(api, Api::Invoke | Api::Messages | Api::Gemini) { 128 } else { 64 };
         assert!(fits(name, longest, if api == Api::Gemini { ".:" } else { "" }), "a tool {name}");
         assert!(api != Api::Gemini || !name.starts_with(|c: char| c.is_ascii_digit()));
         assert!(schema["type"] == "object" && schema.get("anyOf").is_none(), "a root {schema}");
@@ -37,8 +36,7 @@ pub fn receive(target: &Target, body: &Value) -> Conversation {
 
 /// The pieces of each run of the model's turns, and of each run of the others'.
 pub fn sides(prompt: &Conversation) -> Vec<Vec<&Piece>> {
-    let runs =
-        prompt.turns.chunk_by(|a, b| (a.role == Role::Assistant) == (b.role == Role::Assistant));
+    let runs = prompt.turns.chunk_by(|a, b| (a.role == Role::Assistant) == (b.role == Role::Assistant));
     runs.map(|run| run.iter().flat_map(|turn| &turn.pieces).collect()).collect()
 }
 
@@ -93,8 +91,7 @@ fn claude(api: Api, body: &Value, prompt: &Conversation) {
     }
     assert!(body["temperature"].as_f64().is_none_or(|t| t <= 1.0 && body["top_p"].is_null()));
     assert!(body.to_string().matches(r#""cache_control":{"#).count() <= 4, "too many markers");
-    let is_unsigned =
-        |piece: &Piece| matches!(piece, Piece::Thought { signature, .. } if signature.is_empty());
+    let is_unsigned = |piece: &Piece| matches!(piece, Piece::Thought { signature, .. } if signature.is_empty());
     assert!(!prompt.pieces().any(is_unsigned), "unsigned thinking");
     let last = prompt.turns.last().expect("a message");
     if let (Role::Assistant, Some(Piece::Text(text))) = (last.role, last.pieces.last()) {

@@ -40,28 +40,18 @@ impl Run {
         let route = config.router.resolve(&self.model, Protocol::Chat)?;
         // A conversation has to fit whichever target it falls back to.
         let models = || route.iter().map(|destination| destination.target.model());
-        let context_window =
-            models().map(|model| model.context_window).min().ok_or("the route has no target")?;
+        let context_window = models().map(|model| model.context_window).min().ok_or("the route has no target")?;
         let max_output = models().filter_map(|model| model.max_output).min();
 
         let proxy = Embedded::start(config)?;
-        let access = Access {
-            url: format!("http://{}", proxy.address()),
-            key,
-            model: self.model,
-            context_window,
-            max_output,
-        };
+        let access =
+            Access { url: format!("http://{}", proxy.address()), key, model: self.model, context_window, max_output };
         let outcome = child::supervise(&mut access.command(program, arguments)?);
         let totals = proxy.stop();
 
         let (report, code) = match outcome {
-            Ok(status) => {
-                (format!("{} has ended\n{totals}", program.display()), child::exit_code(status))
-            }
-            Err(error) => {
-                (format!("cannot run {}: {error}", program.display()), child::failure_code(&error))
-            }
+            Ok(status) => (format!("{} has ended\n{totals}", program.display()), child::exit_code(status)),
+            Err(error) => (format!("cannot run {}: {error}", program.display()), child::failure_code(&error)),
         };
         // The terminal may be gone by now, which must not change the exit status.
         let _ = writeln!(io::stderr(), "tolmach: {report}");

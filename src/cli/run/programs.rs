@@ -23,10 +23,7 @@ impl Access {
     /// An agent gets its own settings only, so that the commands it runs still see the user's other SDK variables.
     pub fn command(&self, program: &OsStr, arguments: &[OsString]) -> Result<Command, String> {
         let mut command = Command::new(program);
-        command
-            .env("TOLMACH_URL", &self.url)
-            .env(KEY_VARIABLE, &self.key)
-            .env("TOLMACH_MODEL", &self.model);
+        command.env("TOLMACH_URL", &self.url).env(KEY_VARIABLE, &self.key).env("TOLMACH_MODEL", &self.model);
         bypass_web_proxies(&mut command);
         match Path::new(program).file_stem().and_then(OsStr::to_str) {
             Some("claude") => self.claude_code(&mut command),
@@ -45,15 +42,8 @@ impl Access {
         command.env_remove("ANTHROPIC_API_KEY");
         // Otherwise an address or provider in the user's settings.json beats the environment.
         command.env("CLAUDE_CODE_PROVIDER_MANAGED_BY_HOST", "1");
-        for provider in [
-            "BEDROCK",
-            "MANTLE",
-            "VERTEX",
-            "FOUNDRY",
-            "ANTHROPIC_AWS",
-            "ANTHROPIC_GOOGLE_CLOUD",
-            "GATEWAY",
-        ] {
+        for provider in ["BEDROCK", "MANTLE", "VERTEX", "FOUNDRY", "ANTHROPIC_AWS", "ANTHROPIC_GOOGLE_CLOUD", "GATEWAY"]
+        {
             command.env_remove(format!("CLAUDE_CODE_USE_{provider}"));
         }
         command.env("ANTHROPIC_MODEL", &self.model).env_remove("ANTHROPIC_SMALL_FAST_MODEL");
@@ -105,9 +95,7 @@ impl Access {
             } },
         });
         let providers = config.entry("provider").or_insert(json!({})).as_object_mut();
-        providers
-            .ok_or(format!("`provider` in {VARIABLE} is not an object"))?
-            .insert("tolmach-run".into(), provider);
+        providers.ok_or(format!("`provider` in {VARIABLE} is not an object"))?.insert("tolmach-run".into(), provider);
         for role in ["model", "small_model"] {
             config.insert(role.into(), format!("tolmach-run/{}", self.model).into());
         }
@@ -129,9 +117,7 @@ impl Access {
 
     fn google_sdk(&self, command: &mut Command) {
         command.env("GOOGLE_GEMINI_BASE_URL", &self.url).env("GEMINI_API_KEY", &self.key);
-        for variable in
-            ["GOOGLE_API_KEY", "GOOGLE_GENAI_USE_VERTEXAI", "GOOGLE_GENAI_USE_ENTERPRISE"]
-        {
+        for variable in ["GOOGLE_API_KEY", "GOOGLE_GENAI_USE_VERTEXAI", "GOOGLE_GENAI_USE_ENTERPRISE"] {
             command.env_remove(variable);
         }
     }

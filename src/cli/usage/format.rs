@@ -45,31 +45,23 @@ impl Report {
 
     fn table(&self, out: &mut impl Write) -> io::Result<()> {
         let rounded = |amount| format!("{:.4}", crate::cost::usd(amount));
-        let mut lines = vec![Vec::from_iter(
-            self.columns().map(|name| name.trim_end_matches("_tokens").to_uppercase()),
-        )];
+        let mut lines =
+            vec![Vec::from_iter(self.columns().map(|name| name.trim_end_matches("_tokens").to_uppercase()))];
         let mut total = Totals::default();
         for (labels, totals) in &self.sums {
-            let labels =
-                labels.iter().map(|label| if label.is_empty() { "-" } else { label }.to_owned());
+            let labels = labels.iter().map(|label| if label.is_empty() { "-" } else { label }.to_owned());
             lines.push(labels.chain(figures(totals, rounded)).collect());
             total += *totals;
         }
         let labels = (0..self.groups.len()).map(|at| if at == 0 { "TOTAL" } else { "" }.to_owned());
         lines.push(labels.chain(figures(&total, rounded)).collect());
 
-        let width = |column: usize| {
-            lines.iter().map(|line| line[column].chars().count()).max().unwrap_or(0)
-        };
+        let width = |column: usize| lines.iter().map(|line| line[column].chars().count()).max().unwrap_or(0);
         let widths = Vec::from_iter((0..lines[0].len()).map(width));
         writeln!(out, "From {} to {}, in UTC\n", self.first, self.last)?;
         for line in &lines {
             let cells = line.iter().zip(&widths).enumerate().map(|(column, (cell, &width))| {
-                if column < self.groups.len() {
-                    format!("{cell:width$}")
-                } else {
-                    format!("{cell:>width$}")
-                }
+                if column < self.groups.len() { format!("{cell:width$}") } else { format!("{cell:>width$}") }
             });
             writeln!(out, "{}", Vec::from_iter(cells).join("  "))?;
         }
@@ -88,12 +80,9 @@ impl Report {
     /// One row a line, with its members in the order of the columns and every digit of its cost.
     fn json(&self, out: &mut impl Write) -> io::Result<()> {
         let rows = self.sums.iter().map(|(labels, totals)| {
-            let labels = labels
-                .iter()
-                .map(|label| serde_json::json!(Some(label).filter(|label| !label.is_empty())));
+            let labels = labels.iter().map(|label| serde_json::json!(Some(label).filter(|label| !label.is_empty())));
             let values = labels.map(|label| label.to_string()).chain(figures(totals, exact));
-            let members =
-                self.columns().zip(values).map(|(name, value)| format!("\"{name}\":{value}"));
+            let members = self.columns().zip(values).map(|(name, value)| format!("\"{name}\":{value}"));
             format!("\n{{{}}}", Vec::from_iter(members).join(","))
         });
         writeln!(out, "[{}\n]", Vec::from_iter(rows).join(","))

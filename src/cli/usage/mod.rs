@@ -40,8 +40,7 @@ impl Usage {
             return Err(format!("the period begins on {first}, after its end on {last}").into());
         }
         let store = self.config.source().store()?;
-        let store =
-            store.ok_or("no spend is kept: pass --config with a file that has a [store]")?;
+        let store = store.ok_or("no spend is kept: pass --config with a file that has a [store]")?;
 
         let mut groups = Vec::new();
         for group in self.by {
@@ -49,11 +48,9 @@ impl Usage {
         }
         let mut sums = BTreeMap::<Vec<String>, Totals>::new();
         for row in store.rows(first..=last)? {
-            *sums.entry(groups.iter().map(|group| group.of(&row)).collect()).or_default() +=
-                row.totals;
+            *sums.entry(groups.iter().map(|group| group.of(&row)).collect()).or_default() += row.totals;
         }
-        let report =
-            Report { first, last, groups: groups.iter().map(|group| group.name()).collect(), sums };
+        let report = Report { first, last, groups: groups.iter().map(|group| group.name()).collect(), sums };
         let mut out = BufWriter::new(io::stdout().lock());
         report.write(self.format, &mut out)?;
         out.flush()?;

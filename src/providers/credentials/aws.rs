@@ -34,20 +34,9 @@ pub struct Chain {
 }
 
 impl Chain {
-    pub fn of(
-        entry: &ProviderEntry,
-        region: Option<&str>,
-        environment: &Environment,
-    ) -> Result<Self, Problem> {
-        if entry
-            .role_arn
-            .as_ref()
-            .is_some_and(|arn| !arn.starts_with("arn:") || !arn.contains(":role/"))
-        {
-            return Err(Problem::at(
-                "role_arn",
-                "expected an ARN like arn:aws:iam::123456789012:role/name",
-            ));
+    pub fn of(entry: &ProviderEntry, region: Option<&str>, environment: &Environment) -> Result<Self, Problem> {
+        if entry.role_arn.as_ref().is_some_and(|arn| !arn.starts_with("arn:") || !arn.contains(":role/")) {
+            return Err(Problem::at("role_arn", "expected an ARN like arn:aws:iam::123456789012:role/name"));
         }
         Ok(Self {
             region: region.map(|region| Region::new(region.to_owned())),
@@ -65,8 +54,7 @@ impl Chain {
     async fn load(&self) -> Result<Credentials, CredentialsError> {
         // The chain's first link needs no HTTP client, and leaving the rest unbuilt saves megabytes.
         if (&self.profile, &self.role_arn) == (&None, &None)
-            && let Ok(credentials) =
-                EnvironmentVariableCredentialsProvider::new().provide_credentials().await
+            && let Ok(credentials) = EnvironmentVariableCredentialsProvider::new().provide_credentials().await
         {
             return Ok(credentials);
         }
@@ -81,21 +69,17 @@ impl Chain {
         if let Some(profile) = &self.profile {
             // Alone, or keys in the environment would beat the profile that the config names.
             let settings = ProviderConfig::without_region().with_region(self.region.clone());
-            let provider = ProfileFileCredentialsProvider::builder()
-                .configure(&settings.with_http_client(http.clone()));
-            loader = loader
-                .profile_name(profile)
-                .credentials_provider(provider.profile_name(profile).build());
+            let provider =
+                ProfileFileCredentialsProvider::builder().configure(&settings.with_http_client(http.clone()));
+            loader = loader.profile_name(profile).credentials_provider(provider.profile_name(profile).build());
         }
         let sdk = loader.region(self.region.clone()).http_client(http).load().await;
 
         let Some(role_arn) = &self.role_arn else {
-            let chain =
-                sdk.credentials_provider().ok_or_else(CredentialsError::not_loaded_no_source)?;
+            let chain = sdk.credentials_provider().ok_or_else(CredentialsError::not_loaded_no_source)?;
             return chain.provide_credentials().await;
         };
-        let mut role =
-            AssumeRoleProvider::builder(role_arn).session_name("tolmach").configure(&sdk);
+        let mut role = AssumeRoleProvider::builder(role_arn).session_name("tolmach").configure(&sdk);
         if let Some(id) = &self.external_id {
             role = role.external_id(id);
         }
@@ -106,8 +90,7 @@ impl Chain {
         let causes = causes(error);
         // A credential process may print anything, secrets included.
         let causes = causes.split(" Stderr:").next().unwrap_or_default();
-        let profile =
-            self.profile.as_ref().map(|name| format!(" --profile {name}")).unwrap_or_default();
+        let profile = self.profile.as_ref().map(|name| format!(" --profile {name}")).unwrap_or_default();
         let mentions = |word: &str| causes.to_lowercase().contains(word);
         if mentions("no credentials found in chain") {
             return "tried AWS_BEARER_TOKEN_BEDROCK, AWS_ACCESS_KEY_ID, the AWS profile, web identity, the container \
@@ -116,10 +99,7 @@ impl Chain {
         }
         let fix = if mentions("login token") || mentions("/login/cache") {
             format!("Run `aws login{profile}`")
-        } else if mentions("sso token")
-            || mentions("/sso/cache")
-            || mentions("session token not found")
-        {
+        } else if mentions("sso token") || mentions("/sso/cache") || mentions("session token not found") {
             format!("Run `aws sso login{profile}`")
         } else if mentions("accessdenied") {
             "Check that the role's trust policy lets this identity assume it".to_owned()
@@ -175,10 +155,7 @@ fn expected_link(environment: &Environment) -> String {
         format!("AWS profile `{profile}`")
     } else if is_set(&["AWS_WEB_IDENTITY_TOKEN_FILE"]) {
         "the web identity in AWS_WEB_IDENTITY_TOKEN_FILE".to_owned()
-    } else if is_set(&[
-        "AWS_CONTAINER_CREDENTIALS_FULL_URI",
-        "AWS_CONTAINER_CREDENTIALS_RELATIVE_URI",
-    ]) {
+    } else if is_set(&["AWS_CONTAINER_CREDENTIALS_FULL_URI", "AWS_CONTAINER_CREDENTIALS_RELATIVE_URI"]) {
         "the container's credentials endpoint".to_owned()
     } else if has_shared_files(environment) {
         "the default AWS profile, then instance metadata".to_owned()

@@ -21,9 +21,7 @@ pub trait Source: Send + Sync + 'static {
     type Value: Send + Sync;
 
     /// A fresh credential and its expiry, or what was tried and what to do.
-    fn fetch(
-        &self,
-    ) -> impl Future<Output = Result<(Self::Value, Option<SystemTime>), String>> + Send;
+    fn fetch(&self) -> impl Future<Output = Result<(Self::Value, Option<SystemTime>), String>> + Send;
 }
 
 pub struct Cache<S: Source>(Arc<Inner<S>>);
@@ -53,8 +51,7 @@ struct Lease<T> {
 
 impl<S: Source> Cache<S> {
     pub fn new(source: S) -> Self {
-        let state =
-            State { lease: None, previous: None, fetch: None, failure: None, refused_at: None };
+        let state = State { lease: None, previous: None, fetch: None, failure: None, refused_at: None };
         Self(Arc::new(Inner { source, state: Mutex::new(state) }))
     }
 
@@ -66,9 +63,7 @@ impl<S: Source> Cache<S> {
         let fetch = {
             let now = SystemTime::now();
             let mut state = self.0.state();
-            if let Some(lease) =
-                state.lease.as_ref().filter(|lease| lease.usable_until.is_none_or(|end| now < end))
-            {
+            if let Some(lease) = state.lease.as_ref().filter(|lease| lease.usable_until.is_none_or(|end| now < end)) {
                 let value = lease.value.clone();
                 if now >= lease.refresh_at {
                     state.fetch.get_or_insert_with(|| self.start_fetch());
@@ -87,8 +82,7 @@ impl<S: Source> Cache<S> {
     /// Other refusals are about permissions, which fetching again would not change.
     pub fn refused(&self, expired: bool) {
         let mut state = self.0.state();
-        let stale =
-            state.lease.as_ref().is_some_and(|lease| expired || lease.usable_until.is_none());
+        let stale = state.lease.as_ref().is_some_and(|lease| expired || lease.usable_until.is_none());
         // The other requests that were in flight with the old credential must not discard the new one.
         if stale && !state.refused_at.is_some_and(is_recent) {
             state.refused_at = Some(SystemTime::now());
@@ -106,9 +100,7 @@ impl<S: Source> Cache<S> {
     fn start_fetch(&self) -> Fetch<S::Value> {
         let inner = self.0.clone();
         let fetching = self.0.clone();
-        let fetch = tokio::spawn(async move {
-            tokio::time::timeout(FETCH_TIMEOUT, fetching.source.fetch()).await
-        });
+        let fetch = tokio::spawn(async move { tokio::time::timeout(FETCH_TIMEOUT, fetching.source.fetch()).await });
         let fetch = async move {
             let result = match fetch.await {
                 Ok(Ok(result)) => result,
@@ -130,10 +122,7 @@ impl<S: Source> Inner<S> {
 }
 
 impl<T> State<T> {
-    fn settle(
-        &mut self,
-        result: Result<(T, Option<SystemTime>), String>,
-    ) -> Result<Arc<T>, String> {
+    fn settle(&mut self, result: Result<(T, Option<SystemTime>), String>) -> Result<Arc<T>, String> {
         let now = SystemTime::now();
         self.fetch = None;
         self.failure = result.as_ref().err().map(|why| (now, why.clone()));

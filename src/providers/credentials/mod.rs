@@ -46,17 +46,12 @@ impl Credential {
         if entry.external_id.is_some() && entry.role_arn.is_none() {
             return Err(Problem::at("external_id", "has no effect without `role_arn`"));
         }
-        let names_identity =
-            entry.profile.is_some() || entry.role_arn.is_some() || entry.credentials_file.is_some();
+        let names_identity = entry.profile.is_some() || entry.role_arn.is_some() || entry.credentials_file.is_some();
         if let Some(source) = &entry.api_key {
             if names_identity {
-                return Err(Problem::at(
-                    "api_key",
-                    "cannot go with `profile`, `role_arn` or `credentials_file`",
-                ));
+                return Err(Problem::at("api_key", "cannot go with `profile`, `role_arn` or `credentials_file`"));
             }
-            return Self::key(entry.kind, source.clone(), surroundings)
-                .map_err(|why| Problem::at("api_key", why));
+            return Self::key(entry.kind, source.clone(), surroundings).map_err(|why| Problem::at("api_key", why));
         }
 
         let variables: &[&'static str] = match entry.kind {
@@ -73,31 +68,22 @@ impl Credential {
             return key.map_err(|why| Problem::outside(variable, why));
         }
         Ok(match entry.kind {
-            Kind::Bedrock | Kind::Mantle => Self::Aws(Cache::new(aws::Chain::of(
-                entry,
-                service.region(),
-                &surroundings.environment,
-            )?)),
-            Kind::Vertex => {
-                Self::Google(Cache::new(google::Tokens::of(entry, network, surroundings)?))
+            Kind::Bedrock | Kind::Mantle => {
+                Self::Aws(Cache::new(aws::Chain::of(entry, service.region(), &surroundings.environment)?))
             }
+            Kind::Vertex => Self::Google(Cache::new(google::Tokens::of(entry, network, surroundings)?)),
             _ => variables.first().map_or(Self::None, |variable| Self::Missing { variable }),
         })
     }
 
-    fn key(
-        kind: Kind,
-        source: SecretSource,
-        surroundings: &mut Surroundings,
-    ) -> Result<Self, String> {
+    fn key(kind: Kind, source: SecretSource, surroundings: &mut Surroundings) -> Result<Self, String> {
         let secret = surroundings.secret(&source)?;
         let (header, scheme) = match kind {
             Kind::Gemini | Kind::Vertex => (HeaderName::from_static("x-goog-api-key"), ""),
             Kind::Anthropic => (HeaderName::from_static("x-api-key"), ""),
             Kind::Bedrock | Kind::Mantle | Kind::OpenAi => (AUTHORIZATION, "Bearer "),
         };
-        let value = sensitive(&format!("{scheme}{}", secret.expose()))
-            .map_err(|error| error.to_string())?;
+        let value = sensitive(&format!("{scheme}{}", secret.expose())).map_err(|error| error.to_string())?;
         Ok(Self::Key { header, value, secret, source })
     }
 
@@ -120,13 +106,9 @@ impl Credential {
             Self::Key { header, value, .. } => drop(request.headers.insert(header, value.clone())),
             Self::Aws(cache) => {
                 let signed = cache.get().await?.sign(request, scope, SystemTime::now());
-                signed.map_err(
-                    |_| "the AWS credentials hold characters that are not valid in a header",
-                )?;
+                signed.map_err(|_| "the AWS credentials hold characters that are not valid in a header")?;
             }
-            Self::Google(cache) => {
-                request.headers.extend(cache.get().await?.headers.iter().cloned())
-            }
+            Self::Google(cache) => request.headers.extend(cache.get().await?.headers.iter().cloned()),
         }
         Ok(())
     }
@@ -146,15 +128,9 @@ impl Credential {
             Self::None | Self::Missing { .. } => {}
             Self::Key { secret, .. } => error.redact(secret.expose()),
             Self::Aws(cache) => {
-                cache
-                    .recent()
-                    .iter()
-                    .flat_map(|signer| signer.secrets())
-                    .for_each(|secret| error.redact(secret));
+                cache.recent().iter().flat_map(|signer| signer.secrets()).for_each(|secret| error.redact(secret));
             }
-            Self::Google(cache) => {
-                cache.recent().iter().for_each(|token| error.redact(token.secret.expose()))
-            }
+            Self::Google(cache) => cache.recent().iter().for_each(|token| error.redact(token.secret.expose())),
         }
     }
 }

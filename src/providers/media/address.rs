@@ -28,19 +28,13 @@ fn is_public_v4(address: Ipv4Addr) -> bool {
         | [198, 18..=19, ..] // benchmarking
         | [224..=255, ..] // multicast, reserved and broadcast
     );
-    !(special
-        || address.is_private()
-        || address.is_loopback()
-        || address.is_link_local()
-        || address.is_documentation())
+    !(special || address.is_private() || address.is_loopback() || address.is_link_local() || address.is_documentation())
 }
 
 fn is_public_v6(address: Ipv6Addr) -> bool {
     match address.segments() {
         // NAT64 dials the IPv4 address in the last 32 bits.
-        [0x64, 0xff9b, 0, 0, 0, 0, high, low] => {
-            is_public_v4((u32::from(high) << 16 | u32::from(low)).into())
-        }
+        [0x64, 0xff9b, 0, 0, 0, 0, high, low] => is_public_v4((u32::from(high) << 16 | u32::from(low)).into()),
         [0x2001, ..0x200, ..] => false, // protocol assignments and Teredo
         [0x2002, ..] => false,          // 6to4
         [0x2001, 0xdb8, ..] | [0x3fff, ..0x1000, ..] => false, // documentation
@@ -54,8 +48,7 @@ mod tests {
     use super::*;
 
     fn dials(address: &str, allowed: &[&str]) -> bool {
-        let allowed: Vec<_> =
-            allowed.iter().map(|range| AddressRange(range.parse().unwrap())).collect();
+        let allowed: Vec<_> = allowed.iter().map(|range| AddressRange(range.parse().unwrap())).collect();
         may_dial(address.parse().unwrap(), &allowed)
     }
 

@@ -31,16 +31,10 @@ impl MediaFetcher {
     pub async fn fetch(&self, urls: &[String]) -> Result<Vec<Fetched>, Error> {
         let Media { fetch, max_size, timeout, .. } = self.settings;
         if !fetch {
-            return Err(refusal(
-                "this model cannot fetch URLs, and fetching is switched off in the proxy"
-                    .to_owned(),
-            ));
+            return Err(refusal("this model cannot fetch URLs, and fetching is switched off in the proxy".to_owned()));
         }
         if urls.len() > MOST_URLS {
-            return Err(refusal(format!(
-                "the request has {} media URLs, and {MOST_URLS} is the limit",
-                urls.len()
-            )));
+            return Err(refusal(format!("the request has {} media URLs, and {MOST_URLS} is the limit", urls.len())));
         }
         let downloads: Vec<_> = urls.iter().map(|url| self.fetch_one(url)).collect();
         let mut total = 0;
@@ -48,9 +42,7 @@ impl MediaFetcher {
             total += fetched.as_ref().map_or(0, |fetched| fetched.bytes.len());
             if total > max_size { Err(refusal(self.too_large())) } else { fetched }
         });
-        let timed_out = |_| {
-            Err(refusal(format!("fetching the request's media URLs took more than {timeout:?}")))
-        };
+        let timed_out = |_| Err(refusal(format!("fetching the request's media URLs took more than {timeout:?}")));
         tokio::time::timeout(timeout, all.try_collect()).await.unwrap_or_else(timed_out)
     }
 
@@ -60,11 +52,7 @@ impl MediaFetcher {
             let shown: String = written.chars().take_while(|c| *c != '?').take(200).collect();
             refusal(format!("cannot fetch {shown}: {why}"))
         })?;
-        let content_type = reply
-            .headers()
-            .get(CONTENT_TYPE)
-            .and_then(|value| value.to_str().ok())
-            .map(str::to_owned);
+        let content_type = reply.headers().get(CONTENT_TYPE).and_then(|value| value.to_str().ok()).map(str::to_owned);
         Ok(Fetched { url: written.to_owned(), content_type, bytes: reply.into_body().into() })
     }
 
@@ -86,8 +74,7 @@ impl MediaFetcher {
 
     /// Resolves the name once and dials only the addresses that passed, so a second DNS answer cannot steer us.
     async fn get(&self, url: &Url) -> Result<Response<Bytes>, String> {
-        let (Some(host), Some(port), "http" | "https") =
-            (url.host_str(), url.port_or_known_default(), url.scheme())
+        let (Some(host), Some(port), "http" | "https") = (url.host_str(), url.port_or_known_default(), url.scheme())
         else {
             return Err("only http and https URLs are fetched".to_owned());
         };
@@ -95,25 +82,16 @@ impl MediaFetcher {
         addresses.retain(|address| address::may_dial(address.ip(), &self.settings.allow));
         if addresses.is_empty() {
             // One message for both causes, or it would tell which internal names exist.
-            return Err("its host has no public address, and is not in the proxy's `media.allow`"
-                .to_owned());
+            return Err("its host has no public address, and is not in the proxy's `media.allow`".to_owned());
         }
 
         let origin = self.network.origin_at(url, Some(addresses))?;
-        let path = url[Position::BeforePath..Position::AfterQuery]
-            .parse()
-            .map_err(|_| "its path is invalid")?;
+        let path = url[Position::BeforePath..Position::AfterQuery].parse().map_err(|_| "its path is invalid")?;
         let mut request = origin.request(Method::GET, path);
         request.headers.insert(ACCEPT, HeaderValue::from_static("*/*"));
-        origin.exchange(request.into(), Bytes::new(), self.settings.max_size).await.map_err(
-            |error| {
-                if *error.etype() == network::TOO_LARGE {
-                    self.too_large()
-                } else {
-                    network::describe(&error)
-                }
-            },
-        )
+        origin.exchange(request.into(), Bytes::new(), self.settings.max_size).await.map_err(|error| {
+            if *error.etype() == network::TOO_LARGE { self.too_large() } else { network::describe(&error) }
+        })
     }
 
     fn too_large(&self) -> String {

@@ -37,14 +37,9 @@ pub struct Dialer {
 
 #[async_trait]
 impl L4Connect for Dialer {
-    async fn connect(
-        &self,
-        _placeholder: &l4::socket::SocketAddr,
-    ) -> pingora::Result<l4::stream::Stream> {
+    async fn connect(&self, _placeholder: &l4::socket::SocketAddr) -> pingora::Result<l4::stream::Stream> {
         let stream = match &self.proxy {
-            Some(proxy) => {
-                self.tunnel(proxy).await.map_err(|why| format!("through HTTPS_PROXY: {why}"))
-            }
+            Some(proxy) => self.tunnel(proxy).await.map_err(|why| format!("through HTTPS_PROXY: {why}")),
             None => self.direct().await,
         };
         stream.map(Into::into).map_err(|why| Error::explain(ErrorType::ConnectError, why))
@@ -66,16 +61,13 @@ impl Dialer {
     }
 
     async fn tunnel(&self, proxy: &Intercept) -> Result<TcpStream, String> {
-        let mut tunnel =
-            Tunnel::new(proxy.uri().clone(), connector(self.resolve(proxy.uri()).await?));
+        let mut tunnel = Tunnel::new(proxy.uri().clone(), connector(self.resolve(proxy.uri()).await?));
         if let Some(credentials) = proxy.basic_auth() {
             tunnel = tunnel.with_auth(credentials.clone());
         }
         // Given the name, the proxy would resolve it again, perhaps to an address that was never checked.
         let far_end = match self.pinned.iter().flatten().min_by_key(|address| address.is_ipv6()) {
-            Some(address) => {
-                format!("https://{address}").parse().map_err(|error| causes(&error))?
-            }
+            Some(address) => format!("https://{address}").parse().map_err(|error| causes(&error))?,
             None => self.origin.clone(),
         };
         tunnel.call(far_end).await.map(|stream| stream.into_inner()).map_err(|error| causes(&error))
@@ -87,8 +79,7 @@ impl Dialer {
         if let Some((_, addresses)) = resolved.as_ref().filter(|(at, _)| at.elapsed() < DNS_REUSE) {
             return Ok(addresses.clone());
         }
-        let port =
-            uri.port_u16().unwrap_or(if uri.scheme_str() == Some("https") { 443 } else { 80 });
+        let port = uri.port_u16().unwrap_or(if uri.scheme_str() == Some("https") { 443 } else { 80 });
         let addresses = match (lookup(host_of(uri), port).await, resolved.take()) {
             (Ok(addresses), _) | (Err(_), Some((_, addresses))) => addresses,
             (Err(error), None) => return Err(format!("cannot resolve {}: {error}", host_of(uri))),

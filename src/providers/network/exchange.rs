@@ -19,12 +19,7 @@ static CONNECTOR: LazyLock<Connector> = LazyLock::new(|| Connector::new(None));
 
 impl Origin {
     /// Redirects are not followed.
-    pub async fn exchange(
-        &self,
-        header: RequestHeader,
-        body: Bytes,
-        limit: usize,
-    ) -> Result<Response<Bytes>> {
+    pub async fn exchange(&self, header: RequestHeader, body: Bytes, limit: usize) -> Result<Response<Bytes>> {
         let peer = self.peer();
         let mut may_retry = true;
         let mut session = loop {
@@ -33,17 +28,12 @@ impl Origin {
             session.set_write_timeout(peer.options.write_timeout);
             match send(&mut session, header.clone(), body.clone()).await {
                 Ok(()) => break session,
-                Err(error) if reused && may_retry && is_dead_connection(&error) => {
-                    may_retry = false
-                }
+                Err(error) if reused && may_retry && is_dead_connection(&error) => may_retry = false,
                 Err(error) => return Err(error),
             }
         };
 
-        let head = session
-            .response_header()
-            .ok_or_else(|| Error::new(ErrorType::InvalidHTTPHeader))?
-            .as_owned_parts();
+        let head = session.response_header().ok_or_else(|| Error::new(ErrorType::InvalidHTTPHeader))?.as_owned_parts();
         let mut reply = Vec::new();
         while let Some(chunk) = session.read_response_body().await? {
             if reply.len() + chunk.len() > limit {

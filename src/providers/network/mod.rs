@@ -33,16 +33,12 @@ const H2_STREAM_WINDOW: u32 = 256 << 10;
 
 static STARTED: LazyLock<Instant> = LazyLock::new(Instant::now);
 static OWN_VIA: LazyLock<HeaderValue> = LazyLock::new(|| {
-    HeaderValue::try_from(format!("1.1 tolmach-{:016x}", fastrand::u64(..)))
-        .expect("hex digits are valid in a header")
+    HeaderValue::try_from(format!("1.1 tolmach-{:016x}", fastrand::u64(..))).expect("hex digits are valid in a header")
 });
 
 /// Whether this process sent the request, which means that a provider's address leads back here.
 pub fn is_own_request(headers: &HeaderMap) -> bool {
-    headers
-        .get_all(VIA)
-        .iter()
-        .any(|via| memchr::memmem::find(via.as_bytes(), OWN_VIA.as_bytes()).is_some())
+    headers.get_all(VIA).iter().any(|via| memchr::memmem::find(via.as_bytes(), OWN_VIA.as_bytes()).is_some())
 }
 
 /// How to connect, to whichever host.
@@ -61,26 +57,12 @@ impl Network {
             let roots = crate::config::read_text(Path::new(path)).and_then(|pem| authorities(&pem));
             roots.map_err(|why| Problem::outside("SSL_CERT_FILE", why))?;
         }
-        let (variable, proxy) =
-            environment.first(&["HTTPS_PROXY", "https_proxy"]).unwrap_or_default();
+        let (variable, proxy) = environment.first(&["HTTPS_PROXY", "https_proxy"]).unwrap_or_default();
         let (_, exceptions) = environment.first(&["NO_PROXY", "no_proxy"]).unwrap_or_default();
-        let is_plain_http =
-            proxy.split_once("://").is_none_or(|(scheme, _)| scheme.eq_ignore_ascii_case("http"));
-        let matcher = Matcher::builder()
-            .https(proxy)
-            .no(exceptions)
-            .build_strict()
-            .ok()
-            .filter(|_| is_plain_http);
-        let matcher = matcher.ok_or_else(|| {
-            Problem::outside(variable, "expected http://[user:password@]host:port")
-        })?;
-        Ok(Self {
-            http2: true,
-            outbound_proxy: Arc::new(matcher),
-            authorities: None,
-            timeouts: timeouts.clone(),
-        })
+        let is_plain_http = proxy.split_once("://").is_none_or(|(scheme, _)| scheme.eq_ignore_ascii_case("http"));
+        let matcher = Matcher::builder().https(proxy).no(exceptions).build_strict().ok().filter(|_| is_plain_http);
+        let matcher = matcher.ok_or_else(|| Problem::outside(variable, "expected http://[user:password@]host:port"))?;
+        Ok(Self { http2: true, outbound_proxy: Arc::new(matcher), authorities: None, timeouts: timeouts.clone() })
     }
 
     /// Replaces the system's certificate authorities with those of a PEM file.
@@ -96,30 +78,19 @@ impl Network {
     }
 
     /// The URL's host, reached at the `pinned` addresses only, if there are any.
-    pub(super) fn origin_at(
-        &self,
-        url: &Url,
-        pinned: Option<Vec<SocketAddr>>,
-    ) -> Result<Origin, String> {
+    pub(super) fn origin_at(&self, url: &Url, pinned: Option<Vec<SocketAddr>>) -> Result<Origin, String> {
         let invalid = || format!("`{}` is not a valid host", url.host_str().unwrap_or_default());
         let uri: Uri = url.origin().ascii_serialization().parse().map_err(|_| invalid())?;
-        let host = HeaderValue::try_from(&url[Position::BeforeHost..Position::AfterPort])
-            .map_err(|_| invalid())?;
+        let host = HeaderValue::try_from(&url[Position::BeforeHost..Position::AfterPort]).map_err(|_| invalid())?;
         let tls = url.scheme() == "https";
 
         // The dialer picks the real address. Pingora does not compare this one with a pooled socket's, and tells pools
         // apart by the group key.
-        let placeholder = SocketAddr::from((
-            Ipv4Addr::UNSPECIFIED,
-            url.port_or_known_default().ok_or_else(invalid)?,
-        ));
+        let placeholder = SocketAddr::from((Ipv4Addr::UNSPECIFIED, url.port_or_known_default().ok_or_else(invalid)?));
         let mut peer = HttpPeer::new(placeholder, tls, dial::host_of(&uri).to_owned());
         let mut pool = DefaultHasher::new();
         (&uri, &pinned, self.http2).hash(&mut pool);
-        self.authorities
-            .iter()
-            .flat_map(|list| list.iter())
-            .for_each(|ca| ca.borrow_raw_cert().hash(&mut pool));
+        self.authorities.iter().flat_map(|list| list.iter()).for_each(|ca| ca.borrow_raw_cert().hash(&mut pool));
         peer.group_key = pool.finish();
 
         let options = &mut peer.options;
@@ -167,10 +138,7 @@ impl Origin {
         (parts.method, parts.uri) = (method, path_and_query);
         parts.headers.reserve(12);
         parts.headers.insert(HOST, self.host.clone());
-        parts.headers.insert(
-            USER_AGENT,
-            HeaderValue::from_static(concat!("tolmach/", env!("CARGO_PKG_VERSION"))),
-        );
+        parts.headers.insert(USER_AGENT, HeaderValue::from_static(concat!("tolmach/", env!("CARGO_PKG_VERSION"))));
         parts.headers.insert(VIA, OWN_VIA.clone());
         parts
     }
@@ -181,48 +149,31 @@ pub fn describe(error: &pingora::Error) -> String {
     let mut chain = std::iter::successors(Some(error), |error| {
         error.cause.as_ref()?.downcast_ref::<pingora::BError>().map(|e| &**e)
     });
-    let context = chain
-        .by_ref()
-        .filter_map(|error| error.context.as_ref())
-        .last()
-        .map_or("", |text| text.as_str());
+    let context = chain.by_ref().filter_map(|error| error.context.as_ref()).last().map_or("", |text| text.as_str());
     match error.etype() {
         ErrorType::ConnectError => format!("cannot connect: {context}"),
-        ErrorType::ConnectTimedout | ErrorType::TLSHandshakeTimedout => {
-            "cannot connect: timed out".to_owned()
-        }
-        ErrorType::TLSHandshakeFailure | ErrorType::InvalidCert
-            if context.contains("UnknownIssuer") =>
-        {
-            "its TLS certificate is not from a trusted authority; for a private one, set `ca_file`"
-                .to_owned()
+        ErrorType::ConnectTimedout | ErrorType::TLSHandshakeTimedout => "cannot connect: timed out".to_owned(),
+        ErrorType::TLSHandshakeFailure | ErrorType::InvalidCert if context.contains("UnknownIssuer") => {
+            "its TLS certificate is not from a trusted authority; for a private one, set `ca_file`".to_owned()
         }
         ErrorType::TLSHandshakeFailure | ErrorType::InvalidCert => {
             format!("the TLS handshake failed: {context}")
         }
         ErrorType::ReadTimedout | ErrorType::WriteTimedout => "timed out".to_owned(),
-        ErrorType::ConnectionClosed => {
-            "the connection closed before the reply was complete".to_owned()
-        }
-        ErrorType::InvalidHTTPHeader => {
-            "the reply is not valid HTTP; check the URL's scheme and port".to_owned()
-        }
+        ErrorType::ConnectionClosed => "the connection closed before the reply was complete".to_owned(),
+        ErrorType::InvalidHTTPHeader => "the reply is not valid HTTP; check the URL's scheme and port".to_owned(),
         kind if *kind == TOO_LARGE => "the reply is too large".to_owned(),
         kind => format!("the connection failed ({})", kind.as_str()),
     }
 }
 
 fn authorities(pem: &str) -> Result<Vec<CertificateDer<'static>>, String> {
-    let certificates: Option<Vec<_>> =
-        CertificateDer::pem_slice_iter(pem.as_bytes()).map(Result::ok).collect();
+    let certificates: Option<Vec<_>> = CertificateDer::pem_slice_iter(pem.as_bytes()).map(Result::ok).collect();
     // Pingora panics on a certificate that its own parser refuses.
     let usable = |der: &CertificateDer| {
-        RootCertStore::empty().add(der.clone()).is_ok()
-            && x509_parser::parse_x509_certificate(der).is_ok()
+        RootCertStore::empty().add(der.clone()).is_ok() && x509_parser::parse_x509_certificate(der).is_ok()
     };
     certificates
         .filter(|certificates| !certificates.is_empty() && certificates.iter().all(usable))
-        .ok_or_else(|| {
-            "expected PEM certificates, each starting with -----BEGIN CERTIFICATE-----".to_owned()
-        })
+        .ok_or_else(|| "expected PEM certificates, each starting with -----BEGIN CERTIFICATE-----".to_owned())
 }

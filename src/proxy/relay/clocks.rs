@@ -42,8 +42,7 @@ impl Relay {
             wait = wait.min(patience.saturating_sub(now - self.heard_at));
             if now - self.heard_at >= patience {
                 let provider = self.attempt.destination.provider.name();
-                let message =
-                    format!("provider {provider} sent nothing for {patience:?} ({setting})");
+                let message = format!("provider {provider} sent nothing for {patience:?} ({setting})");
                 self.stop(Fault::Transport(Error::new(ErrorKind::Timeout, message)));
                 return Due::Halt;
             }
@@ -67,9 +66,7 @@ impl Relay {
             State::Refusing(_) => Some(last_bytes),
             State::Answering if self.translator.is_complete() => Some(last_bytes),
             State::Answering if self.received > 0 => Some((timeouts.idle, "timeouts.idle")),
-            State::Answering | State::AwaitingHeader => {
-                Some((timeouts.first_byte, "timeouts.first_byte"))
-            }
+            State::Answering | State::AwaitingHeader => Some((timeouts.first_byte, "timeouts.first_byte")),
             State::Preparing | State::Done | State::Failed(_) => None,
         }
     }

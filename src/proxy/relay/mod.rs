@@ -167,10 +167,7 @@ impl Relay {
                 self.state = State::Failed(Fault::Provider(error));
             }
             State::Preparing | State::AwaitingHeader => {
-                self.stop(Fault::Transport(Error::new(
-                    ErrorKind::Upstream,
-                    "the provider sent no reply",
-                )));
+                self.stop(Fault::Transport(Error::new(ErrorKind::Upstream, "the provider sent no reply")));
             }
             State::Done | State::Failed(_) => {}
         }
@@ -263,8 +260,7 @@ impl Relay {
     /// Fills in how the reply went and what it used.
     pub fn note_in(&self, record: &mut Record, estimated_input: u64) {
         record.attempt = Some(self.attempt_with_reply_losses());
-        record.first_token =
-            self.first_output_at.filter(|_| self.streams).map(|at| at.into_std() - record.started);
+        record.first_token = self.first_output_at.filter(|_| self.streams).map(|at| at.into_std() - record.started);
         if let Some(tier) = self.translator.service_tier() {
             record.service_tier = Some(tier.to_owned());
         }
@@ -277,8 +273,7 @@ impl Relay {
         let billed = self.has_output() || (self.billable && record.outcome == Outcome::Cancelled);
         if billed && (counted.is_none() || !(self.is_done() || self.translator.is_complete())) {
             record.estimated.input = if record.usage.prompt() == 0 { estimated_input } else { 0 };
-            record.estimated.output =
-                self.translator.estimated_output_tokens().saturating_sub(record.usage.output);
+            record.estimated.output = self.translator.estimated_output_tokens().saturating_sub(record.usage.output);
         }
     }
 }

@@ -7,9 +7,7 @@ mod tally;
 use std::sync::Arc;
 use std::time::Duration;
 
-use http::header::{
-    CACHE_CONTROL, CONTENT_SECURITY_POLICY, WWW_AUTHENTICATE, X_CONTENT_TYPE_OPTIONS,
-};
+use http::header::{CACHE_CONTROL, CONTENT_SECURITY_POLICY, WWW_AUTHENTICATE, X_CONTENT_TYPE_OPTIONS};
 use http::{HeaderValue, Response, StatusCode, request::Parts};
 use parking_lot::Mutex;
 use tokio::time::{Instant, interval_at};
@@ -45,19 +43,15 @@ impl StatusPage {
             "/status.json" => ("application/json", None),
             _ => return None,
         };
-        let mut response = match (access::admin::admit(&self.gateway.config.load(), request), file)
-        {
+        let mut response = match (access::admin::admit(&self.gateway.config.load(), request), file) {
             (Err((status, why)), _) => reply(status, TEXT, why),
             (Ok(()), Some(file)) => reply(StatusCode::OK, content_type, file),
             (Ok(()), None) => reply(StatusCode::OK, content_type, self.report().to_string()),
         };
         let challenge = (response.status() == StatusCode::UNAUTHORIZED)
             .then_some((WWW_AUTHENTICATE, r#"Basic realm="Tolmach admin key""#));
-        let always = [
-            (CONTENT_SECURITY_POLICY, POLICY),
-            (X_CONTENT_TYPE_OPTIONS, "nosniff"),
-            (CACHE_CONTROL, "no-store"),
-        ];
+        let always =
+            [(CONTENT_SECURITY_POLICY, POLICY), (X_CONTENT_TYPE_OPTIONS, "nosniff"), (CACHE_CONTROL, "no-store")];
         for (name, value) in always.into_iter().chain(challenge) {
             response.headers_mut().insert(name, HeaderValue::from_static(value));
         }

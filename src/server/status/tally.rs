@@ -72,10 +72,9 @@ impl Tally {
         };
         match metric {
             "tolmach_cost_usd_total" => count_usage("cost"),
-            "tolmach_tokens_total" => TOKEN_TYPES
-                .into_iter()
-                .filter(|kind| label("type") == Some(kind))
-                .for_each(count_usage),
+            "tolmach_tokens_total" => {
+                TOKEN_TYPES.into_iter().filter(|kind| label("type") == Some(kind)).for_each(count_usage)
+            }
             "tolmach_requests_total" => {
                 count_usage("requests");
                 match label("outcome") {
@@ -107,8 +106,8 @@ impl Tally {
     }
 
     fn entries(&self) -> impl Iterator<Item = (&Subject, &'static str, f64)> {
-        self.0.iter().flat_map(|(subject, amounts)| {
-            amounts.iter().map(move |(measure, amount)| (subject, *measure, *amount))
-        })
+        self.0
+            .iter()
+            .flat_map(|(subject, amounts)| amounts.iter().map(move |(measure, amount)| (subject, *measure, *amount)))
     }
 }

@@ -52,12 +52,7 @@ impl Cluster {
         ];
         let spawn = |line: String| {
             let mut server = command(&home, &line);
-            server
-                .current_dir(&home)
-                .stdout(Stdio::null())
-                .stderr(Stdio::null())
-                .spawn()
-                .expect(&line)
+            server.current_dir(&home).stdout(Stdio::null()).stderr(Stdio::null()).spawn().expect(&line)
         };
         let cluster = Self { _servers: servers.map(spawn), home };
 
@@ -69,10 +64,7 @@ impl Cluster {
         // The account that a controller would make.
         cluster.run("kubectl create serviceaccount default").await;
         for kind in ["PodMonitor", "ServiceMonitor"] {
-            cluster
-                .try_run("kubectl create --filename -", &definition(kind).to_string())
-                .await
-                .unwrap();
+            cluster.try_run("kubectl create --filename -", &definition(kind).to_string()).await.unwrap();
         }
         cluster.run("kubectl wait crd --all --for condition=Established").await;
         cluster
@@ -86,15 +78,13 @@ impl Cluster {
     pub async fn try_run(&self, line: &str, input: &str) -> Result<String, String> {
         let stdin = self.home.path().join("stdin");
         fs::write(&stdin, input).unwrap();
-        let output =
-            command(&self.home, line).stdin(File::open(stdin).unwrap()).output().await.expect(line);
+        let output = command(&self.home, line).stdin(File::open(stdin).unwrap()).output().await.expect(line);
         let text = |bytes| String::from_utf8(bytes).unwrap();
         if output.status.success() { Ok(text(output.stdout)) } else { Err(text(output.stderr)) }
     }
 
     pub async fn get(&self, object: &str) -> Value {
-        serde_json::from_str(&self.run(&format!("kubectl get {object} --output json")).await)
-            .unwrap()
+        serde_json::from_str(&self.run(&format!("kubectl get {object} --output json")).await).unwrap()
     }
 }
 

@@ -10,10 +10,7 @@ const APPLY: &str = "kubectl apply --validate=strict --warnings-as-errors";
 
 /// The chart's values, and the kinds of object that each set must give.
 const VARIANTS: [(&str, &str); 3] = [
-    (
-        "",
-        "ConfigMap Deployment NetworkPolicy PodDisruptionBudget Service ServiceAccount StatefulSet",
-    ),
+    ("", "ConfigMap Deployment NetworkPolicy PodDisruptionBudget Service ServiceAccount StatefulSet"),
     (
         "--set autoscaling.enabled=true,serviceMonitor.enabled=true,tls.secretName=pods-tls,bindAddress=[::] \
          --set ingress.enabled=true,ingress.host=llm.example.com,ingress.secretName=llm-tls \
@@ -39,18 +36,14 @@ async fn the_chart_and_the_sidecar_are_admitted_as_restricted() {
         let manifest = cluster.run("helm get manifest tolmach").await;
         kinds.split(' ').for_each(|kind| assert_contains(&manifest, &format!("\nkind: {kind}\n")));
         cluster
-            .try_run(
-                &format!("{APPLY} --server-side --force-conflicts --dry-run=server --filename -"),
-                &manifest,
-            )
+            .try_run(&format!("{APPLY} --server-side --force-conflicts --dry-run=server --filename -"), &manifest)
             .await
             .unwrap();
         check_pod(&cluster, "tolmach", "containers").await;
         if manifest.contains("StatefulSet") {
             let valkey = cluster.get("statefulset/tolmach-valkey").await;
             let mut pod = valkey["spec"]["template"]["spec"].clone();
-            pod["volumes"] =
-                json!([{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]);
+            pod["volumes"] = json!([{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]);
             admit(&cluster, &pod).await.unwrap();
         }
         cluster.run("helm uninstall tolmach").await;
@@ -80,8 +73,7 @@ async fn check_pod(cluster: &Cluster, deployment: &str, containers: &str) {
             None => secret(volume["secret"]["secretName"].as_str().unwrap()),
         };
         for (name, content) in files.as_object().unwrap() {
-            launch =
-                launch.file(&format!("{}/{name}", in_home(&mount["mountPath"])), in_home(content));
+            launch = launch.file(&format!("{}/{name}", in_home(&mount["mountPath"])), in_home(content));
         }
     }
     for variable in items(&container["env"]).filter(|variable| variable["value"].is_string()) {

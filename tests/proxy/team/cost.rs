@@ -17,8 +17,7 @@ async fn priced(proxy: &Proxy, request: impl Into<Request>) -> (f64, String) {
 #[tokio::test]
 async fn models_profiles_and_tiers_have_their_prices() {
     let arn = "arn:aws:bedrock:us-east-1:123456789012:application-inference-profile/a1b2";
-    let (upstream, proxy) =
-        start(&format!("{JSON_LOG}[[models]]\nmatch = '{arn}'\nlike = 'claude-sonnet-4-5'")).await;
+    let (upstream, proxy) = start(&format!("{JSON_LOG}[[models]]\nmatch = '{arn}'\nlike = 'claude-sonnet-4-5'")).await;
     let tokens = Tokens { input: 100, cache_read: 1000, cache_write: 0, output: 10 };
     upstream.always(Reply::answer(Answer { tokens, ..Answer::default() }));
     for (ask, millionths, basis) in [
@@ -34,14 +33,7 @@ async fn models_profiles_and_tiers_have_their_prices() {
         (Chat.ask("to-chat"), 250.0 + 1250.0 + 100.0, "listed"),
         (Chat.ask("aws/us.anthropic.claude-opus-99"), 1500.0 + 1500.0 + 750.0, "estimated"),
         (Messages.ask("anthropic/claude-opus-5-5"), 400.0 + 200.0 + 200.0, "listed"),
-        (
-            Messages
-                .ask("anthropic/claude-opus-5-5")
-                .with("speed", "fast")
-                .with("inference_geo", "us"),
-            1760.0,
-            "listed",
-        ),
+        (Messages.ask("anthropic/claude-opus-5-5").with("speed", "fast").with("inference_geo", "us"), 1760.0, "listed"),
         (Chat.ask("openai/qwen3"), 0.0, "unpriced"),
         (Chat.ask("echo"), 0.0, "listed"),
     ] {
@@ -73,18 +65,14 @@ async fn the_tier_that_the_provider_used_beats_the_one_asked_for() {
     let mut body: Value = serde_json::from_slice(&Form::Chat.whole(&Answer::default())).unwrap();
     body["service_tier"] = json!("default");
     upstream.next(Reply::json(200, body));
-    assert_eq!(
-        priced(&proxy, &Chat.ask("to-chat").with("service_tier", "priority")).await,
-        standard
-    );
+    assert_eq!(priced(&proxy, &Chat.ask("to-chat").with("service_tier", "priority")).await, standard);
 }
 
 #[tokio::test]
 async fn an_override_beats_the_table_and_the_metrics_name_the_key() {
     let (_upstream, proxy) = start(&(key("search", "team = 'discovery'") + CENT_A_REQUEST)).await;
     ask_as(&proxy, "search", &one_cent()).await.assert_whole();
-    let (metrics, labels) =
-        (proxy.metrics_after(1).await, [("key", "search"), ("team", "discovery")]);
+    let (metrics, labels) = (proxy.metrics_after(1).await, [("key", "search"), ("team", "discovery")]);
     assert_eq!(metrics.sum("tolmach_cost_usd_total", &labels), 0.01);
     assert_eq!(metrics.tokens(&labels), Answer::default().tokens);
 }
@@ -92,10 +80,7 @@ async fn an_override_beats_the_table_and_the_metrics_name_the_key() {
 #[tokio::test]
 async fn an_aborted_stream_is_charged_by_estimate() {
     let (upstream, proxy) = start(&format!("{JSON_LOG}{EMBEDDED}")).await;
-    drop(
-        open_held_stream(&upstream, &proxy, &Chat.ask("to-chat").streamed(), &Gate::default())
-            .await,
-    );
+    drop(open_held_stream(&upstream, &proxy, &Chat.ask("to-chat").streamed(), &Gate::default()).await);
     let record = &proxy.records(1).await[0];
     let tokens = |name: &str| record[name].as_f64().unwrap();
     let usd = (tokens("estimated_input") * 2.5 + tokens("estimated_output") * 10.0) / 1e6;
@@ -107,9 +92,6 @@ async fn an_aborted_stream_is_charged_by_estimate() {
 async fn embeddings_are_never_free_even_where_no_count_comes() {
     let (_upstream, proxy) = start(JSON_LOG).await;
     let embed = |model| Request::post("/v1/embeddings", json!({"model": model, "input": "text"}));
-    assert_eq!(
-        priced(&proxy, embed("openai/text-embedding-3-small")).await,
-        (0.02, "listed".into())
-    );
+    assert_eq!(priced(&proxy, embed("openai/text-embedding-3-small")).await, (0.02, "listed".into()));
     assert!(priced(&proxy, embed("google/gemini-embedding-001")).await.0 > 0.0);
 }

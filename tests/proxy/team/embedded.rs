@@ -39,10 +39,7 @@ async fn a_kill_under_load_loses_nothing_older_than_a_second() {
 
     let config = proxy.path("tolmach.toml");
     let (requests, usd) = stored(&config).await;
-    assert!(
-        (at_least..=upstream.requests() as u64).contains(&requests),
-        "{requests} of {at_least}"
-    );
+    assert!((at_least..=upstream.requests() as u64).contains(&requests), "{requests} of {at_least}");
     assert_eq!(usd, requests as f64 / 100.0);
     let proxy = proxy.kill().start().await;
     ask_as(&proxy, "search", &one_cent()).await.assert_whole();
@@ -55,16 +52,14 @@ async fn a_store_of_the_first_format_is_read_and_added_to() {
     let proxy = launch.upstream(&upstream).file(FILE, FORMAT_1).start().await;
     ask_as(&proxy, "search", &following_up(&json!("resp_1"))).await.assert_whole();
     let config = proxy.path("tolmach.toml");
-    until("the new row", async || usage(&config, &["--by", "model"]).await.contains("mantle/"))
-        .await;
+    until("the new row", async || usage(&config, &["--by", "model"]).await.contains("mantle/")).await;
     let old = usage(&config, &["--to", "2020", "--by", "key", "--format", "csv"]).await;
     assert_contains(&old, "\nsearch,6,600,4800,300,120,0.060000000,0.010000000,0\n");
 }
 
 #[tokio::test]
 async fn an_unreadable_store_stops_start_up_and_is_left_as_it_is() {
-    let changed =
-        |at: usize, bytes: &[u8]| [&FORMAT_1[..at], bytes, &FORMAT_1[at + bytes.len()..]].concat();
+    let changed = |at: usize, bytes: &[u8]| [&FORMAT_1[..at], bytes, &FORMAT_1[at + bytes.len()..]].concat();
     for (content, cause) in [
         (b"This is no database, though it is long enough for one. ".repeat(99), "not a database"),
         (Vec::new(), "empty"),
@@ -79,10 +74,7 @@ async fn an_unreadable_store_stops_start_up_and_is_left_as_it_is() {
         assert_contains(&message, cause);
         assert!(fs::read(launch.path(FILE)).unwrap() == content);
     }
-    assert_contains(
-        &refusal_to_start(&launch().config(EMBEDDED).file("state", "a file")).await,
-        FILE,
-    );
+    assert_contains(&refusal_to_start(&launch().config(EMBEDDED).file("state", "a file")).await, FILE);
 }
 
 #[tokio::test]

@@ -25,8 +25,7 @@ async fn a_wrong_key_is_a_401_on_every_route() {
 
 #[tokio::test]
 async fn a_keys_name_is_passed_on_and_its_secret_is_not() {
-    let (upstream, proxy) =
-        start(&format!("access_log = 'json'\n{}", key("search", "team = 'discovery'"))).await;
+    let (upstream, proxy) = start(&format!("access_log = 'json'\n{}", key("search", "team = 'discovery'"))).await;
     ask_as(&proxy, "search", &Chat.ask("to-converse")).await.assert_whole();
     let seen = upstream.take_one();
     assert_eq!(seen.json()["requestMetadata"]["tolmach_key"], "search");
@@ -42,18 +41,13 @@ async fn a_keys_name_is_passed_on_and_its_secret_is_not() {
 async fn a_forbidden_model_is_a_403_on_every_route_and_is_not_listed() {
     let (upstream, proxy) = start(&key("search", "models = ['AWS/*sonnet*', 'google/*']")).await;
     for ask in every_ask("to-converse").chain(every_ask("anthropic/claude-sonnet-4-5")) {
-        assert_contains(
-            ask_as(&proxy, "search", &ask).await.assert_error(403),
-            "`search` may not use",
-        );
+        assert_contains(ask_as(&proxy, "search", &ask).await.assert_error(403), "`search` may not use");
     }
     for request in side_routes("aws/amazon.titan-embed-text-v2:0") {
         assert_eq!(proxy.send(from("search", request)).await.status, 403);
     }
     let list = proxy.send(from("search", Request::get("/v1/models"))).await.json();
-    let mut names = Vec::from_iter(
-        list["data"].as_array().unwrap().iter().map(|model| model["id"].as_str().unwrap()),
-    );
+    let mut names = Vec::from_iter(list["data"].as_array().unwrap().iter().map(|model| model["id"].as_str().unwrap()));
     names.sort_unstable();
     assert_eq!(names, ["to-gemini", "to-invoke"]);
     assert_eq!(upstream.requests(), 0);
@@ -75,9 +69,7 @@ async fn a_route_uses_only_the_targets_that_the_key_allows() {
 #[tokio::test]
 async fn no_forwarded_field_picks_another_model() {
     let (upstream, proxy) = start(&key("search", "models = 'openai/gpt-4o'")).await;
-    ask_as(&proxy, "search", &Chat.ask("to-chat").with("models", json!(["o1-pro"])))
-        .await
-        .assert_error(403);
+    ask_as(&proxy, "search", &Chat.ask("to-chat").with("models", json!(["o1-pro"]))).await.assert_error(403);
     assert_eq!(upstream.requests(), 0);
 }
 
@@ -96,20 +88,10 @@ async fn a_stored_response_is_its_keys_alone_even_after_a_restart() {
 
 #[tokio::test]
 async fn spend_follows_the_name_through_a_rotation() {
-    let config = |key| {
-        format!(
-            "{CENT_A_REQUEST}[keys.search]\nbudget = {{ usd = 0.02, per = 'Month' }}\nkey = {key}"
-        )
-    };
+    let config = |key| format!("{CENT_A_REQUEST}[keys.search]\nbudget = {{ usd = 0.02, per = 'Month' }}\nkey = {key}");
     let upstream = StandIn::plain();
-    let launch = launch()
-        .env("OLD", secret_of("old"))
-        .file("new", format!("\u{feff}{}\r\n", secret_of("new")));
-    let mut proxy = launch
-        .config(config("[{ env = 'OLD' }, { file = 'new' }]"))
-        .upstream(&upstream)
-        .start()
-        .await;
+    let launch = launch().env("OLD", secret_of("old")).file("new", format!("\u{feff}{}\r\n", secret_of("new")));
+    let mut proxy = launch.config(config("[{ env = 'OLD' }, { file = 'new' }]")).upstream(&upstream).start().await;
     for secret in ["old", "new"] {
         ask_as(&proxy, secret, &one_cent()).await.assert_whole();
     }
@@ -125,10 +107,7 @@ async fn a_new_key_works_with_the_block_that_is_printed() {
     let text = String::from_utf8(output.stdout).unwrap();
     let secret = text.lines().find(|line| line.starts_with("tolmach-")).unwrap();
     let proxy = launch().config(&text[text.find("[keys").unwrap()..]).start().await;
-    assert_eq!(
-        proxy.send(Chat.ask("echo").request().header("x-api-key", secret)).await.status,
-        200
-    );
+    assert_eq!(proxy.send(Chat.ask("echo").request().header("x-api-key", secret)).await.status, 200);
     let labels = [("key", "ada@example.com")];
     assert!(proxy.metrics_after(1).await.sum("tolmach_tokens_total", &labels) > 0.0);
 }

@@ -4,24 +4,17 @@ use super::*;
 
 #[tokio::test]
 async fn a_burst_gets_exactly_the_request_limit() {
-    let (upstream, proxy) =
-        start(&(key("search", "requests_per_minute = 10") + &key("other", ""))).await;
+    let (upstream, proxy) = start(&(key("search", "requests_per_minute = 10") + &key("other", ""))).await;
     let ask = Chat.ask("to-chat");
     let outcomes = join_all((0..30).map(|_| ask_as(&proxy, "search", &ask))).await;
     assert_eq!(outcomes.iter().filter(|outcome| outcome.status == 200).count(), 10);
     for ask in every_ask("to-chat") {
         let outcome = ask_as(&proxy, "search", &ask).await;
-        assert_contains(
-            outcome.assert_error(429),
-            "`search` has reached its limit of 10 requests a minute",
-        );
+        assert_contains(outcome.assert_error(429), "`search` has reached its limit of 10 requests a minute");
         assert!((1..=61).contains(&outcome.header("retry-after").unwrap().parse::<u64>().unwrap()));
     }
     let embed = json!({"model": "openai/text-embedding-3-small", "input": "text"});
-    assert_eq!(
-        proxy.send(from("search", Request::post("/v1/embeddings", embed))).await.status,
-        429
-    );
+    assert_eq!(proxy.send(from("search", Request::post("/v1/embeddings", embed))).await.status, 429);
     assert_eq!(upstream.requests(), 10);
     ask_as(&proxy, "other", &ask).await.assert_whole();
 }
@@ -44,10 +37,7 @@ async fn the_token_limit_leaves_cache_reads_aside() {
         ask_as(&proxy, "search", &one_cent()).await.assert_whole();
         proxy.metrics_after(sent).await;
     }
-    assert_contains(
-        ask_as(&proxy, "search", &one_cent()).await.assert_error(429),
-        "400 tokens a minute",
-    );
+    assert_contains(ask_as(&proxy, "search", &one_cent()).await.assert_error(429), "400 tokens a minute");
 }
 
 #[tokio::test]
@@ -71,26 +61,19 @@ async fn a_spent_budget_names_the_key_and_the_reset_and_asks_for_no_retry() {
 
 #[tokio::test]
 async fn requests_in_flight_count_against_the_budget_until_they_fail() {
-    let config =
-        key("search", "budget = { usd = 0.03, per = 'month' }") + CENT_A_REQUEST + NO_RETRIES;
+    let config = key("search", "budget = { usd = 0.03, per = 'month' }") + CENT_A_REQUEST + NO_RETRIES;
     let (upstream, proxy) = start(&config).await;
     let (ask, gate) = (one_cent(), Gate::default());
     upstream.always(Reply::error(500, "Broken").held(Moment::BeforeHeader, &gate));
     let one_more = async {
         upstream.until_open_replies(3).await;
-        assert_contains(
-            ask_as(&proxy, "search", &ask).await.assert_error(429),
-            "requests in flight",
-        );
+        assert_contains(ask_as(&proxy, "search", &ask).await.assert_error(429), "requests in flight");
         gate.open();
     };
     tokio::join!(join_all((0..3).map(|_| ask_as(&proxy, "search", &ask))), one_more);
     proxy.metrics_after(4).await;
     upstream.always(Reply::default());
-    join_all((0..3).map(|_| ask_as(&proxy, "search", &ask)))
-        .await
-        .iter()
-        .for_each(Outcome::assert_whole);
+    join_all((0..3).map(|_| ask_as(&proxy, "search", &ask))).await.iter().for_each(Outcome::assert_whole);
 }
 
 #[tokio::test]
@@ -98,14 +81,10 @@ async fn nothing_unpriced_gets_round_a_budget() {
     let (upstream, proxy) = start(&key("search", "budget = { usd = 100, per = 'day' }")).await;
     let asks = [
         (Chat.ask("openai/qwen3"), r#"[prices."openai/qwen3"] with `input` and `output`"#),
-        (
-            Chat.ask("to-chat").with("service_tier", "Platinum"),
-            "`platinum` has no price on openai/gpt-4o",
-        ),
+        (Chat.ask("to-chat").with("service_tier", "Platinum"), "`platinum` has no price on openai/gpt-4o"),
         (one_cent().with("speed", "fast"), "`fast` has no price"),
         (
-            Chat.ask("to-converse")
-                .with("bedrock_performance_config", json!({"latency": "optimized"})),
+            Chat.ask("to-converse").with("bedrock_performance_config", json!({"latency": "optimized"})),
             "`optimized` has no price",
         ),
     ];
@@ -113,7 +92,5 @@ async fn nothing_unpriced_gets_round_a_budget() {
         assert_contains(ask_as(&proxy, "search", &ask).await.assert_error(403), cause);
     }
     assert_eq!(upstream.requests(), 0);
-    ask_as(&proxy, "search", &Chat.ask("to-chat").with("service_tier", "priority"))
-        .await
-        .assert_whole();
+    ask_as(&proxy, "search", &Chat.ask("to-chat").with("service_tier", "priority")).await.assert_whole();
 }

@@ -5,11 +5,7 @@ use super::*;
 
 async fn report(arguments: &str) -> std::process::Output {
     let command = format!("usage --config tolmach.toml {arguments}");
-    launch()
-        .config(EMBEDDED)
-        .file(FILE, FORMAT_1)
-        .run(&Vec::from_iter(command.split(' ')), "")
-        .await
+    launch().config(EMBEDDED).file(FILE, FORMAT_1).run(&Vec::from_iter(command.split(' ')), "").await
 }
 
 async fn printed(arguments: &str) -> String {
@@ -32,9 +28,7 @@ TOTAL           7    700        5600          350     140    0.0600         0.01
 
 #[tokio::test]
 async fn a_period_includes_both_of_its_ends() {
-    let rows: Value =
-        serde_json::from_str(&printed("--from 2020-01-31 --to 2020-01-31 --format JSON").await)
-            .unwrap();
+    let rows: Value = serde_json::from_str(&printed("--from 2020-01-31 --to 2020-01-31 --format JSON").await).unwrap();
     let row = json!({
         "key": "search", "team": "discovery", "model": "anthropic/claude-sonnet-4-5", "day": "2020-01-31",
         "requests": 5, "input_tokens": 500, "cache_read_tokens": 4000, "cache_write_tokens": 250, "output_tokens": 100,

@@ -16,11 +16,7 @@ struct Valkey {
 
 impl Valkey {
     async fn start() -> Self {
-        let mut valkey = Self {
-            address: free_address(),
-            directory: tempfile::tempdir().unwrap(),
-            process: None,
-        };
+        let mut valkey = Self { address: free_address(), directory: tempfile::tempdir().unwrap(), process: None };
         valkey.restart().await;
         valkey
     }
@@ -35,8 +31,7 @@ impl Valkey {
                 .spawn()
         };
         self.process = Some(spawn("valkey-server").or_else(|_| spawn("redis-server")).unwrap());
-        until("Valkey to listen", async || std::net::TcpStream::connect(self.address).is_ok())
-            .await;
+        until("Valkey to listen", async || std::net::TcpStream::connect(self.address).is_ok()).await;
     }
 
     fn kill(&mut self) {
@@ -52,10 +47,7 @@ impl Valkey {
     }
 
     fn launch(&self, keys: &str) -> Launch {
-        let store = format!(
-            "[store]\nurl = 'redis://{}'\npassword = {{ file = 'password' }}",
-            self.address
-        );
+        let store = format!("[store]\nurl = 'redis://{}'\npassword = {{ file = 'password' }}", self.address);
         launch().file("password", PASSWORD).config(keys).config(CENT_A_REQUEST).config(store)
     }
 
@@ -81,10 +73,7 @@ async fn load(replicas: &[Proxy], goes_on: impl Fn(u16) -> bool) {
 
 async fn until_store_up(replicas: &[Proxy], up: f64) {
     for replica in replicas {
-        until("the store's gauge", async || {
-            replica.metrics().await.sum("tolmach_store_up", &[]) == up
-        })
-        .await;
+        until("the store's gauge", async || replica.metrics().await.sum("tolmach_store_up", &[]) == up).await;
     }
 }
 
@@ -95,10 +84,7 @@ async fn three_replicas_admit_exactly_the_request_limit() {
     let replicas = valkey.replicas(&upstream, &key("search", "requests_per_minute = 600")).await;
     load(&replicas, |status| status == 200).await;
     assert_eq!(upstream.requests(), 600);
-    assert_contains(
-        ask_as(&replicas[0], "search", &one_cent()).await.assert_error(429),
-        "600 requests",
-    );
+    assert_contains(ask_as(&replicas[0], "search", &one_cent()).await.assert_error(429), "600 requests");
 }
 
 #[tokio::test]
@@ -128,8 +114,7 @@ async fn three_replicas_stop_at_the_budget() {
 #[ignore = "needs valkey-server or redis-server"]
 async fn spend_is_added_once_through_a_crash_a_freeze_and_the_loss_of_all_data() {
     let (mut valkey, upstream) = (Valkey::start().await, StandIn::plain());
-    let replicas =
-        valkey.replicas(&upstream, &key("search", "budget = { usd = 1e6, per = 'month' }")).await;
+    let replicas = valkey.replicas(&upstream, &key("search", "budget = { usd = 1e6, per = 'month' }")).await;
     let is_running = Cell::new(true);
     let traffic = async || {
         let goal = upstream.requests() + 100;
@@ -167,10 +152,8 @@ async fn spend_is_added_once_through_a_crash_a_freeze_and_the_loss_of_all_data()
     let usd = upstream.requests() as f64 / 100.0;
     assert_eq!(until_stored(&replicas[0], upstream.requests() as u64).await, usd);
     for replica in &replicas {
-        until("the budget to agree", async || {
-            replica.metrics().await.sum("tolmach_budget_spent_usd", &[]) == usd
-        })
-        .await;
+        until("the budget to agree", async || replica.metrics().await.sum("tolmach_budget_spent_usd", &[]) == usd)
+            .await;
     }
 }
 
@@ -178,15 +161,11 @@ async fn spend_is_added_once_through_a_crash_a_freeze_and_the_loss_of_all_data()
 #[ignore = "needs valkey-server or redis-server"]
 async fn without_valkey_a_replica_enforces_what_it_last_knew() {
     let (mut valkey, upstream) = (Valkey::start().await, StandIn::plain());
-    let replicas =
-        valkey.replicas(&upstream, &key("search", "budget = { usd = 0.05, per = 'month' }")).await;
+    let replicas = valkey.replicas(&upstream, &key("search", "budget = { usd = 0.05, per = 'month' }")).await;
     for _ in 0..3 {
         ask_as(&replicas[0], "search", &one_cent()).await.assert_whole();
     }
-    until("the news", async || {
-        replicas[1].metrics().await.sum("tolmach_budget_spent_usd", &[]) == 0.03
-    })
-    .await;
+    until("the news", async || replicas[1].metrics().await.sum("tolmach_budget_spent_usd", &[]) == 0.03).await;
     valkey.kill();
     load(&replicas[1..2], |status| matches!(status, 200 | 429)).await;
     assert_eq!(upstream.requests(), 5);
@@ -208,13 +187,9 @@ async fn reasoning_and_stored_responses_follow_their_key_to_another_replica() {
         call: Some(call),
         ..Answer::default()
     }));
-    let ask = Chat
-        .ask("to-invoke")
-        .with("reasoning_effort", "low")
-        .tools([("look_up".into(), json!({"type": "object"}))]);
-    let calls =
-        replicas[0].send(from("search", &ask)).await.json()["choices"][0]["message"]["tool_calls"]
-            .clone();
+    let ask =
+        Chat.ask("to-invoke").with("reasoning_effort", "low").tools([("look_up".into(), json!({"type": "object"}))]);
+    let calls = replicas[0].send(from("search", &ask)).await.json()["choices"][0]["message"]["tool_calls"].clone();
     let turns = json!([
         {"role": "user", "content": "Hello"},
         {"role": "assistant", "tool_calls": [{"id": calls[0]["id"], "type": "function", "function": calls[0]["function"]}]},
@@ -222,9 +197,7 @@ async fn reasoning_and_stored_responses_follow_their_key_to_another_replica() {
     ]);
     for (name, is_recalled) in [("search", true), ("other", false)] {
         upstream.take();
-        ask_as(&replicas[2], name, &ask.clone().with("messages", turns.clone()))
-            .await
-            .assert_whole();
+        ask_as(&replicas[2], name, &ask.clone().with("messages", turns.clone())).await.assert_whole();
         assert_eq!(upstream.take_one().text().contains("A deep thought"), is_recalled);
     }
 }

@@ -21,9 +21,7 @@ async fn main() -> ExitCode {
     let Some((binary, parts @ [_, ..])) = arguments.split_first() else { return usage() };
     let mut verdict = Verdict::default();
     for part in parts {
-        let Some((name, Ok(size @ 1..))) =
-            part.split_once('=').map(|(name, size)| (name, size.parse()))
-        else {
+        let Some((name, Ok(size @ 1..))) = part.split_once('=').map(|(name, size)| (name, size.parse())) else {
             return usage();
         };
         println!("\n{part}");

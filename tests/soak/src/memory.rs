@@ -15,11 +15,7 @@ pub async fn run(launch: Launch, simultaneous: usize, verdict: &mut Verdict) {
     let body = ask.body().to_string();
     let of_size = |size: usize| ask.request().body(body.replace("PROMPT", &"x".repeat(size)));
     let bomb = ask.request().header("content-encoding", "zstd").body(zstd_spaces(4 << 30));
-    let nested = body.replacen(
-        '{',
-        &format!(r#"{{"extra":{}{},"#, "[".repeat(100_000), "]".repeat(100_000)),
-        1,
-    );
+    let nested = body.replacen('{', &format!(r#"{{"extra":{}{},"#, "[".repeat(100_000), "]".repeat(100_000)), 1);
 
     let refusals = [
         ("a 600 MB body", of_size(600_000_000), 413),
@@ -32,12 +28,8 @@ pub async fn run(launch: Launch, simultaneous: usize, verdict: &mut Verdict) {
     }
 
     let endless = Protocol::Chat.ask("to-chat").streamed();
-    upstream.always(Reply::stream([
-        Step::Send("data: ".into()),
-        Step::Repeat(vec![b'x'; 1 << 16].into()),
-    ]));
-    check_refusal("an endless upstream event", &proxy, &endless, endless.request(), 502, verdict)
-        .await;
+    upstream.always(Reply::stream([Step::Send("data: ".into()), Step::Repeat(vec![b'x'; 1 << 16].into())]));
+    check_refusal("an endless upstream event", &proxy, &endless, endless.request(), 502, verdict).await;
 
     // The model takes a while, so that requests pile up.
     upstream.always(Reply::default().at(Moment::BeforeHeader, Step::Sleep(Duration::from_secs(1))));
@@ -58,32 +50,20 @@ pub async fn run(launch: Launch, simultaneous: usize, verdict: &mut Verdict) {
         let peak = Resources(proxy.pid()).peak_mb();
         verdict.check(
             holds,
-            format!(
-                "{simultaneous} simultaneous {name}: {ends:?} in {:.1?}; peak {peak:.0} MB",
-                start.elapsed()
-            ),
+            format!("{simultaneous} simultaneous {name}: {ends:?} in {:.1?}; peak {peak:.0} MB", start.elapsed()),
         );
     }
 
-    verdict
-        .check(proxy.ask(&ask).await.is_answer(&Answer::default()), "the process goes on serving");
+    verdict.check(proxy.ask(&ask).await.is_answer(&Answer::default()), "the process goes on serving");
     let peak = Resources(proxy.pid()).peak_mb();
     verdict.check(peak < CAP_MB, format!("its memory peaked at {peak:.0} MB, of {CAP_MB}"));
 }
 
-async fn check_refusal(
-    name: &str,
-    proxy: &Proxy,
-    ask: &Ask,
-    request: Request,
-    status: u16,
-    verdict: &mut Verdict,
-) {
+async fn check_refusal(name: &str, proxy: &Proxy, ask: &Ask, request: Request, status: u16, verdict: &mut Verdict) {
     let start = Instant::now();
     let end = describe(ask, send(proxy, request).await);
     let time = start.elapsed();
-    verdict
-        .check(end == status.to_string() && time < QUICK, format!("{name}: {end} in {time:.0?}"));
+    verdict.check(end == status.to_string() && time < QUICK, format!("{name}: {end} in {time:.0?}"));
 }
 
 async fn send(proxy: &Proxy, request: Request) -> std::io::Result<Received> {

@@ -38,53 +38,31 @@ pub async fn run(launch: Launch, requests: usize, verdict: &mut Verdict) {
     let (mut config, mut upstreams) = (SETTINGS.to_owned(), Vec::new());
     for (suffix, transport) in [(PLAIN, Transport::Plain), (HTTP2, Transport::Http2)] {
         let (upstream, attempted) = (StandIn::start(transport).forgetful(), attempted.clone());
-        upstream.respond_with(move |seen| {
-            traffic::reply(seen, |number| attempted.lock().unwrap().insert(number))
-        });
+        upstream.respond_with(move |seen| traffic::reply(seen, |number| attempted.lock().unwrap().insert(number)));
         config += &(upstream.providers(suffix) + &StandIn::routes(suffix, &[suffix]));
         upstreams.push(upstream);
     }
     let mut proxy = launch.config(&config).start().await;
 
-    let (tally, start, first_number) =
-        (Tally::default(), Instant::now(), u64::from(fastrand::u32(..)));
+    let (tally, start, first_number) = (Tally::default(), Instant::now(), u64::from(fastrand::u32(..)));
     let address = proxy.address;
-    let clients = join_all(
-        (0..CLIENTS).map(|index| client(address, index % 8 == 0, first_number, requests, &tally)),
-    );
-    let (_, (samples, reloads)) =
-        tokio::join!(clients, watch_and_reload(&mut proxy, &config, requests, &tally));
-    println!(
-        "  {requests} requests and {reloads} reloads in {:.0?}: {:?}",
-        start.elapsed(),
-        tally.ends.borrow()
-    );
+    let clients = join_all((0..CLIENTS).map(|index| client(address, index % 8 == 0, first_number, requests, &tally)));
+    let (_, (samples, reloads)) = tokio::join!(clients, watch_and_reload(&mut proxy, &config, requests, &tally));
+    println!("  {requests} requests and {reloads} reloads in {:.0?}: {:?}", start.elapsed(), tally.ends.borrow());
 
-    verdict
-        .check(tally.wrong.get() == 0, format!("{} wrong or crossed answers", tally.wrong.get()));
+    verdict.check(tally.wrong.get() == 0, format!("{} wrong or crossed answers", tally.wrong.get()));
     check_totals(&proxy, requests, &tally, verdict).await;
     let mean = |tenth: usize, of: fn(&Sample) -> f64| {
         let values = Vec::from_iter(samples.iter().filter(|sample| sample.tenth == tenth).map(of));
         values.iter().sum::<f64>() / values.len() as f64
     };
-    for (name, of) in
-        [("MB resident", (|s| s.megabytes) as fn(&Sample) -> f64), ("open sockets", |s| s.sockets)]
-    {
+    for (name, of) in [("MB resident", (|s| s.megabytes) as fn(&Sample) -> f64), ("open sockets", |s| s.sockets)] {
         let (early, late) = (mean(1, of), mean(9, of));
-        verdict.check(
-            late <= early * 1.1,
-            format!("{name}: {early:.1} in the second tenth, {late:.1} in the last"),
-        );
+        verdict.check(late <= early * 1.1, format!("{name}: {early:.1} in the second tenth, {late:.1} in the last"));
     }
 }
 
-async fn client(
-    address: SocketAddr,
-    is_http2: bool,
-    first_number: u64,
-    requests: usize,
-    tally: &Tally,
-) {
+async fn client(address: SocketAddr, is_http2: bool, first_number: u64, requests: usize, tally: &Tally) {
     let mut kept = None;
     while tally.started.get() < requests {
         let number = first_number + tally.started.replace(tally.started.get() + 1) as u64;
@@ -114,10 +92,7 @@ async fn client(
 }
 
 /// How the request ended, and whether its connection can be used again; or what was wrong.
-async fn perform(
-    exchange: &Exchange,
-    connection: &mut Connection,
-) -> Result<(&'static str, bool), String> {
+async fn perform(exchange: &Exchange, connection: &mut Connection) -> Result<(&'static str, bool), String> {
     let (ask, answer) = (exchange.ask(), &exchange.answer);
     let mut reply = connection.begin(&ask).await.map_err(|error| format!("{error:?}"))?;
     while reply.read().await {
@@ -131,19 +106,16 @@ async fn perform(
     }
     let outcome = ask.read(&reply.so_far);
     // The proxy may close after an error in a stream, by when it is too late for a header to say so.
-    let is_reusable = outcome.header("connection") != Some("close")
-        && (outcome.status != 200 || outcome.end == End::Finished);
+    let is_reusable =
+        outcome.header("connection") != Some("close") && (outcome.status != 200 || outcome.end == End::Finished);
     let tokens = exchange.form.reported(answer.tokens);
     let is_whole = outcome.is_answer(answer)
         && outcome.reasoning == answer.reasoning.concat()
-        && outcome.arguments
-            == answer.call.as_ref().map_or(String::new(), |call| call.arguments.concat())
+        && outcome.arguments == answer.call.as_ref().map_or(String::new(), |call| call.arguments.concat())
         && (outcome.prompt_tokens, outcome.output_tokens) == (tokens.prompt(), tokens.output);
     match outcome.end {
         _ if is_whole => Ok(("whole", is_reusable)),
-        End::Failed(_)
-            if exchange.kind == Kind::Faulty && answer.text.concat().starts_with(&outcome.text) =>
-        {
+        End::Failed(_) if exchange.kind == Kind::Faulty && answer.text.concat().starts_with(&outcome.text) => {
             Ok(("error", is_reusable))
         }
         _ => Err(format!("{outcome:?}")),
@@ -151,12 +123,7 @@ async fn perform(
 }
 
 /// Samples the process until the last request has begun, and changes its config at even intervals.
-async fn watch_and_reload(
-    proxy: &mut Proxy,
-    config: &str,
-    requests: usize,
-    tally: &Tally,
-) -> (Vec<Sample>, usize) {
+async fn watch_and_reload(proxy: &mut Proxy, config: &str, requests: usize, tally: &Tally) -> (Vec<Sample>, usize) {
     let (process, mut samples, mut reloads) = (Resources(proxy.pid()), Vec::<Sample>::new(), 0);
     while tally.started.get() < requests {
         let sample = Sample {
@@ -165,19 +132,13 @@ async fn watch_and_reload(
             sockets: process.sockets() as f64,
         };
         if samples.last().is_some_and(|last| last.tenth != sample.tenth) {
-            println!(
-                "  {}0%: {:.1} MB, {} sockets",
-                sample.tenth, sample.megabytes, sample.sockets
-            );
+            println!("  {}0%: {:.1} MB, {} sockets", sample.tenth, sample.megabytes, sample.sockets);
         }
         samples.push(sample);
         if tally.finished.get() * RELOADS / requests > reloads {
             reloads += 1;
             let name = format!("reload-{reloads}");
-            proxy.reconfigure(format!(
-                "{config}[[routes]]\nmatch = '{name}'\nto = ['{}']",
-                Form::Chat.target(PLAIN)
-            ));
+            proxy.reconfigure(format!("{config}[[routes]]\nmatch = '{name}'\nto = ['{}']", Form::Chat.target(PLAIN)));
             proxy.signal("HUP");
             until("the reload", async || {
                 tally.listings.set(tally.listings.get() + 1);
@@ -192,24 +153,16 @@ async fn watch_and_reload(
 
 async fn check_totals(proxy: &Proxy, requests: usize, tally: &Tally, verdict: &mut Verdict) {
     let sent = requests + tally.listings.get();
-    until("the last request to end", async || {
-        proxy.metrics().await.sum("tolmach_requests_in_flight", &[]) == 0.0
-    })
-    .await;
+    until("the last request to end", async || proxy.metrics().await.sum("tolmach_requests_in_flight", &[]) == 0.0)
+        .await;
     let metrics = proxy.metrics().await;
     let recorded = metrics.sum("tolmach_requests_total", &[]);
-    verdict.check(
-        recorded == sent as f64,
-        format!("{recorded} requests recorded of {sent}, model lists included"),
-    );
+    verdict.check(recorded == sent as f64, format!("{recorded} requests recorded of {sent}, model lists included"));
 
     for (suffix, expected) in tally.tokens.take() {
-        let providers = metrics
-            .values("tolmach_tokens_total", "provider")
-            .into_iter()
-            .filter(|name| name.ends_with(suffix));
-        let counted = providers
-            .fold(Tokens::default(), |sum, name| sum + metrics.tokens(&[("provider", name)]));
+        let providers =
+            metrics.values("tolmach_tokens_total", "provider").into_iter().filter(|name| name.ends_with(suffix));
+        let counted = providers.fold(Tokens::default(), |sum, name| sum + metrics.tokens(&[("provider", name)]));
         verdict.check(
             counted == expected,
             format!("*{suffix} counted {counted:?}; its completed requests had {expected:?}"),

@@ -13,19 +13,14 @@ pub async fn hold(launch: Launch, count: usize, verdict: &mut Verdict) {
     let process = Resources(proxy.pid());
     let mut streams = open(&proxy, count).await;
     let held = upstream.open_replies();
-    verdict.check(
-        held == count,
-        format!("{held} streams held at once, in {:.0} MB", process.resident_mb()),
-    );
+    verdict.check(held == count, format!("{held} streams held at once, in {:.0} MB", process.resident_mb()));
 
     let (left, start) = (count / 100, Instant::now());
     streams.truncate(count - left);
     upstream.until_open_replies(streams.len()).await;
     let delay = start.elapsed();
-    verdict.check(
-        delay < Duration::from_secs(1),
-        format!("{left} clients left; their upstreams closed in {delay:.0?}"),
-    );
+    verdict
+        .check(delay < Duration::from_secs(1), format!("{left} clients left; their upstreams closed in {delay:.0?}"));
 
     gate.open();
     finish(streams, verdict).await;
@@ -56,9 +51,8 @@ fn answer(number: u64) -> Answer {
 async fn start(launch: Launch) -> (StandIn, Gate, Proxy) {
     let (upstream, gate) = (StandIn::plain().forgetful(), Gate::default());
     let held = gate.clone();
-    upstream.respond_with(move |seen| {
-        Reply::answer(answer(seen.number_after("stream "))).held(Moment::MidStream, &held)
-    });
+    upstream
+        .respond_with(move |seen| Reply::answer(answer(seen.number_after("stream "))).held(Moment::MidStream, &held));
     let proxy = launch.upstream(&upstream).start().await;
     (upstream, gate, proxy)
 }
@@ -84,8 +78,5 @@ async fn finish(streams: Vec<(Ask, Receiving)>, verdict: &mut Verdict) {
     for (number, (ask, stream)) in (0..).zip(streams) {
         whole += usize::from(ask.read(&stream.finish().await).is_answer(&answer(number)));
     }
-    verdict.check(
-        whole == count,
-        format!("{whole} of {count} streams ended with their own whole answer"),
-    );
+    verdict.check(whole == count, format!("{whole} of {count} streams ended with their own whole answer"));
 }

@@ -38,18 +38,12 @@ impl Exchange {
         // A reset of a shared HTTP/2 connection would fail other requests too.
         let suffix = if kind != Kind::Faulty && random.u8(..4) == 0 { HTTP2 } else { PLAIN };
         let padding = if kind == Kind::SlowReader { "slow ".repeat(10_000) } else { String::new() };
-        let mut answer = Answer::saying(
-            (0..random.u32(2..8)).map(|part| format!("answer {number}.{part} {padding}")),
-        );
+        let mut answer = Answer::saying((0..random.u32(2..8)).map(|part| format!("answer {number}.{part} {padding}")));
         let mut count = || random.u64(1..2000);
-        answer.tokens =
-            Tokens { input: count(), cache_read: count(), cache_write: count(), output: count() };
+        answer.tokens = Tokens { input: count(), cache_read: count(), cache_write: count(), output: count() };
         if kind == Kind::Ordinary && random.u8(..5) == 0 {
             answer.reasoning = vec![format!("thought {number}")];
-            answer.call = Some(Call {
-                name: "note".into(),
-                arguments: vec![r#"{"n":"#.into(), format!("{number}}}")],
-            });
+            answer.call = Some(Call { name: "note".into(), arguments: vec![r#"{"n":"#.into(), format!("{number}}}")] });
         }
         Self { number, kind, form: random.choice(Form::ALL).unwrap(), suffix, answer }
     }
@@ -57,11 +51,7 @@ impl Exchange {
     pub fn ask(&self) -> Ask {
         let mut random = Rng::with_seed(!self.number);
         let words = if random.u8(..200) == 0 { 20_000 } else { random.usize(..200) };
-        let ask = random.choice(Protocol::ALL).unwrap().ask(&format!(
-            "{}{}",
-            self.form.route(),
-            self.suffix
-        ));
+        let ask = random.choice(Protocol::ALL).unwrap().ask(&format!("{}{}", self.form.route(), self.suffix));
         ask.saying(&format!("request {} {}", self.number, "word ".repeat(words)))
             .tools([("note".to_owned(), r#"{"type":"object"}"#.parse().unwrap())])
             .streaming(random.bool() || matches!(self.kind, Kind::Aborted | Kind::SlowReader))
@@ -70,10 +60,8 @@ impl Exchange {
 
 /// The stand-in's side. `is_first` says whether this is the first attempt at a faulty request.
 pub fn reply(seen: &Seen, is_first: impl FnOnce(u64) -> bool) -> Reply {
-    let Exchange { number, kind, mut answer, .. } =
-        Exchange::numbered(seen.number_after("request "));
-    let is_broken =
-        kind == Kind::Aborted || kind == Kind::Faulty && (is_first(number) || fastrand::bool());
+    let Exchange { number, kind, mut answer, .. } = Exchange::numbered(seen.number_after("request "));
+    let is_broken = kind == Kind::Aborted || kind == Kind::Faulty && (is_first(number) || fastrand::bool());
     if !is_broken {
         return Reply::answer(answer);
     }
@@ -88,8 +76,7 @@ pub fn reply(seen: &Seen, is_first: impl FnOnce(u64) -> bool) -> Reply {
     let in_body = [Fault::Reset, Fault::Close, Fault::EarlyEnd, Fault::Exception(500), corruption];
     match fastrand::u8(..4) {
         0 => Reply::error(fastrand::choice([429, 500, 529]).unwrap(), "Not now"),
-        1 => reply
-            .failing(Moment::BeforeHeader, fastrand::choice([Fault::Reset, Fault::Close]).unwrap()),
+        1 => reply.failing(Moment::BeforeHeader, fastrand::choice([Fault::Reset, Fault::Close]).unwrap()),
         2 => reply.failing(Moment::BeforeFirstEvent, fastrand::choice(in_body).unwrap()),
         _ => reply.failing(Moment::MidStream, fastrand::choice(in_body).unwrap()),
     }

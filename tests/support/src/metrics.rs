@@ -25,8 +25,7 @@ impl Metrics {
 
     /// The sum of the series that have all of these labels; zero if there is none.
     pub fn sum(&self, name: &str, labels: &[(&str, &str)]) -> f64 {
-        let has_labels =
-            |sample: &&Sample| labels.iter().all(|(key, value)| sample.label(key) == Some(value));
+        let has_labels = |sample: &&Sample| labels.iter().all(|(key, value)| sample.label(key) == Some(value));
         self.named(name).filter(has_labels).map(|sample| sample.value).sum()
     }
 
@@ -41,8 +40,7 @@ impl Metrics {
 
     /// `tolmach_tokens_total` by type, over the series that have these labels.
     pub fn tokens(&self, labels: &[(&str, &str)]) -> Tokens {
-        let of =
-            |kind| self.sum("tolmach_tokens_total", &[labels, &[("type", kind)]].concat()) as u64;
+        let of = |kind| self.sum("tolmach_tokens_total", &[labels, &[("type", kind)]].concat()) as u64;
         Tokens {
             input: of("input"),
             cache_read: of("cache_read"),
@@ -58,8 +56,7 @@ impl Metrics {
 
 impl Sample {
     fn parse(line: &str) -> Self {
-        let (series, value) =
-            line.rsplit_once(' ').unwrap_or_else(|| panic!("not a sample: {line}"));
+        let (series, value) = line.rsplit_once(' ').unwrap_or_else(|| panic!("not a sample: {line}"));
         let (name, mut rest) = series.split_once('{').unwrap_or((series, ""));
         let mut labels = Vec::new();
         while let Some((key, quoted)) = rest.split_once('=') {

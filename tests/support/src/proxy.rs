@@ -24,13 +24,10 @@ const LOG_FILE: &str = "tolmach.log";
 /// A loopback address that nothing listens on. Its port is below the range that the kernel hands out, so no other
 /// test's connection can take it before the binary does.
 pub fn free_address() -> SocketAddr {
-    static NEXT: LazyLock<AtomicU16> =
-        LazyLock::new(|| AtomicU16::new(fastrand::u16(10_000..30_000)));
-    std::iter::repeat_with(|| {
-        SocketAddr::from(([127, 0, 0, 1], NEXT.fetch_add(1, Ordering::Relaxed)))
-    })
-    .find(|address| TcpListener::bind(address).is_ok())
-    .expect("the supply of ports is endless")
+    static NEXT: LazyLock<AtomicU16> = LazyLock::new(|| AtomicU16::new(fastrand::u16(10_000..30_000)));
+    std::iter::repeat_with(|| SocketAddr::from(([127, 0, 0, 1], NEXT.fetch_add(1, Ordering::Relaxed))))
+        .find(|address| TcpListener::bind(address).is_ok())
+        .expect("the supply of ports is endless")
 }
 
 /// How to start the binary.
@@ -51,12 +48,7 @@ impl Launch {
     pub fn new(binary: impl AsRef<Path>) -> Self {
         let binary = binary.as_ref();
         let launch = Self {
-            program: vec![
-                binary
-                    .canonicalize()
-                    .unwrap_or_else(|error| panic!("{}: {error}", binary.display()))
-                    .into(),
-            ],
+            program: vec![binary.canonicalize().unwrap_or_else(|error| panic!("{}: {error}", binary.display())).into()],
             home: tempfile::tempdir().unwrap(),
             environment: Vec::new(),
             arguments: Vec::new(),
@@ -90,9 +82,7 @@ impl Launch {
 
     /// As `upstream`, with each route falling back to a provider named `…-spare` on the second stand-in.
     pub fn upstreams(mut self, first: &StandIn, spare: &StandIn) -> Self {
-        self.providers += &(first.providers("")
-            + &spare.providers("-spare")
-            + &StandIn::routes("", &["", "-spare"]));
+        self.providers += &(first.providers("") + &spare.providers("-spare") + &StandIn::routes("", &["", "-spare"]));
         self
     }
 
@@ -133,11 +123,7 @@ impl Launch {
     pub fn command(&self) -> Command {
         self.write_config();
         let mut command = Command::new(&self.program[0]);
-        command
-            .args(&self.program[1..])
-            .env_clear()
-            .current_dir(self.home.path())
-            .stdin(Stdio::null());
+        command.args(&self.program[1..]).env_clear().current_dir(self.home.path()).stdin(Stdio::null());
         for (name, value) in &self.environment {
             match value {
                 Some(value) => command.env(name, value),
@@ -152,10 +138,7 @@ impl Launch {
         self.write("stdin", input);
         let mut command = tokio::process::Command::from(self.command());
         command.args(arguments).stdin(File::open(self.path("stdin")).unwrap()).kill_on_drop(true);
-        tokio::time::timeout(crate::PATIENCE, command.output())
-            .await
-            .expect("the command should end")
-            .unwrap()
+        tokio::time::timeout(crate::PATIENCE, command.output()).await.expect("the command should end").unwrap()
     }
 
     /// Starts `tolmach serve` and waits until it is ready.
@@ -164,8 +147,7 @@ impl Launch {
         let mut command = self.command();
         command.args(["serve", "--config", CONFIG_FILE]).args(&self.arguments);
         let child = command.stdout(log.try_clone().unwrap()).stderr(log).spawn().unwrap();
-        let mut proxy =
-            Proxy { address: self.address, admin: self.admin, child, launch: Some(self) };
+        let mut proxy = Proxy { address: self.address, admin: self.admin, child, launch: Some(self) };
         until("the proxy to listen", async || {
             assert!(proxy.is_running(), "the proxy stopped at start-up");
             Connection::open(proxy.address).await.is_ok() && proxy.is_ready().await
@@ -176,10 +158,7 @@ impl Launch {
 
     fn write_config(&self) {
         let Self { address, admin, settings, providers, .. } = self;
-        self.write(
-            CONFIG_FILE,
-            format!("listen = \"{address}\"\nadmin = \"{admin}\"\n{settings}{providers}"),
-        );
+        self.write(CONFIG_FILE, format!("listen = \"{address}\"\nadmin = \"{admin}\"\n{settings}{providers}"));
     }
 
     /// By renaming, so that a running proxy never reads half a file.
@@ -243,8 +222,7 @@ impl Proxy {
     /// The metrics once `requests` requests have been recorded, which happens just after their replies.
     pub async fn metrics_after(&self, requests: usize) -> Metrics {
         eventually("the requests to be counted", async || {
-            let is_counted =
-                self.metrics().await.sum("tolmach_requests_total", &[]) >= requests as f64;
+            let is_counted = self.metrics().await.sum("tolmach_requests_total", &[]) >= requests as f64;
             // A second scrape, since the first may have run between two counters of the last request.
             if is_counted { Some(self.metrics().await) } else { None }
         })
@@ -267,8 +245,7 @@ impl Proxy {
         eventually("the requests to be logged", async || {
             let log = self.log();
             let lines = log.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
-            Some(Vec::from_iter(lines.filter(|line| line["outcome"].is_string())))
-                .filter(|all| all.len() >= requests)
+            Some(Vec::from_iter(lines.filter(|line| line["outcome"].is_string()))).filter(|all| all.len() >= requests)
         })
         .await
     }
@@ -320,10 +297,7 @@ impl Drop for Proxy {
         if std::thread::panicking() && self.launch.is_some() {
             let log = self.log();
             let lines: Vec<_> = log.lines().collect();
-            eprintln!(
-                "The proxy's log ends:\n{}",
-                lines[lines.len().saturating_sub(15)..].join("\n")
-            );
+            eprintln!("The proxy's log ends:\n{}", lines[lines.len().saturating_sub(15)..].join("\n"));
         }
     }
 }

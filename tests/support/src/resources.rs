@@ -35,8 +35,7 @@ impl Resources {
     }
 
     pub fn sockets(self) -> usize {
-        let descriptors =
-            fs::read_dir(format!("/proc/{}/fd", self.0)).expect("this needs Linux's /proc");
+        let descriptors = fs::read_dir(format!("/proc/{}/fd", self.0)).expect("this needs Linux's /proc");
         let targets = descriptors.filter_map(|entry| fs::read_link(entry.ok()?.path()).ok());
         targets.filter(|target| target.to_string_lossy().starts_with("socket:")).count()
     }
@@ -45,19 +44,12 @@ impl Resources {
     fn ticks(self, field: usize) -> Duration {
         let stat = self.read("stat");
         let from_third = stat.rsplit_once(')').unwrap().1.split_whitespace();
-        TICK * from_third
-            .skip(field - 3)
-            .take(2)
-            .map(|ticks| ticks.parse::<u32>().unwrap())
-            .sum::<u32>()
+        TICK * from_third.skip(field - 3).take(2).map(|ticks| ticks.parse::<u32>().unwrap()).sum::<u32>()
     }
 
     fn status(self, key: &str) -> u64 {
         let status = self.read("status");
-        let value = status
-            .lines()
-            .find_map(|line| line.strip_prefix(key))
-            .expect("the process should be running");
+        let value = status.lines().find_map(|line| line.strip_prefix(key)).expect("the process should be running");
         value.trim().trim_end_matches(" kB").parse().unwrap()
     }
 

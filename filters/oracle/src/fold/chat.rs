@@ -58,10 +58,6 @@ fn add_fragment(calls: &mut Value, fragment: &Value) {
     if fragment["id"].is_string() {
         return add(calls, &fragment["index"], fragment.clone());
     }
-    let (kind, input) = if fragment["custom"].is_object() {
-        ("custom", "input")
-    } else {
-        ("function", "arguments")
-    };
+    let (kind, input) = if fragment["custom"].is_object() { ("custom", "input") } else { ("function", "arguments") };
     append(&mut calls[position(&fragment["index"])][kind][input], &fragment[kind][input]);
 }

@@ -11,8 +11,7 @@ pub(super) fn fold(events: &[Sent<'_>]) -> Result<Value, Value> {
     for (at, event) in events.iter().map(named).enumerate() {
         let is_last = at + 1 == events.len();
         let is_in_open_block = open.is_some_and(|open: usize| event["index"] == open);
-        let is_between_blocks =
-            open.is_none() && message.is_object() && message["stop_reason"].is_null();
+        let is_between_blocks = open.is_none() && message.is_object() && message["stop_reason"].is_null();
         match event["type"].text() {
             "ping" => {}
             "error" if is_last => return Err(event["error"].clone()),

@@ -25,11 +25,7 @@ pub struct FuzzTarget {
 }
 
 pub static FUZZ_TARGETS: [FuzzTarget; 4] = [
-    FuzzTarget {
-        name: "requests",
-        check: requests::check,
-        seeds: include_str!("../../seeds/requests.txt"),
-    },
+    FuzzTarget { name: "requests", check: requests::check, seeds: include_str!("../../seeds/requests.txt") },
     FuzzTarget { name: "sse", check: replies::sse, seeds: include_str!("../../seeds/sse.txt") },
     FuzzTarget {
         name: "event-stream",

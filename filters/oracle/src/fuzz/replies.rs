@@ -32,8 +32,7 @@ pub(super) fn event_stream([to, shape, request, options]: [u8; SWITCHES], input:
             _ => checksummed(head, data),
         }
     };
-    let bytes =
-        if shape % 4 < 2 { lines(input).flat_map(message).collect() } else { input.to_vec() };
+    let bytes = if shape % 4 < 2 { lines(input).flat_map(message).collect() } else { input.to_vec() };
     check(pair, request / 4, &bytes, shape % 4 == 3, options);
 }
 

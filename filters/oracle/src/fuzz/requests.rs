@@ -5,8 +5,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Uri};
 use serde_json::Value;
 use tolmach_filters::{
-    Context, Endpoint, Error, Fetched, Guardrail, Host, Incoming, Operation, Policy, Target,
-    UpstreamRequest, echo,
+    Context, Endpoint, Error, Fetched, Guardrail, Host, Incoming, Operation, Policy, Target, UpstreamRequest, echo,
 };
 
 use super::{SWITCHES, assert_json, assert_presentable, lines, pick};
@@ -50,8 +49,7 @@ pub(super) fn check([path, to, options, _]: [u8; SWITCHES], input: &[u8]) {
     if options == u8::MAX {
         target = self::target(Host::Echo, "echo");
     }
-    let policy =
-        Policy { reject_lossy: is_on(1) && is_on(2), auto_cache: !is_on(3), ..Policy::default() };
+    let policy = Policy { reject_lossy: is_on(1) && is_on(2), auto_cache: !is_on(3), ..Policy::default() };
     let item = r#"{"type":"message","role":"assistant","content":"stored"}"#;
     let store = Store([("item:msg_tm0a".into(), item.into())].into());
     let (url, bytes) = ("https://example.com/a.png".into(), b"\x89PNG\r\n\x1a\n....".into());
@@ -72,12 +70,7 @@ pub(super) fn check([path, to, options, _]: [u8; SWITCHES], input: &[u8]) {
     }
 }
 
-fn serve(
-    incoming: &Incoming<'_>,
-    operation: Operation,
-    target: &Target,
-    context: &Context<'_>,
-) -> Result<(), Error> {
+fn serve(incoming: &Incoming<'_>, operation: Operation, target: &Target, context: &Context<'_>) -> Result<(), Error> {
     incoming.model()?;
     match operation {
         Operation::CountTokens => {

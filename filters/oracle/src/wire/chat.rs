@@ -14,7 +14,8 @@ impl Client for Chat {
             body["stream"] = true.into();
             body["stream_options"] = json!({"include_usage": true});
         }
-        let tool = |(name, schema): &(_, _)| json!({"type": "function", "function": {"name": name, "parameters": schema}});
+        let tool =
+            |(name, schema): &(_, _)| json!({"type": "function", "function": {"name": name, "parameters": schema}});
         set_unless_empty(&mut body, "tools", conversation.tools.iter().map(tool));
         body
     }
@@ -23,8 +24,7 @@ impl Client for Chat {
         let (choice, usage) = (&reply["choices"][0], &reply["usage"]);
         let pieces = turn(&choice["message"]).pieces;
         let cached = count(&usage["prompt_tokens_details"]["cached_tokens"]);
-        let (fresh, output) =
-            (count(&usage["prompt_tokens"]) - cached, count(&usage["completion_tokens"]));
+        let (fresh, output) = (count(&usage["prompt_tokens"]) - cached, count(&usage["completion_tokens"]));
         let tokens = Tokens { fresh, cached, output };
         Answer { ending: ending(ENDINGS, &choice["finish_reason"], &pieces), pieces, tokens }
     }
@@ -36,9 +36,7 @@ impl Client for Chat {
 
 impl Server for Chat {
     fn read_request(&self, body: &Value) -> Conversation {
-        let tool = |tool: &Value| {
-            (string(&tool["function"]["name"]), tool["function"]["parameters"].clone())
-        };
+        let tool = |tool: &Value| (string(&tool["function"]["name"]), tool["function"]["parameters"].clone());
         Conversation {
             turns: body["messages"].list().iter().map(turn).collect(),
             tools: body["tools"].list().iter().map(tool).collect(),
@@ -58,9 +56,7 @@ impl Server for Chat {
         let whole = self.reply(answer);
         let (choice, mut deltas) = (&whole["choices"][0], vec![json!({"role": "assistant"})]);
         for key in ["reasoning_content", "content"] {
-            deltas.extend(
-                fragments(choice["message"][key].text(), rng).iter().map(|run| json!({key: run})),
-            );
+            deltas.extend(fragments(choice["message"][key].text(), rng).iter().map(|run| json!({key: run})));
         }
         let mut calls = Vec::new();
         for (index, call) in choice["message"]["tool_calls"].list().iter().enumerate() {
@@ -82,8 +78,7 @@ impl Server for Chat {
         let step = |delta: &Value, finish: &Value| {
             chunk(json!([{"index": 0, "delta": delta, "finish_reason": finish}]), &Value::Null)
         };
-        let ending =
-            [step(&json!({}), &choice["finish_reason"]), chunk(json!([]), &whole["usage"])];
+        let ending = [step(&json!({}), &choice["finish_reason"]), chunk(json!([]), &whole["usage"])];
         deltas.iter().map(|delta| step(delta, &Value::Null)).chain(ending).collect()
     }
 }
@@ -97,17 +92,13 @@ fn messages(turn: &Turn) -> Vec<Value> {
     for piece in &turn.pieces {
         match piece {
             Piece::Result { id, content, .. } => {
-                messages
-                    .push(json!({"role": "tool", "tool_call_id": id, "content": text_of(content)}));
-                parts.extend(
-                    content.iter().filter(|piece| !matches!(piece, Piece::Text(_))).map(part),
-                );
+                messages.push(json!({"role": "tool", "tool_call_id": id, "content": text_of(content)}));
+                parts.extend(content.iter().filter(|piece| !matches!(piece, Piece::Text(_))).map(part));
             }
             _ => parts.push(part(piece)),
         }
     }
-    messages
-        .extend((!parts.is_empty()).then(|| json!({"role": turn.role.name(), "content": parts})));
+    messages.extend((!parts.is_empty()).then(|| json!({"role": turn.role.name(), "content": parts})));
     messages
 }
 
@@ -144,21 +135,17 @@ fn part(piece: &Piece) -> Value {
 }
 
 fn turn(message: &Value) -> Turn {
-    let said =
-        content(&message["content"], |part| match (part["type"].text(), message["role"].text()) {
-            ("text", _) => Piece::Text(string(&part["text"])),
-            ("image_url", "user") => data_url(&part["image_url"]["url"]),
-            ("file", "user") => data_url(&part["file"]["file_data"]),
-            (_, role) => panic!("not a part for the role {role}: {part}"),
-        });
-    let said =
-        if message["role"] == "tool" { vec![result(&message["tool_call_id"], said)] } else { said };
-    let reasoning = message.get("reasoning_content").map(|text| thought(text, &Value::Null));
-    let calls = message["tool_calls"].list().iter().map(|entry| {
-        call(&entry["id"], &entry["function"]["name"], parsed(&entry["function"]["arguments"]))
+    let said = content(&message["content"], |part| match (part["type"].text(), message["role"].text()) {
+        ("text", _) => Piece::Text(string(&part["text"])),
+        ("image_url", "user") => data_url(&part["image_url"]["url"]),
+        ("file", "user") => data_url(&part["file"]["file_data"]),
+        (_, role) => panic!("not a part for the role {role}: {part}"),
     });
-    Turn {
-        role: Role::named(&message["role"]),
-        pieces: reasoning.into_iter().chain(said).chain(calls).collect(),
-    }
+    let said = if message["role"] == "tool" { vec![result(&message["tool_call_id"], said)] } else { said };
+    let reasoning = message.get("reasoning_content").map(|text| thought(text, &Value::Null));
+    let calls = message["tool_calls"]
+        .list()
+        .iter()
+        .map(|entry| call(&entry["id"], &entry["function"]["name"], parsed(&entry["function"]["arguments"])));
+    Turn { role: Role::named(&message["role"]), pieces: reasoning.into_iter().chain(said).chain(calls).collect() }
 }

@@ -8,17 +8,11 @@ pub(super) struct Converse;
 
 impl Server for Converse {
     fn read_request(&self, body: &Value) -> Conversation {
-        let turn = |message: &Value| Turn {
-            role: Role::named(&message["role"]),
-            pieces: pieces(&message["content"]),
-        };
-        let tools =
-            body["toolConfig"]["tools"].list().iter().filter_map(|tool| tool.get("toolSpec"));
+        let turn = |message: &Value| Turn { role: Role::named(&message["role"]), pieces: pieces(&message["content"]) };
+        let tools = body["toolConfig"]["tools"].list().iter().filter_map(|tool| tool.get("toolSpec"));
         Conversation {
             turns: with_system(pieces(&body["system"]), body["messages"].list().iter().map(turn)),
-            tools: tools
-                .map(|tool| (string(&tool["name"]), tool["inputSchema"]["json"].clone()))
-                .collect(),
+            tools: tools.map(|tool| (string(&tool["name"]), tool["inputSchema"]["json"].clone())).collect(),
         }
     }
 
@@ -34,9 +28,8 @@ impl Server for Converse {
     fn events(&self, answer: &Answer, rng: &mut Rng) -> Vec<Event> {
         let mut events = vec![("messageStart", json!({"role": "assistant"}))];
         for (index, piece) in answer.pieces.iter().enumerate() {
-            let mut runs = |text: &str, delta: fn(&str) -> Value| {
-                Vec::from_iter(fragments(text, rng).into_iter().map(delta))
-            };
+            let mut runs =
+                |text: &str, delta: fn(&str) -> Value| Vec::from_iter(fragments(text, rng).into_iter().map(delta));
             let deltas = match piece {
                 Piece::Text(text) => runs(text, |run| json!({"text": run})),
                 Piece::Thought { text, signature } if !messages::is_redacted(piece) => {
@@ -46,20 +39,14 @@ impl Server for Converse {
                 }
                 Piece::Call { id, name, arguments } => {
                     let start = json!({"toolUse": {"toolUseId": id, "name": name}});
-                    events.push((
-                        "contentBlockStart",
-                        json!({"contentBlockIndex": index, "start": start}),
-                    ));
+                    events.push(("contentBlockStart", json!({"contentBlockIndex": index, "start": start})));
                     runs(&arguments.to_string(), |run| json!({"toolUse": {"input": run}}))
                 }
                 _ => vec![block(piece)],
             };
             for delta in deltas {
                 let padding = &"abcdefghijklmnopqrstuvwxyz"[..rng.usize(..26)];
-                events.push((
-                    "contentBlockDelta",
-                    json!({"contentBlockIndex": index, "delta": delta, "p": padding}),
-                ));
+                events.push(("contentBlockDelta", json!({"contentBlockIndex": index, "delta": delta, "p": padding})));
             }
             events.push(("contentBlockStop", json!({"contentBlockIndex": index})));
         }

@@ -18,8 +18,7 @@ impl Client for Gemini {
             body["systemInstruction"] = json!({"parts": parts(&system.pieces)});
         }
         if !conversation.tools.is_empty() {
-            let tool =
-                |(name, schema): &(_, _)| json!({"name": name, "parametersJsonSchema": schema});
+            let tool = |(name, schema): &(_, _)| json!({"name": name, "parametersJsonSchema": schema});
             body["tools"] = json!([{"functionDeclarations": Vec::from_iter(conversation.tools.iter().map(tool))}]);
         }
         body
@@ -27,8 +26,7 @@ impl Client for Gemini {
 
     fn read_reply(&self, reply: &Value) -> Answer {
         let (candidate, usage) = (&reply["candidates"][0], &reply["usageMetadata"]);
-        let (pieces, cached) =
-            (pieces(&candidate["content"]), count(&usage["cachedContentTokenCount"]));
+        let (pieces, cached) = (pieces(&candidate["content"]), count(&usage["cachedContentTokenCount"]));
         let tokens = Tokens {
             fresh: count(&usage["promptTokenCount"]) - cached,
             cached,
@@ -44,21 +42,13 @@ impl Client for Gemini {
 
 impl Server for Gemini {
     fn read_request(&self, body: &Value) -> Conversation {
-        let turn =
-            |content: &Value| Turn { role: Role::named(&content["role"]), pieces: pieces(content) };
-        let tools =
-            body["tools"].list().iter().flat_map(|tool| tool["functionDeclarations"].list());
+        let turn = |content: &Value| Turn { role: Role::named(&content["role"]), pieces: pieces(content) };
+        let tools = body["tools"].list().iter().flat_map(|tool| tool["functionDeclarations"].list());
         let tool = |tool: &Value| {
-            (
-                string(&tool["name"]),
-                tool.get("parameters").unwrap_or(&tool["parametersJsonSchema"]).clone(),
-            )
+            (string(&tool["name"]), tool.get("parameters").unwrap_or(&tool["parametersJsonSchema"]).clone())
         };
         Conversation {
-            turns: with_system(
-                pieces(&body["systemInstruction"]),
-                body["contents"].list().iter().map(turn),
-            ),
+            turns: with_system(pieces(&body["systemInstruction"]), body["contents"].list().iter().map(turn)),
             tools: tools.map(tool).collect(),
         }
     }
@@ -109,9 +99,7 @@ fn parts(pieces: &[Piece]) -> Vec<Value> {
     for piece in pieces {
         let mut part = match piece {
             Piece::Thought { text, signature } => {
-                all.extend(
-                    pending.map(|signature| json!({"text": "", "thoughtSignature": signature})),
-                );
+                all.extend(pending.map(|signature| json!({"text": "", "thoughtSignature": signature})));
                 all.extend((!text.is_empty()).then(|| json!({"text": text, "thought": true})));
                 pending = Some(signature).filter(|signature| !signature.is_empty());
                 continue;
@@ -123,8 +111,7 @@ fn parts(pieces: &[Piece]) -> Vec<Value> {
                 json!({"functionCall": {"id": id, "name": name, "args": arguments}})
             }
             Piece::Result { id, name, content } => {
-                let mut result =
-                    json!({"id": id, "name": name, "response": {"output": text_of(content)}});
+                let mut result = json!({"id": id, "name": name, "response": {"output": text_of(content)}});
                 let media = parts(content).into_iter().filter(|part| part.get("text").is_none());
                 set_unless_empty(&mut result, "parts", media);
                 json!({"functionResponse": result})

@@ -9,8 +9,7 @@ pub(super) struct Messages;
 impl Client for Messages {
     fn request(&self, conversation: &Conversation, streams: bool) -> Value {
         let (system, turns) = conversation.split_system();
-        let message =
-            |turn: &Turn| json!({"role": turn.role.name(), "content": blocks(&turn.pieces)});
+        let message = |turn: &Turn| json!({"role": turn.role.name(), "content": blocks(&turn.pieces)});
         let mut body = json!({"model": "asked", "max_tokens": 4000});
         body["messages"] = turns.iter().map(message).collect();
         if streams {
@@ -39,16 +38,11 @@ impl Client for Messages {
 
 impl Server for Messages {
     fn read_request(&self, body: &Value) -> Conversation {
-        let turn = |message: &Value| Turn {
-            role: Role::named(&message["role"]),
-            pieces: content(&message["content"], piece),
-        };
+        let turn =
+            |message: &Value| Turn { role: Role::named(&message["role"]), pieces: content(&message["content"], piece) };
         let tool = |tool: &Value| (string(&tool["name"]), tool["input_schema"].clone());
         Conversation {
-            turns: with_system(
-                content(&body["system"], piece),
-                body["messages"].list().iter().map(turn),
-            ),
+            turns: with_system(content(&body["system"], piece), body["messages"].list().iter().map(turn)),
             tools: body["tools"].list().iter().map(tool).collect(),
         }
     }
@@ -75,9 +69,7 @@ impl Server for Messages {
             for (key, kind) in [("text", "text_delta"), ("thinking", "thinking_delta")] {
                 let Some(text) = block.get_mut(key) else { continue };
                 let text = std::mem::replace(text, "".into());
-                deltas.extend(
-                    fragments(text.text(), rng).iter().map(|run| json!({"type": kind, key: run})),
-                );
+                deltas.extend(fragments(text.text(), rng).iter().map(|run| json!({"type": kind, key: run})));
             }
             if let Some(signature) = block.get_mut("signature") {
                 let signature = std::mem::replace(signature, "".into());
@@ -88,12 +80,10 @@ impl Server for Messages {
                 let delta = |run| json!({"type": "input_json_delta", "partial_json": run});
                 deltas.extend(fragments(&input, rng).into_iter().map(delta));
             }
-            events.push(
-                json!({"type": "content_block_start", "index": index, "content_block": block}),
+            events.push(json!({"type": "content_block_start", "index": index, "content_block": block}));
+            events.extend(
+                deltas.iter().map(|delta| json!({"type": "content_block_delta", "index": index, "delta": delta})),
             );
-            events.extend(deltas.iter().map(
-                |delta| json!({"type": "content_block_delta", "index": index, "delta": delta}),
-            ));
             events.push(json!({"type": "content_block_stop", "index": index}));
             events.extend((rng.u8(..8) == 0).then(|| json!({"type": "ping"})));
         }
@@ -136,13 +126,8 @@ pub(super) fn is_redacted(piece: &Piece) -> bool {
 fn piece(block: &Value) -> Piece {
     match block["type"].text() {
         "text" => Piece::Text(string(&block["text"])),
-        "image" | "document" => {
-            media(block["source"]["media_type"].text(), block["source"]["data"].text())
-        }
-        "thinking" => Piece::Thought {
-            text: string(&block["thinking"]),
-            signature: string(&block["signature"]),
-        },
+        "image" | "document" => media(block["source"]["media_type"].text(), block["source"]["data"].text()),
+        "thinking" => Piece::Thought { text: string(&block["thinking"]), signature: string(&block["signature"]) },
         "redacted_thinking" => thought(&Value::Null, &block["data"]),
         "tool_use" => call(&block["id"], &block["name"], block["input"].clone()),
         "tool_result" => result(&block["tool_use_id"], content(&block["content"], piece)),

@@ -9,34 +9,26 @@ pub(super) struct Responses;
 
 impl Client for Responses {
     fn request(&self, conversation: &Conversation, streams: bool) -> Value {
-        let items = conversation
-            .turns
-            .iter()
-            .flat_map(|turn| turn.pieces.iter().map(|piece| item(turn.role, piece)));
+        let items = conversation.turns.iter().flat_map(|turn| turn.pieces.iter().map(|piece| item(turn.role, piece)));
         let mut body = json!({"model": "asked", "store": false});
         body["input"] = items.collect();
         if streams {
             body["stream"] = true.into();
         }
-        let tool = |(name, schema): &(_, _)| json!({"type": "function", "name": name, "parameters": schema, "strict": false});
+        let tool =
+            |(name, schema): &(_, _)| json!({"type": "function", "name": name, "parameters": schema, "strict": false});
         set_unless_empty(&mut body, "tools", conversation.tools.iter().map(tool));
         body
     }
 
     fn read_reply(&self, reply: &Value) -> Answer {
-        let pieces =
-            Vec::from_iter(reply["output"].list().iter().flat_map(|item| turn(item).pieces));
+        let pieces = Vec::from_iter(reply["output"].list().iter().flat_map(|item| turn(item).pieces));
         let usage = &reply["usage"];
         let cached = count(&usage["input_tokens_details"]["cached_tokens"]);
-        let (fresh, output) =
-            (count(&usage["input_tokens"]) - cached, count(&usage["output_tokens"]));
+        let (fresh, output) = (count(&usage["input_tokens"]) - cached, count(&usage["output_tokens"]));
         assert_eq!(usage["total_tokens"], fresh + cached + output);
         let word = reply["incomplete_details"].get("reason").unwrap_or(&reply["status"]);
-        Answer {
-            ending: ending(ENDINGS, word, &pieces),
-            pieces,
-            tokens: Tokens { fresh, cached, output },
-        }
+        Answer { ending: ending(ENDINGS, word, &pieces), pieces, tokens: Tokens { fresh, cached, output } }
     }
 
     fn history(&self, reply: &Value) -> (&'static str, Vec<Value>) {
@@ -78,19 +70,14 @@ impl Server for Responses {
 
     fn events(&self, answer: &Answer, rng: &mut Rng) -> Vec<Event> {
         let whole = self.reply(answer);
-        let opening =
-            json!({"id": whole["id"], "model": "upstream", "status": "in_progress", "output": []});
+        let opening = json!({"id": whole["id"], "model": "upstream", "status": "in_progress", "output": []});
         let mut events = vec![json!({"type": "response.created", "response": opening})];
         let items = Vec::from_iter(whole["output"].list().iter().enumerate());
-        for run in
-            items.chunk_by(|(_, a), (_, b)| a["type"] == "function_call" && a["type"] == b["type"])
-        {
+        for run in items.chunk_by(|(_, a), (_, b)| a["type"] == "function_call" && a["type"] == b["type"]) {
             let sequences = run.iter().map(|(at, item)| item_events(*at, item, rng)).collect();
             events.extend(interleaved(sequences, rng));
         }
-        events.push(
-            json!({"type": format!("response.{}", whole["status"].text()), "response": whole}),
-        );
+        events.push(json!({"type": format!("response.{}", whole["status"].text()), "response": whole}));
         events.iter_mut().zip(0..).for_each(|(event, at)| event["sequence_number"] = at.into());
         events.into_iter().map(typed).collect()
     }
@@ -99,14 +86,11 @@ impl Server for Responses {
 fn item_events(at: usize, item: &Value, rng: &mut Rng) -> Vec<Value> {
     let (key, subject, part_kind, index) = match item["type"].text() {
         "message" => ("content", "output_text", "content_part", "content_index"),
-        "reasoning" => {
-            ("summary", "reasoning_summary_text", "reasoning_summary_part", "summary_index")
-        }
+        "reasoning" => ("summary", "reasoning_summary_text", "reasoning_summary_part", "summary_index"),
         _ => ("arguments", "function_call_arguments", "", ""),
     };
     let event = |kind: &str, step: &str, key: &str, value: Value| {
-        let mut event =
-            json!({"type": format!("response.{kind}.{step}"), "output_index": at, key: value});
+        let mut event = json!({"type": format!("response.{kind}.{step}"), "output_index": at, key: value});
         if kind != "output_item" {
             event["item_id"] = item["id"].clone();
             if !index.is_empty() {
@@ -176,13 +160,10 @@ fn turn(item: &Value) -> Turn {
             let text: String = summary.map(|part| part["text"].text()).collect();
             (Role::Assistant, thought(&text.into(), &item["encrypted_content"]))
         }
-        "function_call" => {
-            (Role::Assistant, call(&item["call_id"], &item["name"], parsed(&item["arguments"])))
+        "function_call" => (Role::Assistant, call(&item["call_id"], &item["name"], parsed(&item["arguments"]))),
+        "function_call_output" => {
+            (Role::User, result(&item["call_id"], content(&item["output"], |part| piece(Role::User, part))))
         }
-        "function_call_output" => (
-            Role::User,
-            result(&item["call_id"], content(&item["output"], |part| piece(Role::User, part))),
-        ),
         _ => {
             let role = Role::named(&item["role"]);
             return Turn { role, pieces: content(&item["content"], |part| piece(role, part)) };

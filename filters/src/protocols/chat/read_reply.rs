@@ -52,18 +52,12 @@ impl Reader {
             match key {
                 "choices" => choices = value,
                 "usage" | "x_groq" => {
-                    let usage = openai::read_usage(
-                        value.get("usage").or(value),
-                        PROMPT_TOKENS,
-                        OUTPUT_TOKENS,
-                    );
+                    let usage = openai::read_usage(value.get("usage").or(value), PROMPT_TOKENS, OUTPUT_TOKENS);
                     usage.into_iter().for_each(|usage| events.emit(Event::usage(usage)));
                 }
                 "service_tier" => events.emit(Event::ServiceTier(value.word())),
                 "error" => events.emit(Event::Failure(Error::in_reply(reply))),
-                "object" if value.word() == "error" => {
-                    events.emit(Event::Failure(Error::in_reply(reply)))
-                }
+                "object" if value.word() == "error" => events.emit(Event::Failure(Error::in_reply(reply))),
                 "citations" | "search_results" => events.emit(Event::Unknown(key)),
                 _ => {}
             }
@@ -73,8 +67,7 @@ impl Reader {
                 events.emit(Event::Unknown("choices"));
                 continue;
             }
-            let (first, second) =
-                if is_whole { ("message", "delta") } else { ("delta", "message") };
+            let (first, second) = if is_whole { ("message", "delta") } else { ("delta", "message") };
             let message = choice.get(first).present().unwrap_or_else(|| choice.get(second));
             self.read_message(message, is_whole, events);
             match choice.get("finish_reason").word() {
@@ -86,19 +79,14 @@ impl Reader {
     }
 
     fn read_message(&mut self, message: Json<'_>, is_whole: bool, events: &mut dyn Events) {
-        let (mut thought, mut content, mut refusal, mut calls) =
-            (None, Json::ABSENT, Json::ABSENT, Json::ABSENT);
+        let (mut thought, mut content, mut refusal, mut calls) = (None, Json::ABSENT, Json::ABSENT, Json::ABSENT);
         for (key, value) in message.members().filter(|(_, value)| !value.is_empty()) {
             match key {
                 "content" => content = value,
                 "tool_calls" => calls = value,
                 "refusal" => refusal = value,
-                "reasoning_content" => {
-                    thought = Some(Event::Thought(value.as_text(), Form::ReasoningContent))
-                }
-                "reasoning" => {
-                    thought = thought.or(Some(Event::Thought(value.as_text(), Form::Reasoning)))
-                }
+                "reasoning_content" => thought = Some(Event::Thought(value.as_text(), Form::ReasoningContent)),
+                "reasoning" => thought = thought.or(Some(Event::Thought(value.as_text(), Form::Reasoning))),
                 "reasoning_details" => value.items().for_each(|detail| self.details.add(detail)),
                 "images" => value.items().for_each(|image| read_part(image, events)),
                 "role" | "name" | "channel" => {}
@@ -122,36 +110,19 @@ impl Reader {
     fn read_call(&mut self, fragment: Json<'_>, is_whole: bool, events: &mut dyn Events) {
         let kind = if fragment.has("custom") { CallKind::Custom } else { CallKind::Function };
         let details = fragment.get("function").or(fragment.get("custom"));
-        let (id, name, input) = (
-            fragment.get("id"),
-            details.get("name"),
-            details.get("arguments").or(details.get("input")),
-        );
-        let mut text =
-            if input.kind() == Kind::Object { Text::plain(input.raw()) } else { input.as_text() };
+        let (id, name, input) =
+            (fragment.get("id"), details.get("name"), details.get("arguments").or(details.get("input")));
+        let mut text = if input.kind() == Kind::Object { Text::plain(input.raw()) } else { input.as_text() };
 
         let call = self.calls.entry(fragment.get("index").as_count().unwrap_or(0)).or_default();
         let differs = |new: Json<'_>, old: &str| !new.is_empty() && new.word() != old;
         let starts_over = call.last_byte == Some(b'}') && text.as_str().starts_with('{');
-        if !name.is_empty()
-            && (is_whole || differs(name, &call.name) || differs(id, &call.id) || starts_over)
-        {
+        if !name.is_empty() && (is_whole || differs(name, &call.name) || differs(id, &call.id) || starts_over) {
             let mut early = take(&mut call.early);
             self.calls_seen += 1;
             self.call_bytes += id.word().len() + name.word().len();
-            *call = Call {
-                key: self.calls_seen,
-                id: id.word().into(),
-                name: name.word().into(),
-                ..Call::default()
-            };
-            events.emit(Event::Call {
-                key: call.key,
-                id,
-                name: name.as_text(),
-                namespace: None,
-                kind,
-            });
+            *call = Call { key: self.calls_seen, id: id.word().into(), name: name.word().into(), ..Call::default() };
+            events.emit(Event::Call { key: call.key, id, name: name.as_text(), namespace: None, kind });
             early.push(&text);
             text = early;
         }
@@ -160,8 +131,7 @@ impl Reader {
             return call.early.push(&text);
         }
         // Groq writes `null` for no arguments.
-        let says_none =
-            call.last_byte.is_none() && kind == CallKind::Function && text.as_str() == "null";
+        let says_none = call.last_byte.is_none() && kind == CallKind::Function && text.as_str() == "null";
         if !text.is_empty() && !says_none {
             call.last_byte = text.as_str().bytes().last();
             events.emit(Event::Arguments { key: call.key, text });
@@ -184,9 +154,7 @@ impl Reader {
             "error" if choice.has("error") => {
                 return events.emit(Event::Failure(Error::in_reply(choice)));
             }
-            "error" | "abort" | "network_error" | "insufficient_system_resource" => {
-                Stop::Unusable(reason.to_owned())
-            }
+            "error" | "abort" | "network_error" | "insufficient_system_resource" => Stop::Unusable(reason.to_owned()),
             other => Stop::Other(other.to_owned()),
         }));
     }
@@ -198,18 +166,12 @@ fn read_part(part: Json<'_>, events: &mut dyn Events) {
         "text" => events.emit(Event::Text(part.get("text").as_text())),
         "thinking" => {
             let pieces = part.get("thinking").items();
-            pieces.for_each(|piece| {
-                events.emit(Event::Thought(piece.get("text").as_text(), Form::Block))
-            });
+            pieces.for_each(|piece| events.emit(Event::Thought(piece.get("text").as_text(), Form::Block)));
         }
-        other => {
-            match Media::at_url(MediaKind::Image, part.get("image_url").get("url").word(), part) {
-                Media { mime, source: Source::Base64(base64), .. } => {
-                    events.emit(Event::Image { mime, base64 })
-                }
-                _ => events.emit(Event::Unknown(other)),
-            }
-        }
+        other => match Media::at_url(MediaKind::Image, part.get("image_url").get("url").word(), part) {
+            Media { mime, source: Source::Base64(base64), .. } => events.emit(Event::Image { mime, base64 }),
+            _ => events.emit(Event::Unknown(other)),
+        },
     }
 }
 
@@ -230,10 +192,7 @@ impl Details {
         }
         let text = take(&mut self.text);
         self.sealed.object(|out| {
-            detail
-                .members()
-                .filter(|(key, _)| *key != "text")
-                .for_each(|(key, value)| out.key(key).raw(value.raw()));
+            detail.members().filter(|(key, _)| *key != "text").for_each(|(key, value)| out.key(key).raw(value.raw()));
             out.optional("text", detail.has("signature").then_some(&text), Vec::text);
         });
     }

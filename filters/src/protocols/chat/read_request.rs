@@ -1,6 +1,6 @@
 use crate::conversation::{
-    Arguments, Block, Call, CallKind, Content, Effort, Extras, Form, Media, MediaKind, Mode,
-    Portable, Reasoning, Request, Role, Source, Tool, ToolResult, Ttl, Turn, Weight,
+    Arguments, Block, Call, CallKind, Content, Effort, Extras, Form, Media, MediaKind, Mode, Portable, Reasoning,
+    Request, Role, Source, Tool, ToolResult, Ttl, Turn, Weight,
 };
 use crate::json::{Json, Kind, Text};
 use crate::protocols::{cache_control, messages, openai};
@@ -40,11 +40,7 @@ pub(crate) fn read_request(body: Json<'_>) -> Result<Request<'_>, Error> {
     Ok(request)
 }
 
-fn read_setting<'a>(
-    request: &mut Request<'a>,
-    key: &'a str,
-    value: Json<'a>,
-) -> Result<bool, Error> {
+fn read_setting<'a>(request: &mut Request<'a>, key: &'a str, value: Json<'a>) -> Result<bool, Error> {
     match key {
         "messages" | cache_control::KEY => {}
         "tools" => request.tools = value.list(read_tool)?,
@@ -76,8 +72,7 @@ fn read_setting<'a>(
             _ => request.extras.gather("response_format", value, &["type"]),
         },
         "stream_options" => {
-            request.wants_usage_chunk =
-                value.object()?.optional("include_usage", Json::boolean)? == Some(true);
+            request.wants_usage_chunk = value.object()?.optional("include_usage", Json::boolean)? == Some(true);
             request.extras.gather("stream_options", value, &["include_usage"]);
         }
         _ => return openai::read_setting(request, key, value),
@@ -89,12 +84,9 @@ fn read_setting<'a>(
 fn read_other_thinking_fields<'a>(request: &mut Request<'a>, body: Json<'a>) -> Result<(), Error> {
     let (thinking, reasoning) = (&mut request.thinking, body.get("reasoning"));
     let has_own_field = thinking.effort.is_some();
-    if body.get("thinking").has("type") && messages::read_thinking(thinking, body.get("thinking"))?
-    {
+    if body.get("thinking").has("type") && messages::read_thinking(thinking, body.get("thinking"))? {
         request.extras.weigh(&["thinking"], Weight::Quiet);
-    } else if let Some(effort) =
-        Effort::parse(reasoning.get("effort").word()).filter(|_| !has_own_field)
-    {
+    } else if let Some(effort) = Effort::parse(reasoning.get("effort").word()).filter(|_| !has_own_field) {
         thinking.ask_for(effort);
         request.extras.weigh(&["reasoning"], Weight::Quiet);
     } else if let Some(budget) = reasoning.get("max_tokens").as_count() {
@@ -134,11 +126,8 @@ fn read_message(message: Json<'_>) -> Result<Turn<'_>, Error> {
     let mut turn = match role.word() {
         "tool" => return read_result(message, cache, extras),
         "function" => {
-            let mut block = Block::native(
-                message,
-                "function",
-                Portable::Refused("use the role tool, which replaced it"),
-            );
+            let mut block =
+                Block::native(message, "function", Portable::Refused("use the role tool, which replaced it"));
             block.set_standalone();
             return Ok(Turn::new(Role::User, vec![block]));
         }
@@ -157,27 +146,19 @@ fn read_message(message: Json<'_>) -> Result<Turn<'_>, Error> {
         match (key, value.kind()) {
             ("role" | "content" | cache_control::KEY, _) => {}
             ("tool_calls", _) => calls = value.list(read_call)?,
-            ("reasoning_content", Kind::String) => {
-                reasoning(value.as_text(), None, Form::ReasoningContent)
-            }
+            ("reasoning_content", Kind::String) => reasoning(value.as_text(), None, Form::ReasoningContent),
             ("reasoning", Kind::String) => reasoning(value.as_text(), None, Form::Reasoning),
             ("reasoning_details", Kind::Array) => {
                 // Ours holds one carrier; any other server's goes back to it whole.
-                let ours = value
-                    .items()
-                    .find(|detail| detail.get("format").word() == super::CARRIER_FORMAT);
-                let opaque = ours.map_or_else(
-                    || Text::plain(value.raw()),
-                    |detail| detail.get("data").as_text(),
-                );
+                let ours = value.items().find(|detail| detail.get("format").word() == super::CARRIER_FORMAT);
+                let opaque = ours.map_or_else(|| Text::plain(value.raw()), |detail| detail.get("data").as_text());
                 reasoning(Text::default(), Some(opaque), Form::Details);
             }
             ("refusal", Kind::String) => refusal = value.as_text().filled(),
             _ => extras.keep("", key, value),
         }
     }
-    turn.blocks
-        .extend(read_content(content)?.into_iter().chain(refusal.map(Block::text)).chain(calls));
+    turn.blocks.extend(read_content(content)?.into_iter().chain(refusal.map(Block::text)).chain(calls));
     if let Some(last) = turn.blocks.last_mut() {
         last.cache = cache.or(last.cache);
     }
@@ -186,11 +167,7 @@ fn read_message(message: Json<'_>) -> Result<Turn<'_>, Error> {
     Ok(Turn { spelling: Some(role.word()), bare: content.kind() != Kind::Array, extras, ..turn })
 }
 
-fn read_result<'a>(
-    message: Json<'a>,
-    cache: Option<Ttl>,
-    mut extras: Extras<'a>,
-) -> Result<Turn<'a>, Error> {
+fn read_result<'a>(message: Json<'a>, cache: Option<Ttl>, mut extras: Extras<'a>) -> Result<Turn<'a>, Error> {
     let content = message.get("content");
     let result = ToolResult {
         id: message.require("tool_call_id")?.text()?,
@@ -243,41 +220,24 @@ fn read_part(part: Json<'_>) -> Result<Block<'_>, Error> {
     let (mut block, known): (Block<'_>, &[&str]) = match label {
         "text" => (Block::text(details()?.text()?), &[]),
         "image_url" => {
-            let url = if details()?.kind() == Kind::String {
-                details()?
-            } else {
-                details()?.require("url")?
-            };
+            let url = if details()?.kind() == Kind::String { details()? } else { details()?.require("url")? };
             let media = Media::at_url(MediaKind::Image, url.text().map(|_| url.word())?, part);
             let detail = details()?.optional("detail", Json::text)?;
             (Content::Media(Media { detail, ..media }).into(), &["url", "detail"])
         }
-        "file" => {
-            (openai::read_file(part, details()?.object()?)?, &["file_data", "file_url", "filename"])
-        }
+        "file" => (openai::read_file(part, details()?.object()?)?, &["file_data", "file_url", "filename"]),
         "input_audio" => {
             let mime = Text::concat(&["audio/", details()?.require("format")?.word()]);
             let data = Source::Base64(details()?.require("data")?.text()?);
-            (
-                Content::Media(Media::new(MediaKind::Audio, mime, data, part)).into(),
-                &["format", "data"],
-            )
+            (Content::Media(Media::new(MediaKind::Audio, mime, data, part)).into(), &["format", "data"])
         }
         _ if is_anthropic_block(part) => return messages::read_block(part),
         "refusal" => {
-            return Ok(Block::native(
-                part,
-                label,
-                Portable::Same(vec![Block::text(details()?.text()?)]),
-            ));
+            return Ok(Block::native(part, label, Portable::Same(vec![Block::text(details()?.text()?)])));
         }
         "thinking" => return Ok(Block::native(part, label, Portable::Lossy(Vec::new()))),
         _ => {
-            return Ok(Block::native(
-                part,
-                label,
-                Portable::Refused("no other protocol has such a part"),
-            ));
+            return Ok(Block::native(part, label, Portable::Refused("no other protocol has such a part")));
         }
     };
     block.extras = Extras::of(part, &["type", label, cache_control::KEY]);

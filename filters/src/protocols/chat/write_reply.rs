@@ -36,8 +36,7 @@ impl Writer {
 
 impl ReplyWriter for Writer {
     fn start(&mut self, answer: &Answer, out: &mut Vec<u8>) {
-        self.prefix =
-            Vec::written(|out| write_head(answer, "chat.completion.chunk", out.put("data: {")));
+        self.prefix = Vec::written(|out| write_head(answer, "chat.completion.chunk", out.put("data: {")));
         self.chunk(out, |out| out.raw(r#""role":"assistant","content":"""#));
     }
 
@@ -47,9 +46,7 @@ impl ReplyWriter for Writer {
                 self.calls_opened += 1;
                 self.call_chunk(out, |out| write_call(call, "", out));
             }
-            PartKind::Image { .. } => {
-                self.chunk(out, |out| out.key("images").list([part], write_content_part))
-            }
+            PartKind::Image { .. } => self.chunk(out, |out| out.key("images").list([part], write_content_part)),
             _ => {}
         }
     }
@@ -60,9 +57,7 @@ impl ReplyWriter for Writer {
                 let (kind, input) = call_keys(call);
                 self.call_chunk(out, |out| out.key(kind).object(|out| out.key(input).word(text)));
             }
-            PartKind::Reasoning { .. } => {
-                self.chunk(out, |out| out.put(r#""reasoning_content":"#).word(text))
-            }
+            PartKind::Reasoning { .. } => self.chunk(out, |out| out.put(r#""reasoning_content":"#).word(text)),
             PartKind::Refusal => self.chunk(out, |out| out.put(r#""refusal":"#).word(text)),
             _ => self.chunk(out, |out| out.put(r#""content":"#).word(text)),
         }
@@ -74,18 +69,11 @@ impl ReplyWriter for Writer {
         if has_opaque_reasoning(answer) {
             self.chunk(out, |out| write_details(answer, out));
         }
-        out.put(&self.prefix)
-            .put(r#","choices":[{"index":0,"delta":{},"finish_reason":"#)
-            .word(finish_reason(answer));
+        out.put(&self.prefix).put(r#","choices":[{"index":0,"delta":{},"finish_reason":"#).word(finish_reason(answer));
         answer.write_annexes(out.put("}]"));
         out.put("}\n\n");
         if let Some(usage) = answer.usage.filter(|_| self.usage_chunk) {
-            openai::write_usage(
-                usage,
-                PROMPT_TOKENS,
-                OUTPUT_TOKENS,
-                out.put(&self.prefix).put(r#","choices":[]"#),
-            );
+            openai::write_usage(usage, PROMPT_TOKENS, OUTPUT_TOKENS, out.put(&self.prefix).put(r#","choices":[]"#));
             out.put("}\n\n");
         }
         out.put(DONE);
@@ -94,15 +82,9 @@ impl ReplyWriter for Writer {
     fn whole(&mut self, answer: &Answer, out: &mut Vec<u8>) {
         out.object(|out| {
             write_head(answer, "chat.completion", out);
-            out.put(r#","choices":[{"index":0,"message":"#)
-                .object(|out| write_message(answer, out));
+            out.put(r#","choices":[{"index":0,"message":"#).object(|out| write_message(answer, out));
             out.put(r#","logprobs":null,"finish_reason":"#).word(finish_reason(answer));
-            openai::write_usage(
-                answer.usage.unwrap_or_default(),
-                PROMPT_TOKENS,
-                OUTPUT_TOKENS,
-                out.put("}]"),
-            );
+            openai::write_usage(answer.usage.unwrap_or_default(), PROMPT_TOKENS, OUTPUT_TOKENS, out.put("}]"));
             answer.write_annexes(out);
         });
     }
@@ -132,9 +114,7 @@ impl ReplyWriter for Writer {
     fn keepsakes(&self, answer: &Answer) -> Vec<(String, String)> {
         let key = calls(answer).find_map(|(call, _)| recall::reasoning_key(&call.id));
         let key = key.filter(|_| answer.parts.iter().any(Part::is_reasoning));
-        Vec::from_iter(
-            key.map(|key| (key, carrier::pack(&answer.issuer, &answer.parts).as_str().to_owned())),
-        )
+        Vec::from_iter(key.map(|key| (key, carrier::pack(&answer.issuer, &answer.parts).as_str().to_owned())))
     }
 }
 
@@ -147,8 +127,7 @@ fn write_head(answer: &Answer, object: &str, out: &mut Vec<u8>) {
 
 fn write_message(answer: &Answer, out: &mut Vec<u8>) {
     let write_joined = |out: &mut Vec<u8>, key: &str, wanted: fn(&Part) -> bool| {
-        let mut bodies =
-            answer.parts.iter().filter(|part| wanted(part) && !part.body.is_empty()).peekable();
+        let mut bodies = answer.parts.iter().filter(|part| wanted(part) && !part.body.is_empty()).peekable();
         let any = bodies.peek().is_some();
         out.optional(key, any.then_some(bodies.map(|part| part.body.as_str())), Vec::joined);
         any
@@ -158,10 +137,7 @@ fn write_message(answer: &Answer, out: &mut Vec<u8>) {
 
     out.key("role").word("assistant");
     if answer.parts.iter().any(is_image) {
-        out.key("content").list(
-            answer.parts.iter().filter(|part| is_text(part) || is_image(part)),
-            write_content_part,
-        );
+        out.key("content").list(answer.parts.iter().filter(|part| is_text(part) || is_image(part)), write_content_part);
     } else if !write_joined(out, "content", is_text) {
         out.key("content").raw(if answer.has_calls() { "null" } else { r#""""# });
     }
@@ -173,9 +149,8 @@ fn write_message(answer: &Answer, out: &mut Vec<u8>) {
         write_details(answer, out);
     }
     if answer.has_calls() {
-        out.key("tool_calls").list(calls(answer), |out, (call, input)| {
-            out.object(|out| write_call(call, input.as_str(), out))
-        });
+        out.key("tool_calls")
+            .list(calls(answer), |out, (call, input)| out.object(|out| write_call(call, input.as_str(), out)));
     }
 }
 
@@ -189,9 +164,11 @@ fn write_content_part(out: &mut Vec<u8>, part: &Part) {
 }
 
 fn calls(answer: &Answer) -> impl Iterator<Item = (&CallHead, &Text<'static>)> {
-    answer.parts.iter().filter_map(|part| {
-        if let PartKind::Call(call) = &part.kind { Some((call, &part.body)) } else { None }
-    })
+    answer.parts.iter().filter_map(
+        |part| {
+            if let PartKind::Call(call) = &part.kind { Some((call, &part.body)) } else { None }
+        },
+    )
 }
 
 fn call_keys(call: &CallHead) -> (&'static str, &'static str) {

@@ -1,6 +1,4 @@
-use crate::conversation::{
-    Block, Call, CallKind, Content, Form, Media, MediaKind, Request, Role, Source, Tool, Turn,
-};
+use crate::conversation::{Block, Call, CallKind, Content, Form, Media, MediaKind, Request, Role, Source, Tool, Turn};
 use crate::json::{Document, Text, WriteJson};
 use crate::models::Sampling;
 use crate::protocols::{cache_control, openai};
@@ -13,11 +11,7 @@ pub(crate) fn write_request(request: &Request<'_>, target: &Target, out: &mut Ve
     let takes_either = target.is_third_party() || target.model().sampling == Sampling::All;
     let max_tokens_key = request.max_tokens_key.filter(|_| takes_either).unwrap_or(usual_key);
     out.optional(max_tokens_key, request.max_tokens, Vec::count);
-    openai::write_settings(
-        request,
-        |out, name| out.key("function").object(|out| out.key("name").text(name)),
-        out,
-    );
+    openai::write_settings(request, |out, name| out.key("function").object(|out| out.key("name").text(name)), out);
     write_settings(request, out);
     if !request.tools.is_empty() {
         out.key("tools").list(&request.tools, write_tool);
@@ -26,13 +20,9 @@ pub(crate) fn write_request(request: &Request<'_>, target: &Target, out: &mut Ve
     out.key("messages").array(|out| {
         for turn in &request.turns {
             // Many servers take only a string from any role but the user's.
-            let fits_a_string = turn.role != Role::User
-                || turn.blocks.iter().filter(|b| b.is_message_part()).count() == 1;
-            write_turn(
-                turn,
-                if is_own { turn.bare } else { fits_a_string && !target.model().caching },
-                out,
-            );
+            let fits_a_string =
+                turn.role != Role::User || turn.blocks.iter().filter(|b| b.is_message_part()).count() == 1;
+            write_turn(turn, if is_own { turn.bare } else { fits_a_string && !target.model().caching }, out);
         }
     });
     cache_control::write_with_extras(request.cache, &request.extras, out);
@@ -43,11 +33,7 @@ fn write_settings(request: &Request<'_>, out: &mut Vec<u8>) {
     out.optional("presence_penalty", request.sampling.presence_penalty, Vec::number);
     out.optional("frequency_penalty", request.sampling.frequency_penalty, Vec::number);
     out.optional("seed", request.sampling.seed.map(|seed| seed.raw()), Vec::raw);
-    out.optional(
-        "reasoning_effort",
-        request.thinking.effort.map(|effort| effort.name()),
-        Vec::word,
-    );
+    out.optional("reasoning_effort", request.thinking.effort.map(|effort| effort.name()), Vec::word);
     if !request.stop.is_empty() {
         out.key("stop").list(&request.stop, Vec::text);
     }
@@ -61,9 +47,9 @@ fn write_settings(request: &Request<'_>, out: &mut Vec<u8>) {
         out.key("response_format").object(|out| {
             match &format.schema {
                 None => out.key("type").word("json_object"),
-                Some(schema) => out.put(r#""type":"json_schema","json_schema":"#).object(|out| {
-                    openai::write_schema_format(format, schema, &request.extras, out)
-                }),
+                Some(schema) => out
+                    .put(r#""type":"json_schema","json_schema":"#)
+                    .object(|out| openai::write_schema_format(format, schema, &request.extras, out)),
             }
             request.extras.write("response_format", out);
         });
@@ -131,17 +117,14 @@ fn write_reasoning(turn: &Turn<'_>, out: &mut Vec<u8>) {
             _ => None,
         })
     };
-    for (key, form) in
-        [("reasoning_content", Form::ReasoningContent), ("reasoning", Form::Reasoning)]
-    {
+    for (key, form) in [("reasoning_content", Form::ReasoningContent), ("reasoning", Form::Reasoning)] {
         if in_form(form).next().is_some() {
             out.key(key).joined(in_form(form).map(|reasoning| reasoning.text.as_str()));
         }
     }
     // A client can forge a carrier, so its contents are parsed before they are written as JSON.
-    let lists: Vec<_> = in_form(Form::Details)
-        .filter_map(|reasoning| reasoning.opaque.as_ref().map(Text::decode))
-        .collect();
+    let lists: Vec<_> =
+        in_form(Form::Details).filter_map(|reasoning| reasoning.opaque.as_ref().map(Text::decode)).collect();
     let lists: Vec<_> = lists.into_iter().filter_map(|list| Document::parse(list).ok()).collect();
     if !lists.is_empty() {
         let details = lists.iter().flat_map(|list| list.root().items());
@@ -150,8 +133,7 @@ fn write_reasoning(turn: &Turn<'_>, out: &mut Vec<u8>) {
 }
 
 fn write_call(call: &Call<'_>, block: &Block<'_>, out: &mut Vec<u8>) {
-    let (kind, input) =
-        if call.kind == CallKind::Custom { ("custom", "input") } else { ("function", "arguments") };
+    let (kind, input) = if call.kind == CallKind::Custom { ("custom", "input") } else { ("function", "arguments") };
     out.object(|out| {
         out.key("id").text(&call.id);
         out.key("type").word(kind);
@@ -164,11 +146,7 @@ fn write_call(call: &Call<'_>, block: &Block<'_>, out: &mut Vec<u8>) {
     });
 }
 
-fn write_content<'b>(
-    blocks: impl Iterator<Item = &'b Block<'b>> + Clone,
-    as_string: bool,
-    out: &mut Vec<u8>,
-) {
+fn write_content<'b>(blocks: impl Iterator<Item = &'b Block<'b>> + Clone, as_string: bool, out: &mut Vec<u8>) {
     if as_string && blocks.clone().all(|block| block.as_plain_text().is_some()) {
         out.key("content").paragraphs(blocks.filter_map(Block::as_text));
     } else {

@@ -51,9 +51,7 @@ impl Reader {
                     events.emit(Event::Unknown("server_tool_use"))
                 }
                 "toolUse" => read_call(key, value, events),
-                "reasoningContent" => {
-                    self.read_reasoning(value.get("reasoningText").or(value), events)
-                }
+                "reasoningContent" => self.read_reasoning(value.get("reasoningText").or(value), events),
                 "citationsContent" => {
                     value
                         .get("content")
@@ -64,10 +62,7 @@ impl Reader {
                 "citation" => events.emit(Event::Unknown("citations")),
                 "image" if value.get("source").has("bytes") && value.has("format") => {
                     let mime = Text::concat(&["image/", value.get("format").word()]);
-                    events.emit(Event::Image {
-                        mime,
-                        base64: value.get("source").get("bytes").as_text(),
-                    });
+                    events.emit(Event::Image { mime, base64: value.get("source").get("bytes").as_text() });
                 }
                 other => events.emit(Event::Unknown(other)),
             }
@@ -76,8 +71,7 @@ impl Reader {
 
     fn read_reasoning(&mut self, reasoning: Json<'_>, events: &mut dyn Events) {
         for (kind, value) in reasoning.members() {
-            let mut seal =
-                |form| self.seal.get_or_insert((Text::default(), form)).0.push(&value.as_text());
+            let mut seal = |form| self.seal.get_or_insert((Text::default(), form)).0.push(&value.as_text());
             match kind {
                 "text" => events.emit(Event::Thought(value.as_text(), Form::Block)),
                 "signature" => seal(Form::Block),
@@ -138,8 +132,7 @@ fn read_metadata(holder: Json<'_>, events: &mut dyn Events) {
         output: count(usage, "outputTokens"),
         ..Usage::default()
     };
-    let long_writes =
-        usage.get("cacheDetails").items().filter(|detail| detail.get("ttl").word() == "1h");
+    let long_writes = usage.get("cacheDetails").items().filter(|detail| detail.get("ttl").word() == "1h");
     let for_an_hour = long_writes.map(|detail| count(detail, "inputTokens")).sum();
     counts.set_cache_write(count(usage, "cacheWriteInputTokens"), for_an_hour);
     events.emit(Event::usage(counts));

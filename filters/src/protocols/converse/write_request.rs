@@ -1,7 +1,6 @@
 use crate::Target;
 use crate::conversation::{
-    BedrockOptions, Block, Choice, Content, Form, Function, Media, MediaKind, Request, Role,
-    Source, Ttl,
+    BedrockOptions, Block, Choice, Content, Form, Function, Media, MediaKind, Request, Role, Source, Ttl,
 };
 use crate::json::{Text, WriteJson};
 use crate::protocols::cache_control;
@@ -15,16 +14,14 @@ pub(crate) fn write_request(request: &Request<'_>, _target: &Target, out: &mut V
             out.key("stopSequences").list(&request.stop, Vec::text);
         }
     });
-    if let Some((format, schema)) =
-        request.format.as_ref().and_then(|format| Some((format, format.schema.as_ref()?)))
-    {
-        out.key("outputConfig")
-            .put(r#"{"textFormat":{"type":"json_schema","structure":{"jsonSchema":"#)
-            .object(|out| {
+    if let Some((format, schema)) = request.format.as_ref().and_then(|format| Some((format, format.schema.as_ref()?))) {
+        out.key("outputConfig").put(r#"{"textFormat":{"type":"json_schema","structure":{"jsonSchema":"#).object(
+            |out| {
                 out.key("schema").plain(schema.json.as_str());
                 out.key("name").word(format.name.as_ref().map_or("response", Text::as_str));
                 out.optional("description", format.description.as_ref(), Vec::text);
-            });
+            },
+        );
         out.put("}}}");
     }
     if !request.tools.is_empty() {
@@ -32,9 +29,7 @@ pub(crate) fn write_request(request: &Request<'_>, _target: &Target, out: &mut V
             out.key("tools").list(request.functions(), write_function);
             out.section("toolChoice", |out| match &request.choice {
                 Some(Choice::Required) => out.key("any").raw("{}"),
-                Some(Choice::Named { name, .. }) => {
-                    out.key("tool").object(|out| out.key("name").text(name))
-                }
+                Some(Choice::Named { name, .. }) => out.key("tool").object(|out| out.key("name").text(name)),
                 Some(Choice::Auto) => out.key("auto").raw("{}"),
                 Some(Choice::None) | None => {}
             });
@@ -50,9 +45,7 @@ pub(crate) fn write_request(request: &Request<'_>, _target: &Target, out: &mut V
             out.key("content").list(&turn.blocks, write_block);
         });
     });
-    out.section("serviceTier", |out| {
-        out.optional("type", request.service_tier.as_ref(), Vec::text)
-    });
+    out.section("serviceTier", |out| out.optional("type", request.service_tier.as_ref(), Vec::text));
     write_options(&request.bedrock, request.stream, out);
 }
 
@@ -67,15 +60,9 @@ fn write_options(options: &BedrockOptions<'_>, stream: bool, out: &mut Vec<u8>) 
         });
     }
     out.section("performanceConfig", |out| out.optional("latency", options.latency, Vec::word));
-    out.section("requestMetadata", |out| {
-        options.metadata.iter().for_each(|(key, value)| out.key(key).text(value))
-    });
+    out.section("requestMetadata", |out| options.metadata.iter().for_each(|(key, value)| out.key(key).text(value)));
     out.optional("promptVariables", options.prompt_variables.map(|json| json.raw()), Vec::raw);
-    out.optional(
-        "additionalModelResponseFieldPaths",
-        options.response_field_paths.map(|json| json.raw()),
-        Vec::raw,
-    );
+    out.optional("additionalModelResponseFieldPaths", options.response_field_paths.map(|json| json.raw()), Vec::raw);
     out.section("additionalModelRequestFields", |out| {
         options.additional_fields.iter().for_each(|(key, value)| out.key(key).raw(value.as_str()));
     });
@@ -111,17 +98,13 @@ fn write_block(out: &mut Vec<u8>, block: &Block<'_>) {
             out.key("content").list(&result.content, write_block);
             out.optional("status", (result.is_error == Some(true)).then_some("error"), Vec::word);
         }),
-        Content::Reasoning(reasoning) => {
-            variant(out, "reasoningContent", |out| match reasoning.form {
-                Form::Redacted => {
-                    out.optional("redactedContent", reasoning.opaque.as_ref(), Vec::text)
-                }
-                _ => out.key("reasoningText").object(|out| {
-                    out.key("text").text(&reasoning.text);
-                    out.optional("signature", reasoning.opaque.as_ref(), Vec::text);
-                }),
-            })
-        }
+        Content::Reasoning(reasoning) => variant(out, "reasoningContent", |out| match reasoning.form {
+            Form::Redacted => out.optional("redactedContent", reasoning.opaque.as_ref(), Vec::text),
+            _ => out.key("reasoningText").object(|out| {
+                out.key("text").text(&reasoning.text);
+                out.optional("signature", reasoning.opaque.as_ref(), Vec::text);
+            }),
+        }),
         // No client speaks Converse, so the `foreign` pass has replaced them all.
         Content::Native(_) => {}
     }
@@ -130,11 +113,7 @@ fn write_block(out: &mut Vec<u8>, block: &Block<'_>) {
 
 fn write_media(media: &Media<'_>, out: &mut Vec<u8>) {
     out.optional("format", media_format(media.mime.as_str()), Vec::word);
-    out.optional(
-        "name",
-        media.name.as_ref().filter(|_| media.kind == MediaKind::Document),
-        Vec::text,
-    );
+    out.optional("name", media.name.as_ref().filter(|_| media.kind == MediaKind::Document), Vec::text);
     out.key("source").object(|out| match &media.source {
         Source::Base64(data) => out.key("bytes").base64(&[], data),
         Source::Plain(text) => out.key("text").text(text),
@@ -146,11 +125,7 @@ fn write_cache_point(marker: Option<Ttl>, out: &mut Vec<u8>) {
     if let Some(ttl) = marker {
         variant(out, "cachePoint", |out| {
             out.key("type").word("default");
-            out.optional(
-                "ttl",
-                cache_control::ttl_name(ttl).filter(|_| ttl == Ttl::OneHour),
-                Vec::word,
-            );
+            out.optional("ttl", cache_control::ttl_name(ttl).filter(|_| ttl == Ttl::OneHour), Vec::word);
         });
     }
 }
@@ -160,10 +135,7 @@ pub(crate) fn media_format(mime: &str) -> Option<&str> {
     Some(match mime.split_once('/')? {
         ("image", format @ ("png" | "jpeg" | "gif" | "webp"))
         | ("video", format @ ("mp4" | "webm" | "mpeg"))
-        | (
-            "audio",
-            format @ ("wav" | "mp3" | "ogg" | "flac" | "aac" | "opus" | "mp4" | "mpeg" | "webm"),
-        )
+        | ("audio", format @ ("wav" | "mp3" | "ogg" | "flac" | "aac" | "opus" | "mp4" | "mpeg" | "webm"))
         | ("application", format @ "pdf")
         | ("text", format @ ("csv" | "html")) => format,
         ("video", "quicktime") => "mov",

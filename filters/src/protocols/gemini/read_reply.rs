@@ -21,12 +21,8 @@ impl ReplyReader for Reader {
             match key {
                 "candidates" => candidates = value,
                 "usageMetadata" => read_usage(value, events),
-                "promptFeedback" if value.has("blockReason") => {
-                    events.emit(Event::Stop(Stop::Filtered))
-                }
-                "error" if value.present().is_some() => {
-                    events.emit(Event::Failure(Error::in_reply(body)))
-                }
+                "promptFeedback" if value.has("blockReason") => events.emit(Event::Stop(Stop::Filtered)),
+                "error" if value.present().is_some() => events.emit(Event::Failure(Error::in_reply(body))),
                 _ => {}
             }
         }
@@ -98,15 +94,8 @@ impl Reader {
                 "text" | "thought" | "thoughtSignature" => {}
                 "functionCall" if data.has("name") => {
                     self.calls_seen += 1;
-                    let (key, id, name) =
-                        (self.calls_seen, data.get("id"), data.get("name").as_text());
-                    events.emit(Event::Call {
-                        key,
-                        id,
-                        name,
-                        namespace: None,
-                        kind: CallKind::Function,
-                    });
+                    let (key, id, name) = (self.calls_seen, data.get("id"), data.get("name").as_text());
+                    events.emit(Event::Call { key, id, name, namespace: None, kind: CallKind::Function });
                     if let Some(arguments) = data.get("args").present() {
                         events.emit(Event::Arguments { key, text: Text::plain(arguments.raw()) });
                     }
@@ -139,15 +128,8 @@ fn read_usage(usage: Json<'_>, events: &mut dyn Events) {
         }
     }
     if let Some(prompt) = prompt {
-        let shown = Usage {
-            output: answer + thoughts,
-            reasoning: thoughts,
-            ..Usage::of_prompt(prompt, cached, 0)
-        };
+        let shown = Usage { output: answer + thoughts, reasoning: thoughts, ..Usage::of_prompt(prompt, cached, 0) };
         // What hosted tools fed the model is charged, but is no part of the client's prompt.
-        events.emit(Event::Usage {
-            shown,
-            billed: Usage { input: shown.input + tool_prompt, ..shown },
-        });
+        events.emit(Event::Usage { shown, billed: Usage { input: shown.input + tool_prompt, ..shown } });
     }
 }

@@ -1,7 +1,6 @@
 use crate::conversation::{
-    Arguments, Block, Call, Choice, Content, Effort, Extras, Form, Format, Function, Media,
-    MediaKind, Mode, Portable, Reasoning, Request, Role, Schema, Source, Tool, ToolResult, Turn,
-    Weight,
+    Arguments, Block, Call, Choice, Content, Effort, Extras, Form, Format, Function, Media, MediaKind, Mode, Portable,
+    Reasoning, Request, Role, Schema, Source, Tool, ToolResult, Turn, Weight,
 };
 use crate::json::{Json, Kind, Text};
 use crate::{Error, Protocol};
@@ -23,19 +22,13 @@ pub(crate) fn field<'a>(object: Json<'a>, camel: &str) -> Json<'a> {
 fn is(key: &str, camel: &str) -> bool {
     let mut letters = key.bytes();
     let matches = |wanted: u8| match letters.next() {
-        Some(b'_') => {
-            wanted.is_ascii_uppercase() && letters.next() == Some(wanted.to_ascii_lowercase())
-        }
+        Some(b'_') => wanted.is_ascii_uppercase() && letters.next() == Some(wanted.to_ascii_lowercase()),
         letter => letter == Some(wanted),
     };
     camel.bytes().all(matches) && letters.next().is_none()
 }
 
-fn optional<'a, T>(
-    object: Json<'a>,
-    camel: &str,
-    read: fn(Json<'a>) -> Result<T, Error>,
-) -> Result<Option<T>, Error> {
+fn optional<'a, T>(object: Json<'a>, camel: &str, read: fn(Json<'a>) -> Result<T, Error>) -> Result<Option<T>, Error> {
     field(object, camel).present().map(read).transpose()
 }
 
@@ -59,11 +52,8 @@ fn objects(value: Json<'_>) -> Result<Vec<Json<'_>>, Error> {
 pub(crate) fn read_request(body: Json<'_>) -> Result<Request<'_>, Error> {
     let mut request = Request::new(Protocol::Gemini);
     if let Some(system) = field(body, "systemInstruction").present() {
-        let blocks = if system.kind() == Kind::String {
-            vec![Block::text(system.as_text())]
-        } else {
-            read_parts(system)?
-        };
+        let blocks =
+            if system.kind() == Kind::String { vec![Block::text(system.as_text())] } else { read_parts(system)? };
         request.turns.push(Turn {
             spelling: system.get("role").present().map(Json::word),
             extras: Extras::of(system, &["role", "parts"]),
@@ -84,21 +74,10 @@ pub(crate) fn read_request(body: Json<'_>) -> Result<Request<'_>, Error> {
         read_generation_config(&mut request, config)?;
     }
     request.service_tier = optional(body, "serviceTier", Json::text)?;
-    let known = [
-        "model",
-        "contents",
-        "systemInstruction",
-        "tools",
-        "toolConfig",
-        "generationConfig",
-        "serviceTier",
-    ];
+    let known = ["model", "contents", "systemInstruction", "tools", "toolConfig", "generationConfig", "serviceTier"];
     gather(&mut request.extras, "", body, &known);
     request.extras.quiet_defaults(&DEFAULTS);
-    request.extras.weigh(
-        &["cachedContent", "cached_content"],
-        Weight::Essential("send that content in contents"),
-    );
+    request.extras.weigh(&["cachedContent", "cached_content"], Weight::Essential("send that content in contents"));
     Ok(request)
 }
 
@@ -116,10 +95,7 @@ fn read_generation_config<'a>(request: &mut Request<'a>, config: Json<'a>) -> Re
             _ if named("maxOutputTokens") => request.max_tokens = Some(value.count()?),
             _ if named("stopSequences") => request.stop = value.list(Json::text)?,
             _ if named("thinkingConfig") => read_thinking(request, value.object()?)?,
-            _ if wants_json
-                && ["responseMimeType", "responseJsonSchema", "responseSchema"]
-                    .into_iter()
-                    .any(named) => {}
+            _ if wants_json && ["responseMimeType", "responseJsonSchema", "responseSchema"].into_iter().any(named) => {}
             _ => request.extras.keep("generationConfig", key, value),
         }
     }
@@ -142,22 +118,13 @@ fn read_thinking<'a>(request: &mut Request<'a>, config: Json<'a>) -> Result<(), 
         Some(budget) => thinking.mode = Some(Mode::Budget(budget as u64)),
         None => {}
     }
-    let known = [
-        "includeThoughts",
-        "thinkingBudget",
-        if thinking.effort.is_some() { "thinkingLevel" } else { "" },
-    ];
+    let known = ["includeThoughts", "thinkingBudget", if thinking.effort.is_some() { "thinkingLevel" } else { "" }];
     gather(&mut request.extras, "thinkingConfig", config, &known);
     Ok(())
 }
 
-fn read_schema<'a>(
-    holder: Json<'a>,
-    json_schema: &str,
-    openapi: &str,
-) -> Result<Option<Schema<'a>>, Error> {
-    let openapi =
-        optional(holder, openapi, Schema::given)?.map(|schema| Schema { openapi: true, ..schema });
+fn read_schema<'a>(holder: Json<'a>, json_schema: &str, openapi: &str) -> Result<Option<Schema<'a>>, Error> {
+    let openapi = optional(holder, openapi, Schema::given)?.map(|schema| Schema { openapi: true, ..schema });
     Ok(optional(holder, json_schema, Schema::given)?.or(openapi))
 }
 
@@ -189,8 +156,7 @@ fn read_tools<'a>(tool: Json<'a>, tools: &mut Vec<Tool<'a>>) -> Result<(), Error
 fn read_choice<'a>(request: &mut Request<'a>, config: Json<'a>) -> Result<(), Error> {
     let Some(config) = config.present() else { return Ok(()) };
     let mut allowed =
-        optional(config.object()?, "allowedFunctionNames", |names| names.list(Json::text))?
-            .unwrap_or_default();
+        optional(config.object()?, "allowedFunctionNames", |names| names.list(Json::text))?.unwrap_or_default();
     request.choice = Some(match config.get("mode").word().to_ascii_uppercase().as_str() {
         "NONE" => Choice::None,
         "ANY" if allowed.len() == 1 => Choice::named(allowed.remove(0)),
@@ -210,10 +176,7 @@ fn read_turn(content: Json<'_>) -> Result<Turn<'_>, Error> {
         "system" => Role::System,
         _ => return Err(content.get("role").expected("user or model")),
     };
-    Ok(Turn {
-        extras: Extras::of(content, &["role", "parts"]),
-        ..Turn::new(role, read_parts(content)?)
-    })
+    Ok(Turn { extras: Extras::of(content, &["role", "parts"]), ..Turn::new(role, read_parts(content)?) })
 }
 
 fn read_parts(holder: Json<'_>) -> Result<Vec<Block<'_>>, Error> {
@@ -222,22 +185,15 @@ fn read_parts(holder: Json<'_>) -> Result<Vec<Block<'_>>, Error> {
         let opaque = field(part, "thoughtSignature").as_text().filled();
         if part.get("thought").is_true() && !field(part, "inlineData").has("data") {
             blocks.push(
-                Content::Reasoning(Reasoning {
-                    text: part.get("text").as_text(),
-                    opaque,
-                    ..Reasoning::default()
-                })
-                .into(),
+                Content::Reasoning(Reasoning { text: part.get("text").as_text(), opaque, ..Reasoning::default() })
+                    .into(),
             );
             continue;
         }
         let block = read_part(part)?;
         if opaque.is_some() {
-            let form =
-                if matches!(block.content, Content::Call(_)) { Form::OnCall } else { Form::OnPart };
-            blocks.push(
-                Content::Reasoning(Reasoning { opaque, form, ..Reasoning::default() }).into(),
-            );
+            let form = if matches!(block.content, Content::Call(_)) { Form::OnCall } else { Form::OnPart };
+            blocks.push(Content::Reasoning(Reasoning { opaque, form, ..Reasoning::default() }).into());
         }
         blocks.push(block);
     }
@@ -245,13 +201,11 @@ fn read_parts(holder: Json<'_>) -> Result<Vec<Block<'_>>, Error> {
 }
 
 fn read_part(part: Json<'_>) -> Result<Block<'_>, Error> {
-    const ANNOTATIONS: [&str; 5] =
-        ["thought", "thoughtSignature", "videoMetadata", "mediaResolution", "partMetadata"];
+    const ANNOTATIONS: [&str; 5] = ["thought", "thoughtSignature", "videoMetadata", "mediaResolution", "partMetadata"];
     const KINDS: [&str; 5] = ["text", "inlineData", "fileData", "functionCall", "functionResponse"];
     let mut members = part.members().filter(|(_, value)| value.present().is_some());
     let modelled = KINDS.into_iter().find_map(|kind| Some((kind, field(part, kind).present()?)));
-    let other =
-        || members.find(|(key, _)| !ANNOTATIONS.iter().any(|annotation| is(key, annotation)));
+    let other = || members.find(|(key, _)| !ANNOTATIONS.iter().any(|annotation| is(key, annotation)));
     let Some((kind, data)) = modelled.or_else(other) else {
         return Ok(Block::text(Text::default()));
     };
@@ -263,14 +217,12 @@ fn read_part(part: Json<'_>) -> Result<Block<'_>, Error> {
             (Content::Media(read_media(part, data.object()?)?), &["mimeType", "data", "fileUri"])
         }
         "functionCall" => {
-            let call =
-                Call::new(id()?, data.require("name")?.text()?, Arguments::of(data.get("args")));
+            let call = Call::new(id()?, data.require("name")?.text()?, Arguments::of(data.get("args")));
             (Content::Call(call), &["id", "name", "args"])
         }
-        "functionResponse" => (
-            Content::Result(ToolResult { id: id()?, ..read_result(data)? }),
-            &["id", "name", "response", "parts"],
-        ),
+        "functionResponse" => {
+            (Content::Result(ToolResult { id: id()?, ..read_result(data)? }), &["id", "name", "response", "parts"])
+        }
         _ => {
             let hosted = ["executableCode", "codeExecutionResult", "toolCall", "toolResponse"]
                 .into_iter()

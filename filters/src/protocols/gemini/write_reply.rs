@@ -33,9 +33,7 @@ impl Writer {
         out: &mut Vec<u8>,
         parts: impl FnOnce(&mut Self, &mut Vec<u8>),
     ) {
-        self.frame(out, |writer, out| {
-            write_response(answer, is_last, out, |out| parts(writer, out))
-        });
+        self.frame(out, |writer, out| write_response(answer, is_last, out, |out| parts(writer, out)));
     }
 
     /// Writes the last of `parts`, but for reasoning that has no text.
@@ -64,8 +62,7 @@ impl Writer {
     /// Clients do not send thought parts back, so reasoning rides on the next call.
     fn write_carrier(&mut self, answer: &Answer, parts: &[Part], out: &mut Vec<u8>) {
         if self.has_uncarried(parts) {
-            out.key("thoughtSignature")
-                .text(&carrier::pack(&answer.issuer, &parts[self.carried..]));
+            out.key("thoughtSignature").text(&carrier::pack(&answer.issuer, &parts[self.carried..]));
             self.carried = parts.len();
         }
         self.checked = parts.len();
@@ -73,8 +70,7 @@ impl Writer {
 
     /// Once there is a carrier, later text needs one too, or it would not return to its place.
     fn has_uncarried(&self, parts: &[Part]) -> bool {
-        let needs_one =
-            |part: &Part| part.is_reasoning() || (self.carried > 0 && part.kind == PartKind::Text);
+        let needs_one = |part: &Part| part.is_reasoning() || (self.carried > 0 && part.kind == PartKind::Text);
         parts.get(self.checked..).is_some_and(|rest| rest.iter().any(needs_one))
     }
 
@@ -99,9 +95,7 @@ impl ReplyWriter for Writer {
 
     fn close(&mut self, answer: &Answer, part: &Part, out: &mut Vec<u8>) {
         if matches!(part.kind, PartKind::Call(_) | PartKind::Image { .. }) {
-            self.chunk(answer, false, out, |writer, out| {
-                writer.write_part(answer, &answer.parts, out)
-            });
+            self.chunk(answer, false, out, |writer, out| writer.write_part(answer, &answer.parts, out));
         }
     }
 
@@ -112,8 +106,7 @@ impl ReplyWriter for Writer {
 
     fn whole(&mut self, answer: &Answer, out: &mut Vec<u8>) {
         write_response(answer, true, out, |out| {
-            (1..=answer.parts.len())
-                .for_each(|count| self.write_part(answer, &answer.parts[..count], out));
+            (1..=answer.parts.len()).for_each(|count| self.write_part(answer, &answer.parts[..count], out));
             if answer.parts.is_empty() || self.has_uncarried(&answer.parts) {
                 self.write_last_part(answer, out);
             }
@@ -152,18 +145,9 @@ fn write_text(part: &Part, text: &str, out: &mut Vec<u8>) {
     });
 }
 
-fn write_response(
-    answer: &Answer,
-    is_last: bool,
-    out: &mut Vec<u8>,
-    parts: impl FnOnce(&mut Vec<u8>),
-) {
+fn write_response(answer: &Answer, is_last: bool, out: &mut Vec<u8>, parts: impl FnOnce(&mut Vec<u8>)) {
     parts(out.put(r#"{"candidates":[{"content":{"role":"model","parts":["#));
-    out.put(r#"]},"index":0"#).optional(
-        "finishReason",
-        is_last.then(|| finish_reason(answer)),
-        Vec::word,
-    );
+    out.put(r#"]},"index":0"#).optional("finishReason", is_last.then(|| finish_reason(answer)), Vec::word);
     out.put("}]");
     if is_last {
         write_usage(answer.usage.unwrap_or_default(), out);

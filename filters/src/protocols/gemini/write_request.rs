@@ -3,8 +3,7 @@ use std::collections::VecDeque;
 use super::NO_SIGNATURE;
 use crate::Target;
 use crate::conversation::{
-    Block, Choice, Content, Form, Function, Mode, Request, Role, Schema, Source, Tool, ToolResult,
-    Turn,
+    Block, Choice, Content, Form, Function, Mode, Request, Role, Schema, Source, Tool, ToolResult, Turn,
 };
 use crate::json::{Text, WriteJson};
 
@@ -25,9 +24,8 @@ pub(crate) fn write_request(request: &Request<'_>, target: &Target, out: &mut Ve
     if let Some(first) = system.first() {
         out.key("systemInstruction").object(|out| {
             out.optional("role", first.spelling, Vec::word);
-            out.key("parts").list(system.iter().flat_map(|turn| &turn.blocks), |out, block| {
-                write_part(block, None, out)
-            });
+            out.key("parts")
+                .list(system.iter().flat_map(|turn| &turn.blocks), |out, block| write_part(block, None, out));
             first.extras.write("", out);
         });
     }
@@ -71,15 +69,9 @@ fn write_generation_config(request: &Request<'_>, out: &mut Vec<u8>) {
     request.extras.write("generationConfig", out);
 }
 
-fn write_schema(
-    schema: Option<&Schema<'_>>,
-    json_schema_key: &str,
-    openapi_key: &str,
-    out: &mut Vec<u8>,
-) {
+fn write_schema(schema: Option<&Schema<'_>>, json_schema_key: &str, openapi_key: &str, out: &mut Vec<u8>) {
     if let Some(schema) = schema {
-        out.key(if schema.openapi { openapi_key } else { json_schema_key })
-            .raw(schema.json.as_str());
+        out.key(if schema.openapi { openapi_key } else { json_schema_key }).raw(schema.json.as_str());
     }
 }
 
@@ -108,9 +100,7 @@ fn write_choice(out: &mut Vec<u8>, choice: &Choice<'_>) {
         Choice::Auto => out.key("mode").word("AUTO"),
         Choice::None => out.key("mode").word("NONE"),
         Choice::Required => out.key("mode").word("ANY"),
-        Choice::Named { name, .. } => {
-            out.put(r#""mode":"ANY""#).key("allowedFunctionNames").list([name], Vec::text)
-        }
+        Choice::Named { name, .. } => out.put(r#""mode":"ANY""#).key("allowedFunctionNames").list([name], Vec::text),
     });
 }
 
@@ -129,9 +119,7 @@ fn write_parts(turn: &Turn<'_>, must_sign: bool, out: &mut Vec<u8>) {
                 }
             }
             // Of parallel calls, only the first needs one.
-            Content::Call(_) => {
-                write_part(block, for_calls.pop_front().or(placeholder.take()), out)
-            }
+            Content::Call(_) => write_part(block, for_calls.pop_front().or(placeholder.take()), out),
             _ => write_part(block, for_others.pop_front(), out),
         }
     }
@@ -150,23 +138,14 @@ fn write_part(block: &Block<'_>, signature: Option<&str>, out: &mut Vec<u8>) {
     out.object(|out| {
         match &block.content {
             Content::Text(text) => out.key("text").text(text),
-            Content::Reasoning(reasoning) => {
-                out.put(r#""thought":true,"text":"#).text(&reasoning.text)
-            }
+            Content::Reasoning(reasoning) => out.put(r#""thought":true,"text":"#).text(&reasoning.text),
             Content::Media(media) => {
-                let kind =
-                    if matches!(media.source, Source::Url(_)) { "fileData" } else { "inlineData" };
+                let kind = if matches!(media.source, Source::Url(_)) { "fileData" } else { "inlineData" };
                 data(out, kind, &|out| {
-                    out.optional(
-                        "mimeType",
-                        Some(&media.mime).filter(|mime| !mime.is_empty()),
-                        Vec::text,
-                    );
+                    out.optional("mimeType", Some(&media.mime).filter(|mime| !mime.is_empty()), Vec::text);
                     match &media.source {
                         Source::Url(url) => out.key("fileUri").text(url),
-                        Source::Base64(data) | Source::Plain(data) => {
-                            out.key("data").base64(&[], data)
-                        }
+                        Source::Base64(data) | Source::Plain(data) => out.key("data").base64(&[], data),
                     }
                 });
             }
@@ -174,9 +153,7 @@ fn write_part(block: &Block<'_>, signature: Option<&str>, out: &mut Vec<u8>) {
                 write_identity(&call.id, &call.name, out);
                 out.key("args").raw(&call.arguments.to_object());
             }),
-            Content::Result(result) => {
-                data(out, "functionResponse", &|out| write_result(result, out))
-            }
+            Content::Result(result) => data(out, "functionResponse", &|out| write_result(result, out)),
             Content::Native(native) => {
                 let members = native
                     .source

@@ -19,9 +19,7 @@ pub(crate) fn write_error(error: &Error, out: &mut Vec<u8>) {
         out.key("error").object(|out| {
             out.key("type").word(kind);
             match error.kind() {
-                ErrorKind::ContextOverflow => {
-                    out.key("message").plain(&overflow_message(error.message()))
-                }
+                ErrorKind::ContextOverflow => out.key("message").plain(&overflow_message(error.message())),
                 _ => out.key("message").plain(error.message()),
             }
         });
@@ -34,10 +32,8 @@ fn overflow_message(reason: &str) -> String {
     if reason.starts_with(WORDING) {
         return reason.to_owned();
     }
-    let words =
-        reason.split([' ', '(', ')', ':']).map(|word| word.trim_end_matches('.').replace(',', ""));
-    let mut counts =
-        words.filter_map(|word| word.parse::<u64>().ok()).filter(|&count| count >= 500);
+    let words = reason.split([' ', '(', ')', ':']).map(|word| word.trim_end_matches('.').replace(',', ""));
+    let mut counts = words.filter_map(|word| word.parse::<u64>().ok()).filter(|&count| count >= 500);
     match (counts.next(), counts.next()) {
         (Some(a), Some(b)) if a != b => {
             format!("{WORDING}: {} tokens > {} maximum [{reason}]", a.max(b), a.min(b))

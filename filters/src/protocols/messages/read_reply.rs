@@ -55,23 +55,12 @@ impl Reader {
                 events.emit(Event::Thought(block.get("thinking").as_text(), Form::Block));
                 self.signature = block.get("signature").as_text().into_owned();
             }
-            "redacted_thinking" => {
-                events.emit(Event::Seal(block.get("data").as_text(), Form::Redacted))
-            }
+            "redacted_thinking" => events.emit(Event::Seal(block.get("data").as_text(), Form::Redacted)),
             "tool_use" => {
                 let (id, name) = (block.get("id"), block.get("name").as_text());
-                events.emit(Event::Call {
-                    key,
-                    id,
-                    name,
-                    namespace: None,
-                    kind: CallKind::Function,
-                });
+                events.emit(Event::Call { key, id, name, namespace: None, kind: CallKind::Function });
                 if !block.get("input").is_empty() {
-                    events.emit(Event::Arguments {
-                        key,
-                        text: Text::plain(block.get("input").raw()),
-                    });
+                    events.emit(Event::Arguments { key, text: Text::plain(block.get("input").raw()) });
                 }
             }
             other => events.emit(Event::Unknown(other)),
@@ -84,9 +73,7 @@ impl Reader {
     fn delta(&mut self, key: u64, delta: Json<'_>, events: &mut dyn Events) {
         events.emit(match delta.get("type").word() {
             "text_delta" => Event::Text(delta.get("text").as_text()),
-            "input_json_delta" => {
-                Event::Arguments { key, text: delta.get("partial_json").as_text() }
-            }
+            "input_json_delta" => Event::Arguments { key, text: delta.get("partial_json").as_text() },
             "thinking_delta" => Event::Thought(delta.get("thinking").as_text(), Form::Block),
             "signature_delta" => {
                 return self.signature = delta.get("signature").as_text().into_owned();
@@ -124,12 +111,8 @@ impl Reader {
         }
         self.usage = updated(self.usage, usage);
         // With compaction the model runs more than once, and the top-level counts show one run.
-        let mut billed =
-            if usage.get("iterations").is_empty() { self.usage } else { Usage::default() };
-        usage
-            .get("iterations")
-            .items()
-            .for_each(|iteration| billed += updated(Usage::default(), iteration));
+        let mut billed = if usage.get("iterations").is_empty() { self.usage } else { Usage::default() };
+        usage.get("iterations").items().for_each(|iteration| billed += updated(Usage::default(), iteration));
         billed.reasoning = self.usage.reasoning;
         events.emit(Event::Usage { shown: self.usage, billed });
         events.emit(Event::ServiceTier(usage.get("service_tier").word()));
@@ -157,11 +140,7 @@ fn updated(old: Usage, usage: Json<'_>) -> Usage {
         reasoning: count(usage.get("output_tokens_details").get("thinking_tokens"), old.reasoning),
         ..old
     };
-    let for_an_hour =
-        count(usage.get("cache_creation").get("ephemeral_1h_input_tokens"), old.cache_write_1h);
-    new.set_cache_write(
-        count(usage.get("cache_creation_input_tokens"), old.cache_write()),
-        for_an_hour,
-    );
+    let for_an_hour = count(usage.get("cache_creation").get("ephemeral_1h_input_tokens"), old.cache_write_1h);
+    new.set_cache_write(count(usage.get("cache_creation_input_tokens"), old.cache_write()), for_an_hour);
     new
 }

@@ -1,18 +1,14 @@
 use http::HeaderMap;
 
 use crate::conversation::{
-    Arguments, Block, Call, Choice, Content, Effort, Extras, Form, Format, Function, Media,
-    MediaKind, Mode, Portable, Reasoning, Request, Role, Schema, Source, Thinking, Tool,
-    ToolResult, Turn, Weight,
+    Arguments, Block, Call, Choice, Content, Effort, Extras, Form, Format, Function, Media, MediaKind, Mode, Portable,
+    Reasoning, Request, Role, Schema, Source, Thinking, Tool, ToolResult, Turn, Weight,
 };
 use crate::json::{Json, Kind, Text};
 use crate::protocols::{cache_control, openai::NO_FILE_IDS};
 use crate::{Error, Protocol};
 
-pub(crate) fn read_request<'a>(
-    body: Json<'a>,
-    headers: &'a HeaderMap,
-) -> Result<Request<'a>, Error> {
+pub(crate) fn read_request<'a>(body: Json<'a>, headers: &'a HeaderMap) -> Result<Request<'a>, Error> {
     let mut request = Request::new(Protocol::Messages);
     if let Some(system) = body.get("system").present() {
         request.turns.push(Turn::new(Role::System, read_content(system)?));
@@ -30,13 +26,9 @@ pub(crate) fn read_request<'a>(
             _ => request.extras.keep("", key, value),
         }
     }
-    request.extras.weigh(
-        &["thread", "resumption"],
-        Weight::Essential("send the whole conversation in messages"),
-    );
+    request.extras.weigh(&["thread", "resumption"], Weight::Essential("send the whole conversation in messages"));
 
-    let header_values =
-        |name| headers.get_all(name).into_iter().filter_map(|value| value.to_str().ok());
+    let header_values = |name| headers.get_all(name).into_iter().filter_map(|value| value.to_str().ok());
     let betas = header_values("anthropic-beta").flat_map(|list| list.split(',')).map(str::trim);
     betas.filter(|beta| !beta.is_empty()).for_each(|beta| request.add_beta(beta));
     request.api_version = header_values("anthropic-version").next();
@@ -44,11 +36,7 @@ pub(crate) fn read_request<'a>(
 }
 
 /// Reads a top-level field other than the conversation and its tools. False for an unknown one.
-pub(crate) fn read_setting<'a>(
-    request: &mut Request<'a>,
-    key: &str,
-    value: Json<'a>,
-) -> Result<bool, Error> {
+pub(crate) fn read_setting<'a>(request: &mut Request<'a>, key: &str, value: Json<'a>) -> Result<bool, Error> {
     match key {
         "max_tokens" => request.max_tokens = Some(value.count()?),
         "temperature" => request.sampling.temperature = Some(value.number()?),
@@ -57,11 +45,7 @@ pub(crate) fn read_setting<'a>(
         "stop_sequences" => request.stop = value.list(Json::text)?,
         "service_tier" => request.service_tier = Some(value.text()?),
         "anthropic_version" => {}
-        "anthropic_beta" => value
-            .list(Json::text)?
-            .iter()
-            .take(100)
-            .for_each(|beta| request.add_beta(&beta.decode())),
+        "anthropic_beta" => value.list(Json::text)?.iter().take(100).for_each(|beta| request.add_beta(&beta.decode())),
         "tool_choice" => read_choice(request, value)?,
         "output_format" => return read_format(request, value),
         "thinking" => {
@@ -77,9 +61,7 @@ pub(crate) fn read_setting<'a>(
             request.extras.gather("metadata", value, &["user_id"]);
         }
         "output_config" => {
-            for (key, value) in
-                value.object()?.members().filter(|(_, value)| value.present().is_some())
-            {
+            for (key, value) in value.object()?.members().filter(|(_, value)| value.present().is_some()) {
                 match (key, Effort::parse(value.word())) {
                     ("effort", Some(effort)) => request.thinking.effort = Some(effort),
                     ("format", _) if read_format(request, value)? => {}
@@ -95,9 +77,7 @@ pub(crate) fn read_setting<'a>(
 /// False for a kind of thinking that we do not know.
 pub(crate) fn read_thinking(thinking: &mut Thinking, value: Json<'_>) -> Result<bool, Error> {
     thinking.mode = Some(match value.require("type")?.word() {
-        "enabled" => {
-            value.optional("budget_tokens", Json::count)?.map_or(Mode::Adaptive, Mode::Budget)
-        }
+        "enabled" => value.optional("budget_tokens", Json::count)?.map_or(Mode::Adaptive, Mode::Budget),
         "adaptive" => Mode::Adaptive,
         "disabled" => Mode::Off,
         _ => return Ok(false),
@@ -129,8 +109,7 @@ fn read_choice<'a>(request: &mut Request<'a>, choice: Json<'a>) -> Result<(), Er
         "tool" => Choice::named(choice.require("name")?.text()?),
         _ => return Err(kind.expected("auto, any, tool or none")),
     }));
-    request.parallel_calls =
-        choice.optional("disable_parallel_tool_use", Json::boolean)?.map(|disabled| !disabled);
+    request.parallel_calls = choice.optional("disable_parallel_tool_use", Json::boolean)?.map(|disabled| !disabled);
     request.extras.gather("tool_choice", choice, &["type", "name", "disable_parallel_tool_use"]);
     Ok(())
 }
@@ -140,8 +119,7 @@ pub(crate) fn read_tool(tool: Json<'_>) -> Result<Tool<'_>, Error> {
     if !matches!(label, "" | "custom") {
         return Ok(Tool::Native { source: tool, label, equivalent: None });
     }
-    let mut extras =
-        Extras::of(tool, &["name", "description", "input_schema", "strict", cache_control::KEY]);
+    let mut extras = Extras::of(tool, &["name", "description", "input_schema", "strict", cache_control::KEY]);
     extras.weigh(&["type", "eager_input_streaming"], Weight::Quiet);
     extras.quiet_defaults(&[("defer_loading", "false")]);
     Ok(Tool::Function(Function {
@@ -155,10 +133,7 @@ pub(crate) fn read_tool(tool: Json<'_>) -> Result<Tool<'_>, Error> {
     }))
 }
 
-fn read_message<'a>(
-    message: Json<'a>,
-    history_tools: &mut Vec<Tool<'a>>,
-) -> Result<Turn<'a>, Error> {
+fn read_message<'a>(message: Json<'a>, history_tools: &mut Vec<Tool<'a>>) -> Result<Turn<'a>, Error> {
     let (role, content) = (message.require("role")?, message.require("content")?);
     let role = match role.word() {
         "user" => Role::User,
@@ -167,16 +142,11 @@ fn read_message<'a>(
         _ => return Err(role.expected("user, assistant or system")),
     };
     if role == Role::System {
-        for definition in
-            content.items().filter_map(|block| block.get("tool").get("definition").present())
-        {
+        for definition in content.items().filter_map(|block| block.get("tool").get("definition").present()) {
             history_tools.push(read_tool(definition)?);
         }
     }
-    Ok(Turn {
-        extras: Extras::of(message, &["role", "content"]),
-        ..Turn::new(role, read_content(content)?)
-    })
+    Ok(Turn { extras: Extras::of(message, &["role", "content"]), ..Turn::new(role, read_content(content)?) })
 }
 
 fn read_content(content: Json<'_>) -> Result<Vec<Block<'_>>, Error> {
@@ -211,16 +181,11 @@ pub(crate) fn read_block(block: Json<'_>) -> Result<Block<'_>, Error> {
         }
         "thinking" => {
             let opaque = block.get("signature").as_text().filled();
-            let reasoning =
-                Reasoning { text: block.get("thinking").as_text(), opaque, ..Reasoning::default() };
+            let reasoning = Reasoning { text: block.get("thinking").as_text(), opaque, ..Reasoning::default() };
             (Content::Reasoning(reasoning), &["thinking", "signature"])
         }
         "redacted_thinking" => {
-            let reasoning = Reasoning {
-                opaque: text("data")?.filled(),
-                form: Form::Redacted,
-                ..Reasoning::default()
-            };
+            let reasoning = Reasoning { opaque: text("data")?.filled(), form: Form::Redacted, ..Reasoning::default() };
             (Content::Reasoning(reasoning), &["data"])
         }
         _ => return read_native(block),
@@ -233,10 +198,7 @@ pub(crate) fn read_block(block: Json<'_>) -> Result<Block<'_>, Error> {
             extras.keep("", key, value);
         }
     }
-    extras.quiet_defaults(&[
-        ("citations", r#"{"enabled":false}"#),
-        ("caller", r#"{"type":"direct"}"#),
-    ]);
+    extras.quiet_defaults(&[("citations", r#"{"enabled":false}"#), ("caller", r#"{"type":"direct"}"#)]);
     if matches!(content, Content::Media(_)) {
         extras.gather("source", block.get("source"), &["type", "media_type", "data", "url"]);
     }
@@ -251,8 +213,7 @@ fn read_media(block: Json<'_>) -> Result<Option<Media<'_>>, Error> {
         "url" => Source::Url(source.require("url")?.text()?),
         _ => return Ok(None),
     };
-    let kind =
-        if block.get("type").word() == "image" { MediaKind::Image } else { MediaKind::Document };
+    let kind = if block.get("type").word() == "image" { MediaKind::Image } else { MediaKind::Document };
     let media = Media::new(kind, source.get("media_type").as_text(), data, block);
     Ok(Some(Media { name: block.optional("title", Json::text)?, ..media }))
 }
@@ -261,39 +222,24 @@ fn read_native(block: Json<'_>) -> Result<Block<'_>, Error> {
     let label = block.get("type").word();
     let word = |key| block.get(key).word();
     let saying = |pieces: &[&str]| vec![Block::text(Text::concat(pieces))];
-    let titled = |heading: Vec<Block<'static>>, body| {
-        Portable::Same(heading.into_iter().chain(body).collect())
-    };
+    let titled = |heading: Vec<Block<'static>>, body| Portable::Same(heading.into_iter().chain(body).collect());
     let tool_name = || block.get("tool").get("definition").or(block.get("tool")).get("name").word();
 
     let portable = match label {
         "document" => match (read_media(block)?, block.get("source").get("content").present()) {
-            (Some(media), _) => {
-                titled(saying(&[word("context")]), vec![Content::Media(media).into()])
-            }
-            (_, Some(content)) => {
-                titled(saying(&[word("title"), r"\n", word("context")]), read_content(content)?)
-            }
+            (Some(media), _) => titled(saying(&[word("context")]), vec![Content::Media(media).into()]),
+            (_, Some(content)) => titled(saying(&[word("title"), r"\n", word("context")]), read_content(content)?),
             _ => Portable::Refused(NO_FILE_IDS),
         },
         "image" | "container_upload" => Portable::Refused(NO_FILE_IDS),
-        "search_result" => titled(
-            saying(&[word("title"), " (", word("source"), ")"]),
-            read_content(block.require("content")?)?,
-        ),
-        "tool_reference" => {
-            Portable::Same(saying(&["The tool ", word("tool_name"), " is now available."]))
+        "search_result" => {
+            titled(saying(&[word("title"), " (", word("source"), ")"]), read_content(block.require("content")?)?)
         }
-        "tool_addition" => {
-            Portable::Same(saying(&["The tool ", tool_name(), " is now available."]))
-        }
-        "tool_removal" => {
-            Portable::Lossy(saying(&["The tool ", tool_name(), " is no longer available."]))
-        }
+        "tool_reference" => Portable::Same(saying(&["The tool ", word("tool_name"), " is now available."])),
+        "tool_addition" => Portable::Same(saying(&["The tool ", tool_name(), " is now available."])),
+        "tool_removal" => Portable::Lossy(saying(&["The tool ", tool_name(), " is no longer available."])),
         "compaction" => Portable::Same(saying(&[word("content")])),
-        _ if label.ends_with("_tool_use") || label.ends_with("_tool_result") => {
-            Portable::Lossy(Vec::new())
-        }
+        _ if label.ends_with("_tool_use") || label.ends_with("_tool_result") => Portable::Lossy(Vec::new()),
         "mcp_tool_listing" | "fallback" => Portable::Lossy(Vec::new()),
         _ => Portable::Refused("no other protocol has such a block"),
     };

@@ -22,14 +22,11 @@ impl ReplyWriter for Writer {
     }
 
     fn open(&mut self, answer: &Answer, part: &Part, out: &mut Vec<u8>) {
-        self.thinking_at =
-            (part.is_reasoning() && redacted_data(answer, part).is_none()).then(|| index(answer));
+        self.thinking_at = (part.is_reasoning() && redacted_data(answer, part).is_none()).then(|| index(answer));
         named_event(out, "content_block_start", |out| {
             out.key("index").count(index(answer));
             match self.thinking_at {
-                Some(_) => out
-                    .key("content_block")
-                    .raw(r#"{"type":"thinking","thinking":"","signature":""}"#),
+                Some(_) => out.key("content_block").raw(r#"{"type":"thinking","thinking":"","signature":""}"#),
                 None => write_block(answer, part, out.key("content_block")),
             }
         });
@@ -46,12 +43,7 @@ impl ReplyWriter for Writer {
 
     fn close(&mut self, answer: &Answer, part: &Part, out: &mut Vec<u8>) {
         if let Some(index) = self.thinking_at.take() {
-            write_delta(
-                index,
-                r#""signature_delta","signature":"#,
-                signature(answer, part).as_str(),
-                out,
-            );
+            write_delta(index, r#""signature_delta","signature":"#, signature(answer, part).as_str(), out);
         }
         named_event(out, "content_block_stop", |out| out.key("index").count(index(answer)));
     }
@@ -79,9 +71,7 @@ impl ReplyWriter for Writer {
         let name = event.get("type").word();
         match name {
             "" => return,
-            "content_block_start"
-                if event.get("content_block").get("type").word() == "thinking" =>
-            {
+            "content_block_start" if event.get("content_block").get("type").word() == "thinking" => {
                 self.thinking_at = event.get("index").as_count();
             }
             "content_block_stop" => self.thinking_at = None,
@@ -89,13 +79,11 @@ impl ReplyWriter for Writer {
         }
         out.put("event: ").put(name).put("\ndata: ");
         match name {
-            "message_start" => out.patched(
-                event,
-                &mut [(event.get("message").get("model").span(), answer.model.as_str())],
-            ),
+            "message_start" => {
+                out.patched(event, &mut [(event.get("message").get("model").span(), answer.model.as_str())])
+            }
             "message_stop" => out.object(|out| {
-                let own_members =
-                    event.members().filter(|(key, _)| !key.starts_with("amazon-bedrock-"));
+                let own_members = event.members().filter(|(key, _)| !key.starts_with("amazon-bedrock-"));
                 own_members.for_each(|(key, value)| out.key(key).raw(value.raw()));
             }),
             _ => out.raw(event.raw()),
@@ -120,8 +108,7 @@ impl ReplyWriter for Writer {
 const THINKING_DELTA: &str = r#""thinking_delta","thinking":"#;
 
 fn write_delta(index: u64, opening: &str, text: &str, out: &mut Vec<u8>) {
-    out.put("event: content_block_delta\ndata: {\"type\":\"content_block_delta\",\"index\":")
-        .count(index);
+    out.put("event: content_block_delta\ndata: {\"type\":\"content_block_delta\",\"index\":").count(index);
     out.put(r#","delta":{"type":"#).put(opening).put("\"").put(text).put("\"}}\n\n");
 }
 
@@ -162,22 +149,17 @@ fn write_block(answer: &Answer, part: &Part, out: &mut Vec<u8>) {
 /// Claude's own values stay untagged, so that the conversation can move away from us.
 fn own_opaque<'p>(answer: &Answer, part: &'p Part) -> Option<&'p Text<'static>> {
     match &part.kind {
-        PartKind::Reasoning { opaque, .. } if answer.issuer == target::CLAUDE_ISSUER => {
-            opaque.as_ref()
-        }
+        PartKind::Reasoning { opaque, .. } if answer.issuer == target::CLAUDE_ISSUER => opaque.as_ref(),
         _ => None,
     }
 }
 
 fn redacted_data<'p>(answer: &Answer, part: &'p Part) -> Option<&'p Text<'static>> {
-    own_opaque(answer, part)
-        .filter(|_| matches!(part.kind, PartKind::Reasoning { form: Form::Redacted, .. }))
+    own_opaque(answer, part).filter(|_| matches!(part.kind, PartKind::Reasoning { form: Form::Redacted, .. }))
 }
 
 fn signature(answer: &Answer, part: &Part) -> Text<'static> {
-    own_opaque(answer, part)
-        .cloned()
-        .unwrap_or_else(|| carrier::pack(&answer.issuer, std::slice::from_ref(part)))
+    own_opaque(answer, part).cloned().unwrap_or_else(|| carrier::pack(&answer.issuer, std::slice::from_ref(part)))
 }
 
 fn write_stop(answer: &Answer, out: &mut Vec<u8>) {
@@ -192,9 +174,7 @@ fn write_stop(answer: &Answer, out: &mut Vec<u8>) {
         _ => "end_turn",
     });
     match &answer.stop {
-        Some(Stop::Sequence(sequence)) if !sequence.is_empty() => {
-            out.key("stop_sequence").text(sequence)
-        }
+        Some(Stop::Sequence(sequence)) if !sequence.is_empty() => out.key("stop_sequence").text(sequence),
         _ => out.key("stop_sequence").raw("null"),
     }
 }
@@ -212,8 +192,7 @@ fn write_usage(usage: Usage, out: &mut Vec<u8>) {
             });
         }
         if usage.reasoning > 0 {
-            out.key("output_tokens_details")
-                .object(|out| out.key("thinking_tokens").count(usage.reasoning));
+            out.key("output_tokens_details").object(|out| out.key("thinking_tokens").count(usage.reasoning));
         }
     });
 }

@@ -1,6 +1,4 @@
-use crate::conversation::{
-    Block, Choice, Content, Form, Media, MediaKind, Mode, Request, Role, Source, Tool, Turn,
-};
+use crate::conversation::{Block, Choice, Content, Form, Media, MediaKind, Mode, Request, Role, Source, Tool, Turn};
 use crate::json::WriteJson;
 use crate::protocols::cache_control;
 use crate::{Host, Target};
@@ -19,11 +17,7 @@ pub(crate) fn write_request(request: &Request<'_>, target: &Target, out: &mut Ve
             out.optional("service_tier", request.service_tier.as_ref(), Vec::text);
         }
     }
-    out.optional(
-        "stream",
-        (request.stream && target.host() != Host::Bedrock).then_some(true),
-        Vec::boolean,
-    );
+    out.optional("stream", (request.stream && target.host() != Host::Bedrock).then_some(true), Vec::boolean);
     out.optional("max_tokens", request.max_tokens, Vec::count);
     // InvokeModel takes the tier as a header.
     let tier = request.service_tier.as_ref().filter(|_| target.host() != Host::Bedrock);
@@ -50,11 +44,7 @@ pub(crate) fn write_request(request: &Request<'_>, target: &Target, out: &mut Ve
         });
     }
     cache_control::write_with_extras(request.cache, &request.extras, out);
-    request
-        .bedrock
-        .additional_fields
-        .iter()
-        .for_each(|(key, value)| out.key(key).raw(value.as_str()));
+    request.bedrock.additional_fields.iter().for_each(|(key, value)| out.key(key).raw(value.as_str()));
 }
 
 fn write_settings(request: &Request<'_>, out: &mut Vec<u8>) {
@@ -69,9 +59,7 @@ fn write_settings(request: &Request<'_>, out: &mut Vec<u8>) {
         out.optional("user_id", request.user.as_ref(), Vec::text);
         request.extras.write("metadata", out);
     });
-    out.optional("thinking", request.thinking.mode, |out, mode| {
-        out.object(|out| write_thinking(request, mode, out))
-    });
+    out.optional("thinking", request.thinking.mode, |out, mode| out.object(|out| write_thinking(request, mode, out)));
     out.section("output_config", |out| {
         out.optional("effort", request.thinking.effort.map(|effort| effort.name()), Vec::word);
         if let Some(schema) = request.format.as_ref().and_then(|format| format.schema.as_ref()) {
@@ -119,11 +107,7 @@ fn write_tool(out: &mut Vec<u8>, tool: &Tool<'_>) {
         Tool::Function(function) => out.object(|out| {
             out.key("name").text(&function.name);
             out.optional("description", function.description.as_ref(), Vec::text);
-            out.optional(
-                "input_schema",
-                function.schema.as_ref().map(|schema| schema.json.as_str()),
-                Vec::raw,
-            );
+            out.optional("input_schema", function.schema.as_ref().map(|schema| schema.json.as_str()), Vec::raw);
             out.optional("strict", function.strict, Vec::boolean);
             cache_control::write_with_extras(function.cache, &function.extras, out);
         }),
@@ -168,11 +152,7 @@ fn write_block(out: &mut Vec<u8>, block: &Block<'_>) {
                 out.optional("is_error", result.is_error, Vec::boolean);
             }
             Content::Reasoning(reasoning) if reasoning.form == Form::Redacted => {
-                out.put(r#""type":"redacted_thinking""#).optional(
-                    "data",
-                    reasoning.opaque.as_ref(),
-                    Vec::text,
-                );
+                out.put(r#""type":"redacted_thinking""#).optional("data", reasoning.opaque.as_ref(), Vec::text);
             }
             Content::Reasoning(reasoning) => {
                 out.put(r#""type":"thinking","thinking":"#).text(&reasoning.text);
@@ -193,9 +173,7 @@ fn write_media(media: &Media<'_>, block: &Block<'_>, out: &mut Vec<u8>) {
     out.key("source").object(|out| {
         match &media.source {
             Source::Url(url) => out.put(r#""type":"url","url":"#).text(url),
-            Source::Plain(text) => {
-                out.put(r#""type":"text","media_type":"text/plain","data":"#).text(text)
-            }
+            Source::Plain(text) => out.put(r#""type":"text","media_type":"text/plain","data":"#).text(text),
             Source::Base64(data) => {
                 out.put(r#""type":"base64","media_type":"#).text(&media.mime);
                 out.key("data").base64(&[], data);
@@ -203,9 +181,5 @@ fn write_media(media: &Media<'_>, block: &Block<'_>, out: &mut Vec<u8>) {
         }
         block.extras.write("source", out);
     });
-    out.optional(
-        "title",
-        media.name.as_ref().filter(|name| !is_image && !name.is_empty()),
-        Vec::text,
-    );
+    out.optional("title", media.name.as_ref().filter(|name| !is_image && !name.is_empty()), Vec::text);
 }

@@ -18,5 +18,4 @@ const OUTPUT_TOKENS: [&str; 2] = ["output_tokens", "output_tokens_details"];
 /// The function that stands for a client's own tool search.
 const TOOL_SEARCH: &str = "tool_search";
 
-pub(crate) const SEND_FULL_INPUT: &str =
-    "it is not held there; send store: false, with the full conversation in input";
+pub(crate) const SEND_FULL_INPUT: &str = "it is not held there; send store: false, with the full conversation in input";

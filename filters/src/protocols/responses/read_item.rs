@@ -3,8 +3,8 @@
 use super::read_request::read_tool;
 use super::{SEND_FULL_INPUT, TOOL_SEARCH};
 use crate::conversation::{
-    Arguments, Block, Call, CallKind, Content, Extras, Media, MediaKind, Portable, Reasoning,
-    Request, Role, Source, ToolResult, Ttl, Turn, Weight,
+    Arguments, Block, Call, CallKind, Content, Extras, Media, MediaKind, Portable, Reasoning, Request, Role, Source,
+    ToolResult, Ttl, Turn, Weight,
 };
 use crate::json::{Json, Kind, Text};
 use crate::protocols::openai;
@@ -17,8 +17,7 @@ const SUMMARY_REQUEST: &str = "Summarise this conversation for a colleague who w
      the goal, the constraints, what was done and learnt, the exact names and paths involved, and what remains. \
      Call no tools.";
 const SUMMARY_LEAD: &str = r"The earlier conversation was replaced by this summary:\n\n";
-const SUMMARY_LOST: &str =
-    "The earlier conversation was compacted by another provider and cannot be shown.";
+const SUMMARY_LOST: &str = "The earlier conversation was compacted by another provider and cannot be shown.";
 
 pub(super) fn read_item<'a>(item: Json<'a>, request: &mut Request<'a>) -> Result<(), Error> {
     let label = match item.object()?.get("type").word() {
@@ -30,31 +29,18 @@ pub(super) fn read_item<'a>(item: Json<'a>, request: &mut Request<'a>) -> Result
     let (role, content, known): (_, _, &[&str]) = match label {
         "message" => return read_message(item).map(|turn| request.turns.push(turn)),
         "function_call" | "custom_tool_call" => {
-            let input = Arguments::of(item.get(if kind == CallKind::Custom {
-                "input"
-            } else {
-                "arguments"
-            }));
-            let call =
-                Call::new(item.require("call_id")?.text()?, item.require("name")?.text()?, input);
+            let input = Arguments::of(item.get(if kind == CallKind::Custom { "input" } else { "arguments" }));
+            let call = Call::new(item.require("call_id")?.text()?, item.require("name")?.text()?, input);
             let call = Call { namespace: openai::read_namespace(item), kind, ..call };
-            (
-                Role::Assistant,
-                Content::Call(call),
-                &["type", "call_id", "name", "arguments", "input"],
-            )
+            (Role::Assistant, Content::Call(call), &["type", "call_id", "name", "arguments", "input"])
         }
-        "function_call_output" | "custom_tool_call_output" => (
-            Role::User,
-            Content::Result(ToolResult { kind, ..read_output(item)? }),
-            &["type", "call_id", "output"],
-        ),
+        "function_call_output" | "custom_tool_call_output" => {
+            (Role::User, Content::Result(ToolResult { kind, ..read_output(item)? }), &["type", "call_id", "output"])
+        }
         "reasoning" => {
             let opaque = item.get("encrypted_content").as_text().filled();
             let reasoning = Reasoning { opaque, source: Some(item), ..Reasoning::default() };
-            request
-                .turns
-                .push(Turn::new(Role::Assistant, vec![Content::Reasoning(reasoning).into()]));
+            request.turns.push(Turn::new(Role::Assistant, vec![Content::Reasoning(reasoning).into()]));
             return Ok(());
         }
         _ => return read_native(item, label, request),
@@ -76,12 +62,7 @@ fn read_message(message: Json<'_>) -> Result<Turn<'_>, Error> {
 
 fn read_output(item: Json<'_>) -> Result<ToolResult<'_>, Error> {
     let (id, output) = (item.require("call_id")?.text()?, item.get("output"));
-    Ok(ToolResult {
-        id,
-        content: read_content(output)?,
-        bare: output.kind() != Kind::Array,
-        ..ToolResult::default()
-    })
+    Ok(ToolResult { id, content: read_content(output)?, bare: output.kind() != Kind::Array, ..ToolResult::default() })
 }
 
 fn read_native<'a>(item: Json<'a>, label: &'a str, request: &mut Request<'a>) -> Result<(), Error> {
@@ -94,63 +75,37 @@ fn read_native<'a>(item: Json<'a>, label: &'a str, request: &mut Request<'a>) ->
     }
 
     let (role, portable) = match label {
-        "additional_tools" => (
-            request.turns.last().map_or(Role::System, |turn| turn.role),
-            Portable::Same(Vec::new()),
-        ),
+        "additional_tools" => (request.turns.last().map_or(Role::System, |turn| turn.role), Portable::Same(Vec::new())),
         "tool_search_call" if on_client => {
-            let call = Call::new(
-                call_id,
-                Text::escaped(TOOL_SEARCH),
-                Arguments::of(item.get("arguments")),
-            );
+            let call = Call::new(call_id, Text::escaped(TOOL_SEARCH), Arguments::of(item.get("arguments")));
             (Role::Assistant, same(Content::Call(call)))
         }
         "tool_search_output" if on_client => {
             let content = vec![Block::text(found_tools(item.get("tools")))];
             (
                 Role::User,
-                same(Content::Result(ToolResult {
-                    id: call_id,
-                    content,
-                    bare: true,
-                    ..ToolResult::default()
-                })),
+                same(Content::Result(ToolResult { id: call_id, content, bare: true, ..ToolResult::default() })),
             )
         }
         "local_shell_call" | "shell_call" | "apply_patch_call" => {
             let input = Arguments::of(item.get("action").or(item.get("operation")));
             (
                 Role::Assistant,
-                same(Content::Call(Call::new(
-                    call_id,
-                    Text::escaped(label.trim_end_matches("_call")),
-                    input,
-                ))),
+                same(Content::Call(Call::new(call_id, Text::escaped(label.trim_end_matches("_call")), input))),
             )
         }
         "local_shell_call_output" | "shell_call_output" | "apply_patch_call_output" => {
             let output = item.get("output");
-            let content = vec![Block::text(
-                output.as_text().filled().unwrap_or_else(|| Text::plain(output.raw())),
-            )];
+            let content = vec![Block::text(output.as_text().filled().unwrap_or_else(|| Text::plain(output.raw())))];
             (
                 Role::User,
-                same(Content::Result(ToolResult {
-                    id: call_id,
-                    content,
-                    bare: true,
-                    ..ToolResult::default()
-                })),
+                same(Content::Result(ToolResult { id: call_id, content, bare: true, ..ToolResult::default() })),
             )
         }
         "agent_message" => (Role::User, Portable::Same(read_content(item.require("content")?)?)),
         "image_generation_call" if item.has("result") => {
             let image = Source::Base64(item.get("result").text()?);
-            (
-                Role::Assistant,
-                same(Content::Media(Media::new(MediaKind::Image, Text::default(), image, item))),
-            )
+            (Role::Assistant, same(Content::Media(Media::new(MediaKind::Image, Text::default(), image, item))))
         }
         "compaction_trigger" => {
             request.wants_compaction = true;
@@ -164,9 +119,7 @@ fn read_native<'a>(item: Json<'a>, label: &'a str, request: &mut Request<'a>) ->
             }
             None => (Role::User, Portable::Lossy(saying(SUMMARY_LOST))),
         },
-        "item_reference" if item.get("id").word().starts_with("rs_") => {
-            (Role::Assistant, Portable::Lossy(Vec::new()))
-        }
+        "item_reference" if item.get("id").word().starts_with("rs_") => (Role::Assistant, Portable::Lossy(Vec::new())),
         "item_reference" => (Role::Assistant, Portable::Refused(SEND_FULL_INPUT)),
         "web_search_call"
         | "file_search_call"
@@ -188,9 +141,7 @@ fn read_native<'a>(item: Json<'a>, label: &'a str, request: &mut Request<'a>) ->
 }
 
 fn found_tools(tools: Json<'_>) -> Text<'static> {
-    let members = tools
-        .items()
-        .flat_map(|tool| tool.get("tools").items().chain((!tool.has("tools")).then_some(tool)));
+    let members = tools.items().flat_map(|tool| tool.get("tools").items().chain((!tool.has("tools")).then_some(tool)));
     let names: Vec<_> = members.map(|tool| tool.get("name").word()).collect();
     match names.is_empty() {
         true => Text::escaped("No tools were found."),
@@ -211,9 +162,7 @@ fn read_part(part: Json<'_>) -> Result<Block<'_>, Error> {
     let label = part.require("type")?.word();
     let native = |portable| Ok(Block::native(part, label, portable));
     let (mut block, known): (Block<'_>, &[&str]) = match label {
-        "input_text" | "output_text" | "text" => {
-            (Block::text(part.require("text")?.text()?), &["type", "text"])
-        }
+        "input_text" | "output_text" | "text" => (Block::text(part.require("text")?.text()?), &["type", "text"]),
         "input_image" if part.has("image_url") => {
             let url = part.get("image_url");
             let media = Media::at_url(MediaKind::Image, url.text().map(|_| url.word())?, part);
@@ -221,9 +170,7 @@ fn read_part(part: Json<'_>) -> Result<Block<'_>, Error> {
             (Content::Media(Media { detail, ..media }).into(), &["type", "image_url", "detail"])
         }
         "input_image" => return native(Portable::Refused(openai::NO_FILE_IDS)),
-        "input_file" => {
-            (openai::read_file(part, part)?, &["type", "file_data", "file_url", "filename"])
-        }
+        "input_file" => (openai::read_file(part, part)?, &["type", "file_data", "file_url", "filename"]),
         // Codex passes a task to another agent in `encrypted_content`, as the model wrote it.
         "refusal" | "encrypted_content" => {
             return native(Portable::Same(vec![Block::text(part.require(label)?.text()?)]));

@@ -26,12 +26,8 @@ impl ReplyReader for Reader {
         let (kind, text) = (data.get("type").word(), data.get("delta").as_text());
         let delta = match kind.strip_prefix("response.").unwrap_or(kind) {
             "output_text.delta" => Event::Text(text),
-            "function_call_arguments.delta" | "custom_tool_call_input.delta" => {
-                Event::Arguments { key, text }
-            }
-            "reasoning_summary_text.delta" | "reasoning_text.delta" => {
-                Event::Thought(text, Form::Block)
-            }
+            "function_call_arguments.delta" | "custom_tool_call_input.delta" => Event::Arguments { key, text },
+            "reasoning_summary_text.delta" | "reasoning_text.delta" => Event::Thought(text, Form::Block),
             "refusal.delta" => Event::Refusal(text),
             other => return self.read_lifecycle(other, key, data, events),
         };
@@ -57,9 +53,7 @@ impl Reader {
         match kind {
             "output_item.added" => self.announce(key, data.get("item"), events),
             "output_item.done" => self.finish_item(key, data.get("item"), events),
-            "reasoning_summary_part.added"
-                if self.items.get(&key).is_some_and(|item| item.streamed) =>
-            {
+            "reasoning_summary_part.added" if self.items.get(&key).is_some_and(|item| item.streamed) => {
                 events.emit(Event::Thought(Text::escaped(r"\n\n"), Form::Block));
             }
             "completed" | "incomplete" | "failed" | "cancelled" => {
@@ -115,29 +109,20 @@ impl Reader {
                 }
             }
             "reasoning" => {
-                let texts = unstreamed("summary")
-                    .chain(unstreamed("content"))
-                    .map(|part| part.get("text").word());
+                let texts = unstreamed("summary").chain(unstreamed("content")).map(|part| part.get("text").word());
                 let pieces = texts.flat_map(|text| [r"\n\n", text]).skip(1);
-                pieces.for_each(|piece| {
-                    events.emit(Event::Thought(Text::escaped(piece), Form::Block))
-                });
+                pieces.for_each(|piece| events.emit(Event::Thought(Text::escaped(piece), Form::Block)));
                 events.emit(Event::Seal(item.get("encrypted_content").as_text(), Form::Block));
             }
             _ if progress.announced && progress.streamed => {}
             _ if progress.announced => {
                 let input = item.get("arguments").or(item.get("input"));
-                let text = if input.members().next().is_some() {
-                    Text::plain(input.raw())
-                } else {
-                    input.as_text()
-                };
+                let text = if input.members().next().is_some() { Text::plain(input.raw()) } else { input.as_text() };
                 events.emit(Event::Arguments { key, text });
             }
             "image_generation_call" if item.has("result") => {
-                let format = Some(item.get("output_format").word())
-                    .filter(|format| !format.is_empty())
-                    .unwrap_or("png");
+                let format =
+                    Some(item.get("output_format").word()).filter(|format| !format.is_empty()).unwrap_or("png");
                 events.emit(Event::Image {
                     mime: Text::concat(&["image/", format]),
                     base64: item.get("result").as_text(),
@@ -150,16 +135,14 @@ impl Reader {
     }
 
     fn read_response(&mut self, response: Json<'_>, status: &str, events: &mut dyn Events) {
-        if let Some(usage) = openai::read_usage(response.get("usage"), PROMPT_TOKENS, OUTPUT_TOKENS)
-        {
+        if let Some(usage) = openai::read_usage(response.get("usage"), PROMPT_TOKENS, OUTPUT_TOKENS) {
             events.emit(Event::usage(usage));
         }
         events.emit(Event::ServiceTier(response.get("service_tier").word()));
         if status == "failed" || response.has("error") {
             let reason = response.get("error").present().map(Error::in_reply);
-            return events.emit(Event::Failure(
-                reason.unwrap_or_else(|| Error::upstream("the provider's response failed")),
-            ));
+            return events
+                .emit(Event::Failure(reason.unwrap_or_else(|| Error::upstream("the provider's response failed"))));
         }
         for (key, item) in (0..).zip(response.get("output").items()) {
             if !self.items.get(&key).is_some_and(|progress| progress.done) {
@@ -167,14 +150,12 @@ impl Reader {
             }
         }
         events.emit(Event::Stored(response.get("id").word()));
-        events.emit(Event::Stop(
-            match (status, response.get("incomplete_details").get("reason").word()) {
-                ("", _) if !response.has("output") => return,
-                ("completed" | "", _) => Stop::Done,
-                ("incomplete", "content_filter") => Stop::Filtered,
-                ("incomplete", _) => Stop::Length,
-                (other, _) => Stop::Unusable(format!("the status {other}")),
-            },
-        ));
+        events.emit(Event::Stop(match (status, response.get("incomplete_details").get("reason").word()) {
+            ("", _) if !response.has("output") => return,
+            ("completed" | "", _) => Stop::Done,
+            ("incomplete", "content_filter") => Stop::Filtered,
+            ("incomplete", _) => Stop::Length,
+            (other, _) => Stop::Unusable(format!("the status {other}")),
+        }));
     }
 }

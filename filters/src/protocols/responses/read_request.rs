@@ -1,8 +1,6 @@
 use super::read_item::read_item;
 use super::{SEND_FULL_INPUT, TOOL_SEARCH};
-use crate::conversation::{
-    Block, CallKind, Effort, Extras, Function, Request, Role, Schema, Tool, Turn, Weight,
-};
+use crate::conversation::{Block, CallKind, Effort, Extras, Function, Request, Role, Schema, Tool, Turn, Weight};
 use crate::json::{Json, Kind, Text};
 use crate::protocols::openai;
 use crate::recall::StoredItems;
@@ -19,29 +17,19 @@ const DEFAULTS: [(&str, &str); 8] = [
     ("context", r#""auto""#),
 ];
 
-pub(crate) fn read_request<'a>(
-    body: Json<'a>,
-    stored: &'a StoredItems,
-) -> Result<Request<'a>, Error> {
+pub(crate) fn read_request<'a>(body: Json<'a>, stored: &'a StoredItems) -> Result<Request<'a>, Error> {
     let mut request = Request::new(Protocol::Responses);
     let mut spoken = |role, key, text: Text<'a>| {
-        request.turns.push(Turn {
-            spelling: Some(key),
-            bare: true,
-            ..Turn::new(role, vec![Block::text(text)])
-        });
+        request.turns.push(Turn { spelling: Some(key), bare: true, ..Turn::new(role, vec![Block::text(text)]) });
     };
     if let Some(instructions) = body.optional("instructions", Json::text)? {
         spoken(Role::System, "instructions", instructions);
     }
-    let has_other_input =
-        ["prompt", "previous_response_id", "conversation"].into_iter().any(|key| body.has(key));
+    let has_other_input = ["prompt", "previous_response_id", "conversation"].into_iter().any(|key| body.has(key));
     let input = if has_other_input { body.get("input") } else { body.require("input")? };
     match input.kind() {
         Kind::String => spoken(Role::User, "input", input.as_text()),
-        Kind::Array | Kind::Null => {
-            input.items().try_for_each(|item| read_item(stored.resolve(item), &mut request))?
-        }
+        Kind::Array | Kind::Null => input.items().try_for_each(|item| read_item(stored.resolve(item), &mut request))?,
         _ => return Err(input.expected("a string or an array of items")),
     }
 
@@ -63,10 +51,7 @@ pub(crate) fn read_request<'a>(
     }
     request.wants_storage = body.optional("store", Json::boolean)?.unwrap_or(true);
     request.extras.quiet_defaults(&DEFAULTS);
-    request.extras.weigh(
-        &["client_metadata", "stream_options", "summary", "generate_summary"],
-        Weight::Quiet,
-    );
+    request.extras.weigh(&["client_metadata", "stream_options", "summary", "generate_summary"], Weight::Quiet);
     request.extras.weigh(&["conversation", "prompt"], Weight::Essential(SEND_FULL_INPUT));
     Ok(request)
 }
@@ -74,8 +59,7 @@ pub(crate) fn read_request<'a>(
 fn read_reasoning<'a>(request: &mut Request<'a>, reasoning: Json<'a>) {
     let effort = Effort::parse(reasoning.get("effort").word());
     effort.into_iter().for_each(|effort| request.thinking.ask_for(effort));
-    request.thinking.shown =
-        (reasoning.has("summary") || reasoning.has("generate_summary")).then_some(true);
+    request.thinking.shown = (reasoning.has("summary") || reasoning.has("generate_summary")).then_some(true);
     request.extras.gather("reasoning", reasoning, if effort.is_some() { &["effort"] } else { &[] });
 }
 
@@ -117,9 +101,7 @@ fn read_namespace(namespace: Json<'_>) -> Result<Vec<Function<'_>>, Error> {
         functions.push(Function { namespace: name.clone(), ..function });
     }
     // What the namespace says of itself is said once, on its first tool.
-    if let (Some(first), Some(about)) =
-        (functions.first_mut(), namespace.get("description").as_text().filled())
-    {
+    if let (Some(first), Some(about)) = (functions.first_mut(), namespace.get("description").as_text().filled()) {
         let own = first.description.take().unwrap_or_default();
         let lead = [r"\n\nAbout the ", namespace.get("name").word(), " tools: "].concat();
         first.description = Some(Text::concat(&[own.as_str(), &lead, about.as_str()]));

@@ -35,11 +35,8 @@ pub(super) fn write_item(answer: &Answer, part: &Part, id: &str, stage: Stage, o
             }
             PartKind::Reasoning { .. } => {
                 out.key("type").word("reasoning");
-                out.key("summary").list(done.filter(|_| !body.is_empty()), |out, part| {
-                    write_content(part, body, out)
-                });
-                let sealed =
-                    done.map(|part| carrier::pack(&answer.issuer, std::slice::from_ref(part)));
+                out.key("summary").list(done.filter(|_| !body.is_empty()), |out, part| write_content(part, body, out));
+                let sealed = done.map(|part| carrier::pack(&answer.issuer, std::slice::from_ref(part)));
                 return out.optional("encrypted_content", sealed.as_ref(), Vec::text);
             }
             PartKind::Call(call) if call.kind == CallKind::ToolSearch => {

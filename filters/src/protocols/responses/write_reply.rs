@@ -40,13 +40,9 @@ macro_rules! family {
 }
 
 fn family(part: &Part) -> Option<&'static Family> {
-    const CONTENT: [&str; 3] =
-        ["content_index", "response.content_part.added", "response.content_part.done"];
-    const SUMMARY: [&str; 3] = [
-        "summary_index",
-        "response.reasoning_summary_part.added",
-        "response.reasoning_summary_part.done",
-    ];
+    const CONTENT: [&str; 3] = ["content_index", "response.content_part.added", "response.content_part.done"];
+    const SUMMARY: [&str; 3] =
+        ["summary_index", "response.reasoning_summary_part.added", "response.reasoning_summary_part.done"];
     Some(match &part.kind {
         PartKind::Text => family!("output_text", "text", Some(CONTENT)),
         PartKind::Refusal => family!("refusal", "refusal", Some(CONTENT)),
@@ -74,14 +70,7 @@ impl Writer {
         self.sequence = self.sequence.saturating_add(1);
     }
 
-    fn item_event(
-        &mut self,
-        name: &str,
-        answer: &Answer,
-        part: &Part,
-        stage: Stage,
-        out: &mut Vec<u8>,
-    ) {
+    fn item_event(&mut self, name: &str, answer: &Answer, part: &Part, stage: Stage, out: &mut Vec<u8>) {
         self.event(name, out, |writer, out| {
             out.key("output_index").count(writer.items_done as u64);
             write_item(answer, part, &writer.item, stage, out.key("item"));
@@ -92,16 +81,8 @@ impl Writer {
         self.event(name, out, |writer, out| members(out.put(",").put(&writer.place)));
     }
 
-    fn response_event(
-        &mut self,
-        name: &str,
-        answer: &Answer,
-        status: Status<'_>,
-        out: &mut Vec<u8>,
-    ) {
-        self.event(name, out, |writer, out| {
-            writer.write_response(answer, status, out.key("response"))
-        });
+    fn response_event(&mut self, name: &str, answer: &Answer, status: Status<'_>, out: &mut Vec<u8>) {
+        self.event(name, out, |writer, out| writer.write_response(answer, status, out.key("response")));
     }
 
     fn write_response(&self, answer: &Answer, status: Status<'_>, out: &mut Vec<u8>) {
@@ -111,21 +92,13 @@ impl Writer {
             out.key("created_at").count(answer.created);
             out.key("model").text(&answer.model);
             write_status(status, out);
-            out.key("output").list(
-                answer.parts.iter().take(self.items_done).enumerate(),
-                |out, (index, part)| {
-                    write_item(answer, part, &item_id(answer, part, index), Stage::Done, out);
-                },
-            );
+            out.key("output").list(answer.parts.iter().take(self.items_done).enumerate(), |out, (index, part)| {
+                write_item(answer, part, &item_id(answer, part, index), Stage::Done, out);
+            });
             out.raw(r#""parallel_tool_calls":true,"tool_choice":"auto","tools":[]"#);
             match status {
                 Status::InProgress => out.key("usage").raw("null"),
-                _ => openai::write_usage(
-                    answer.usage.unwrap_or_default(),
-                    PROMPT_TOKENS,
-                    OUTPUT_TOKENS,
-                    out,
-                ),
+                _ => openai::write_usage(answer.usage.unwrap_or_default(), PROMPT_TOKENS, OUTPUT_TOKENS, out),
             }
             answer.write_annexes(out);
         });
@@ -155,8 +128,7 @@ impl ReplyWriter for Writer {
 
     fn delta(&mut self, _answer: &Answer, part: &Part, text: &str, out: &mut Vec<u8>) {
         let Some(family) = family(part) else { return };
-        if let Some([_, added, _]) = family.part.filter(|_| part.body.as_str().len() == text.len())
-        {
+        if let Some([_, added, _]) = family.part.filter(|_| part.body.as_str().len() == text.len()) {
             self.placed_event(added, out, |out| write_content(part, "", out.key("part")));
         }
         self.placed_event(family.delta, out, |out| write_text(part, "delta", text, out));
@@ -164,13 +136,9 @@ impl ReplyWriter for Writer {
 
     fn close(&mut self, answer: &Answer, part: &Part, out: &mut Vec<u8>) {
         if let Some(family) = family(part).filter(|_| !part.body.is_empty()) {
-            self.placed_event(family.done, out, |out| {
-                write_text(part, family.whole, part.body.as_str(), out)
-            });
+            self.placed_event(family.done, out, |out| write_text(part, family.whole, part.body.as_str(), out));
             if let Some([_, _, done]) = family.part {
-                self.placed_event(done, out, |out| {
-                    write_content(part, part.body.as_str(), out.key("part"))
-                });
+                self.placed_event(done, out, |out| write_content(part, part.body.as_str(), out.key("part")));
             }
         }
         self.item_event("response.output_item.done", answer, part, Stage::Done, out);
@@ -179,9 +147,7 @@ impl ReplyWriter for Writer {
 
     fn finish(&mut self, answer: &Answer, out: &mut Vec<u8>) {
         match Status::of(answer) {
-            status @ Status::Completed => {
-                self.response_event("response.completed", answer, status, out)
-            }
+            status @ Status::Completed => self.response_event("response.completed", answer, status, out),
             status => self.response_event("response.incomplete", answer, status, out),
         }
     }
@@ -233,14 +199,10 @@ impl ReplyWriter for Writer {
 
     /// The items, for clients that send them back as `item_reference`.
     fn keepsakes(&self, answer: &Answer) -> Vec<(String, String)> {
-        let items =
-            answer.parts.iter().take(if self.stored { self.items_done } else { 0 }).enumerate();
+        let items = answer.parts.iter().take(if self.stored { self.items_done } else { 0 }).enumerate();
         let keepsake = |(index, part)| {
             let id = item_id(answer, part, index);
-            (
-                recall::item_key(&id),
-                Vec::written(|out| write_item(answer, part, &id, Stage::Done, out)),
-            )
+            (recall::item_key(&id), Vec::written(|out| write_item(answer, part, &id, Stage::Done, out)))
         };
         items.map(keepsake).collect()
     }
@@ -266,12 +228,8 @@ impl Status<'_> {
 
 fn write_status(status: Status<'_>, out: &mut Vec<u8>) {
     match status {
-        Status::InProgress => {
-            out.raw(r#""status":"in_progress","error":null,"incomplete_details":null"#)
-        }
-        Status::Completed => {
-            out.raw(r#""status":"completed","error":null,"incomplete_details":null"#)
-        }
+        Status::InProgress => out.raw(r#""status":"in_progress","error":null,"incomplete_details":null"#),
+        Status::Completed => out.raw(r#""status":"completed","error":null,"incomplete_details":null"#),
         Status::Incomplete(reason) => {
             out.raw(r#""status":"incomplete","error":null"#);
             out.key("incomplete_details").object(|out| out.key("reason").word(reason));
@@ -280,8 +238,7 @@ fn write_status(status: Status<'_>, out: &mut Vec<u8>) {
             out.raw(r#""status":"failed","incomplete_details":null"#);
             // Codex retries any code but those it knows to be final, and reads the delay from the text.
             let (_, code) = openai::error_words(error);
-            let delay =
-                error.retry_seconds().map(|seconds| format!(" Please try again in {seconds}s."));
+            let delay = error.retry_seconds().map(|seconds| format!(" Please try again in {seconds}s."));
             out.key("error").object(|out| {
                 out.key("code").word(code.unwrap_or("invalid_prompt"));
                 out.key("message").plain(&[error.message(), &delay.unwrap_or_default()].concat());

@@ -1,6 +1,4 @@
-use crate::conversation::{
-    Block, CallKind, Content, MediaKind, Reasoning, Request, Role, Source, Tool, Turn,
-};
+use crate::conversation::{Block, CallKind, Content, MediaKind, Reasoning, Request, Role, Source, Tool, Turn};
 use crate::json::{Text, WriteJson};
 use crate::protocols::openai;
 use crate::{Protocol, Target};
@@ -13,23 +11,16 @@ pub(crate) fn write_request(request: &Request<'_>, target: &Target, out: &mut Ve
     openai::write_settings(request, |out, name| out.key("name").text(name), out);
     out.section("reasoning", |out| {
         out.optional("effort", request.thinking.effort.map(|effort| effort.name()), Vec::word);
-        out.optional(
-            "summary",
-            (!is_own && request.thinking.shown == Some(true)).then_some("auto"),
-            Vec::word,
-        );
+        out.optional("summary", (!is_own && request.thinking.shown == Some(true)).then_some("auto"), Vec::word);
         request.extras.write("reasoning", out);
     });
     out.section("text", |out| {
         if let Some(format) = &request.format {
             out.key("format").object(|out| match &format.schema {
                 None => out.key("type").word("json_object"),
-                Some(schema) => openai::write_schema_format(
-                    format,
-                    schema,
-                    &request.extras,
-                    out.put(r#""type":"json_schema""#),
-                ),
+                Some(schema) => {
+                    openai::write_schema_format(format, schema, &request.extras, out.put(r#""type":"json_schema""#))
+                }
             });
         }
         request.extras.write("text", out);
@@ -74,8 +65,7 @@ fn write_turn(turn: &Turn<'_>, is_own: bool, out: &mut Vec<u8>) {
             [item] if !item.is_message_part() => write_item(item, out),
             parts => out.object(|out| {
                 out.optional("type", (!is_own).then_some("message"), Vec::word);
-                let spelling =
-                    turn.spelling.filter(|word| !matches!(*word, "instructions" | "input"));
+                let spelling = turn.spelling.filter(|word| !matches!(*word, "instructions" | "input"));
                 out.key("role").word(spelling.unwrap_or(match turn.role {
                     Role::System => "developer",
                     Role::User => "user",
@@ -99,11 +89,7 @@ fn write_item(block: &Block<'_>, out: &mut Vec<u8>) {
             block.extras.write("", out);
         }),
         Content::Result(result) => out.object(|out| {
-            out.key("type").word(by_kind(
-                result.kind,
-                "custom_tool_call_output",
-                "function_call_output",
-            ));
+            out.key("type").word(by_kind(result.kind, "custom_tool_call_output", "function_call_output"));
             out.key("call_id").text(&result.id);
             write_content(&result.content, result.bare, Role::User, out.key("output"));
             block.extras.write("", out);
@@ -140,23 +126,11 @@ fn write_part(block: &Block<'_>, role: Role, out: &mut Vec<u8>) {
                 out.optional("detail", media.detail.as_ref(), Vec::text);
             }
             Content::Media(media) => {
-                out.put(r#""type":"input_file""#).optional(
-                    "filename",
-                    media.name.as_ref(),
-                    Vec::text,
-                );
-                media.write_url(out.key(if matches!(media.source, Source::Url(_)) {
-                    "file_url"
-                } else {
-                    "file_data"
-                }));
+                out.put(r#""type":"input_file""#).optional("filename", media.name.as_ref(), Vec::text);
+                media.write_url(out.key(if matches!(media.source, Source::Url(_)) { "file_url" } else { "file_data" }));
             }
             _ => {
-                out.key("type").word(if role == Role::Assistant {
-                    "output_text"
-                } else {
-                    "input_text"
-                });
+                out.key("type").word(if role == Role::Assistant { "output_text" } else { "input_text" });
                 out.optional("text", block.as_text(), Vec::text);
             }
         }

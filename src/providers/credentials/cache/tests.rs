@@ -17,11 +17,7 @@ impl Source for Counter {
     async fn fetch(&self) -> Result<(u32, Option<SystemTime>), String> {
         tokio::task::yield_now().await;
         let number = self.fetches.fetch_add(1, SeqCst) + 1;
-        if self.down.load(SeqCst) {
-            Err("down".to_owned())
-        } else {
-            Ok((number, Some(SystemTime::now() + HOUR)))
-        }
+        if self.down.load(SeqCst) { Err("down".to_owned()) } else { Ok((number, Some(SystemTime::now() + HOUR))) }
     }
 }
 

@@ -27,19 +27,9 @@ const USUAL_LIFE_SECONDS: u64 = 3600;
 #[serde(tag = "type")]
 pub enum Account {
     #[serde(rename = "service_account")]
-    Service {
-        client_email: String,
-        private_key: String,
-        private_key_id: Option<String>,
-        token_uri: Option<String>,
-    },
+    Service { client_email: String, private_key: String, private_key_id: Option<String>, token_uri: Option<String> },
     #[serde(rename = "authorized_user")]
-    User {
-        client_id: String,
-        client_secret: String,
-        refresh_token: String,
-        token_uri: Option<String>,
-    },
+    User { client_id: String, client_secret: String, refresh_token: String, token_uri: Option<String> },
     #[serde(rename = "impersonated_service_account")]
     Impersonated {
         source_credentials: Box<Account>,
@@ -78,8 +68,7 @@ impl Endpoints {
         match account {
             Account::Service { client_email, private_key, private_key_id, token_uri } => {
                 let url = token_uri.as_deref().unwrap_or(TOKEN_URL);
-                let assertion =
-                    assertion(client_email, private_key, private_key_id.as_deref(), url)?;
+                let assertion = assertion(client_email, private_key, private_key_id.as_deref(), url)?;
                 let grant_type = "urn:ietf:params:oauth:grant-type:jwt-bearer";
                 self.post_form(url, &[("grant_type", grant_type), ("assertion", &assertion)]).await
             }
@@ -92,13 +81,8 @@ impl Endpoints {
                 ];
                 self.post_form(token_uri.as_deref().unwrap_or(TOKEN_URL), &form).await
             }
-            Account::Impersonated {
-                source_credentials,
-                service_account_impersonation_url: url,
-                delegates,
-            } => {
-                self.impersonate(Box::pin(self.grant(source_credentials)).await?, url, delegates)
-                    .await
+            Account::Impersonated { source_credentials, service_account_impersonation_url: url, delegates } => {
+                self.impersonate(Box::pin(self.grant(source_credentials)).await?, url, delegates).await
             }
             Account::External {
                 audience,
@@ -125,35 +109,18 @@ impl Endpoints {
     }
 
     pub async fn metadata_grant(&self, host: &str) -> Result<Grant, String> {
-        let url = format!(
-            "http://{host}/computeMetadata/v1/instance/service-accounts/default/token?scopes={SCOPE}"
-        );
+        let url = format!("http://{host}/computeMetadata/v1/instance/service-accounts/default/token?scopes={SCOPE}");
         self.ask(Method::GET, &url, &[("metadata-flavor", "Google")], String::new()).await
     }
 
-    async fn impersonate(
-        &self,
-        caller: Grant,
-        url: &str,
-        delegates: &[String],
-    ) -> Result<Grant, String> {
-        let headers = [
-            ("content-type", "application/json"),
-            ("authorization", &format!("Bearer {}", caller.token)),
-        ];
-        self.ask(
-            Method::POST,
-            url,
-            &headers,
-            json!({ "scope": [SCOPE], "delegates": delegates }).to_string(),
-        )
-        .await
+    async fn impersonate(&self, caller: Grant, url: &str, delegates: &[String]) -> Result<Grant, String> {
+        let headers = [("content-type", "application/json"), ("authorization", &format!("Bearer {}", caller.token))];
+        self.ask(Method::POST, url, &headers, json!({ "scope": [SCOPE], "delegates": delegates }).to_string()).await
     }
 
     async fn post_form(&self, url: &str, form: &[(&str, &str)]) -> Result<Grant, String> {
         let body = form_urlencoded::Serializer::new(String::new()).extend_pairs(form).finish();
-        self.ask(Method::POST, url, &[("content-type", "application/x-www-form-urlencoded")], body)
-            .await
+        self.ask(Method::POST, url, &[("content-type", "application/x-www-form-urlencoded")], body).await
     }
 
     async fn ask(
@@ -167,8 +134,7 @@ impl Endpoints {
         let url = Url::parse(url).map_err(|_| invalid)?;
         let host = url.host_str().ok_or(invalid)?;
         let origin = self.0.origin(&url)?;
-        let mut request =
-            origin.request(method, url[Position::BeforePath..].parse().map_err(|_| invalid)?);
+        let mut request = origin.request(method, url[Position::BeforePath..].parse().map_err(|_| invalid)?);
         request.headers.insert(CONTENT_LENGTH, body.len().into());
         for (name, value) in headers {
             let value = super::sensitive(value).map_err(|_| "a token is not valid in a header")?;
@@ -206,20 +172,12 @@ impl TokenFile {
             return Ok(text.trim().to_owned());
         };
         let json: Value = serde_json::from_str(&text).unwrap_or_default();
-        json[field]
-            .as_str()
-            .map(str::to_owned)
-            .ok_or_else(|| format!("{} has no `{field}`", self.file.display()))
+        json[field].as_str().map(str::to_owned).ok_or_else(|| format!("{} has no `{field}`", self.file.display()))
     }
 }
 
 /// The signed JWT with which a service account asks for a token (RFC 7523).
-fn assertion(
-    email: &str,
-    private_key: &str,
-    key_id: Option<&str>,
-    audience: &str,
-) -> Result<String, String> {
+fn assertion(email: &str, private_key: &str, key_id: Option<&str>, audience: &str) -> Result<String, String> {
     let unusable = "its `private_key` is not an RSA key in PKCS #8 form";
     let der = PrivatePkcs8KeyDer::from_pem_slice(private_key.as_bytes()).map_err(|_| unusable)?;
     let key = RsaKeyPair::from_pkcs8(der.secret_pkcs8_der()).map_err(|_| unusable)?;
@@ -232,7 +190,6 @@ fn assertion(
     let claims = json!({ "iss": email, "scope": SCOPE, "aud": audience, "iat": now, "exp": now + USUAL_LIFE_SECONDS });
     let message = [header, claims].map(|part| URL_SAFE_NO_PAD.encode(part.to_string())).join(".");
     let mut signature = vec![0; key.public().modulus_len()];
-    key.sign(&RSA_PKCS1_SHA256, &SystemRandom::new(), message.as_bytes(), &mut signature)
-        .map_err(|_| unusable)?;
+    key.sign(&RSA_PKCS1_SHA256, &SystemRandom::new(), message.as_bytes(), &mut signature).map_err(|_| unusable)?;
     Ok(format!("{message}.{}", URL_SAFE_NO_PAD.encode(signature)))
 }

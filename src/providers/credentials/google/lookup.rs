@@ -28,8 +28,7 @@ pub(super) struct CredentialsFile {
 impl Lookup {
     pub fn of(entry: &ProviderEntry, surroundings: &Surroundings) -> Self {
         let variable = |name| surroundings.environment.get(name).map(PathBuf::from);
-        let gcloud =
-            variable("CLOUDSDK_CONFIG").or_else(|| Some(variable("HOME")?.join(".config/gcloud")));
+        let gcloud = variable("CLOUDSDK_CONFIG").or_else(|| Some(variable("HOME")?.join(".config/gcloud")));
         let configured = entry.credentials_file.as_ref().map(|path| surroundings.path(path));
         Self {
             named: configured.or_else(|| variable("GOOGLE_APPLICATION_CREDENTIALS")),

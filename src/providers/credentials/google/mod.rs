@@ -30,11 +30,7 @@ pub struct Token {
 }
 
 impl Tokens {
-    pub fn of(
-        entry: &ProviderEntry,
-        network: &Network,
-        surroundings: &Surroundings,
-    ) -> Result<Self, Problem> {
+    pub fn of(entry: &ProviderEntry, network: &Network, surroundings: &Surroundings) -> Result<Self, Problem> {
         let lookup = Lookup::of(entry, surroundings);
         if entry.credentials_file.is_some() && !surroundings.offline {
             lookup.read().map_err(|why| Problem::at("credentials_file", why))?;
@@ -49,13 +45,9 @@ impl Tokens {
             None => self.endpoints.metadata_grant(&self.lookup.metadata_host).await?,
         };
         let invalid = |_| "the token or the quota project is not valid in a header";
-        let mut headers =
-            vec![(AUTHORIZATION, sensitive(&format!("Bearer {}", grant.token)).map_err(invalid)?)];
+        let mut headers = vec![(AUTHORIZATION, sensitive(&format!("Bearer {}", grant.token)).map_err(invalid)?)];
         if let Some(project) = file.and_then(|file| file.quota_project_id) {
-            headers.push((
-                HeaderName::from_static("x-goog-user-project"),
-                project.try_into().map_err(invalid)?,
-            ));
+            headers.push((HeaderName::from_static("x-goog-user-project"), project.try_into().map_err(invalid)?));
         }
         Ok((Token { headers, secret: Secret::new(grant.token) }, Some(grant.expiry)))
     }
@@ -78,9 +70,7 @@ impl fmt::Display for Tokens {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         match self.lookup.path() {
             Some(path) => write!(formatter, "the Google credentials in {}", path.display()),
-            None => {
-                formatter.write_str("Google's metadata server, as there is no credentials file")
-            }
+            None => formatter.write_str("Google's metadata server, as there is no credentials file"),
         }
     }
 }

@@ -26,8 +26,7 @@ impl Protocol {
 
     /// A one-line question to `model`, not streamed.
     pub fn ask(self, model: &str) -> Ask {
-        Ask { protocol: self, model: model.to_owned(), stream: false, fields: json!({}) }
-            .saying("What is a tolmach?")
+        Ask { protocol: self, model: model.to_owned(), stream: false, fields: json!({}) }.saying("What is a tolmach?")
     }
 
     /// The key under which this protocol lists a conversation's turns.
@@ -93,14 +92,7 @@ impl Ask {
             Protocol::Gemini => json!({"name": name, "parametersJsonSchema": schema}),
         });
         let tools: Value = tools.collect();
-        self.with(
-            "tools",
-            if protocol == Protocol::Gemini {
-                json!([{"functionDeclarations": tools}])
-            } else {
-                tools
-            },
-        )
+        self.with("tools", if protocol == Protocol::Gemini { json!([{"functionDeclarations": tools}]) } else { tools })
     }
 
     pub fn body(&self) -> Value {
@@ -122,13 +114,10 @@ impl Ask {
         let body = self.body();
         match self.protocol {
             Protocol::Chat => Request::post("/v1/chat/completions", body),
-            Protocol::Messages => {
-                Request::post("/v1/messages", body).header("anthropic-version", "2023-06-01")
-            }
+            Protocol::Messages => Request::post("/v1/messages", body).header("anthropic-version", "2023-06-01"),
             Protocol::Responses => Request::post("/v1/responses", body),
             Protocol::Gemini => {
-                let verb =
-                    if self.stream { "streamGenerateContent?alt=sse" } else { "generateContent" };
+                let verb = if self.stream { "streamGenerateContent?alt=sse" } else { "generateContent" };
                 Request::post(&format!("/v1beta/models/{}:{verb}", self.model), body)
             }
         }

@@ -34,24 +34,15 @@ enum Sender {
 
 impl Connection {
     pub async fn open(address: SocketAddr) -> io::Result<Self> {
-        let (sender, driver) =
-            http1::handshake(dial(address).await?).await.map_err(io::Error::other)?;
-        Ok(Self {
-            address,
-            sender: Sender::Http1(sender),
-            driver: tokio::spawn(driver).abort_handle(),
-        })
+        let (sender, driver) = http1::handshake(dial(address).await?).await.map_err(io::Error::other)?;
+        Ok(Self { address, sender: Sender::Http1(sender), driver: tokio::spawn(driver).abort_handle() })
     }
 
     /// HTTP/2 with prior knowledge.
     pub async fn open_http2(address: SocketAddr) -> io::Result<Self> {
         let handshake = http2::handshake(TokioExecutor::new(), dial(address).await?);
         let (sender, driver) = handshake.await.map_err(io::Error::other)?;
-        Ok(Self {
-            address,
-            sender: Sender::Http2(sender),
-            driver: tokio::spawn(driver).abort_handle(),
-        })
+        Ok(Self { address, sender: Sender::Http2(sender), driver: tokio::spawn(driver).abort_handle() })
     }
 
     pub async fn send(&mut self, request: impl Into<Request>) -> io::Result<Received> {
@@ -70,14 +61,8 @@ impl Connection {
                 Sender::Http2(sender) => sender.send_request(request).await,
             }
         };
-        let (head, body) =
-            timeout(PATIENCE, exchange).await?.map_err(io::Error::other)?.into_parts();
-        let so_far = Received {
-            status: head.status.as_u16(),
-            headers: head.headers,
-            body: Vec::new(),
-            is_torn: false,
-        };
+        let (head, body) = timeout(PATIENCE, exchange).await?.map_err(io::Error::other)?.into_parts();
+        let so_far = Received { status: head.status.as_u16(), headers: head.headers, body: Vec::new(), is_torn: false };
         Ok(Receiving { so_far, body, _connection: None })
     }
 
@@ -99,8 +84,7 @@ impl Connection {
         let body = match piece_size {
             None => Full::new(body).boxed(),
             Some(size) => {
-                let pieces: Vec<_> =
-                    body.chunks(size).map(|piece| Ok(Frame::data(body.slice_ref(piece)))).collect();
+                let pieces: Vec<_> = body.chunks(size).map(|piece| Ok(Frame::data(body.slice_ref(piece)))).collect();
                 StreamBody::new(futures_util::stream::iter(pieces)).boxed()
             }
         };

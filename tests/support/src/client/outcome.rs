@@ -36,10 +36,8 @@ pub enum End {
 
 impl Outcome {
     pub(super) fn read(Ask { protocol, model, stream, .. }: &Ask, reply: &Received) -> Self {
-        let asked =
-            format!("{model} from {protocol:?}, {}", if *stream { "streamed" } else { "whole" });
-        let mut outcome =
-            Self { asked, status: reply.status, headers: reply.headers.clone(), ..Self::default() };
+        let asked = format!("{model} from {protocol:?}, {}", if *stream { "streamed" } else { "whole" });
+        let mut outcome = Self { asked, status: reply.status, headers: reply.headers.clone(), ..Self::default() };
         if let Err(fault) = outcome.read_body(*protocol, *stream, reply) {
             outcome.end = End::Malformed(format!("{fault}: {:.2000}", reply.text()));
         }
@@ -69,12 +67,7 @@ impl Outcome {
         }
     }
 
-    fn read_body(
-        &mut self,
-        protocol: Protocol,
-        stream: bool,
-        reply: &Received,
-    ) -> Result<(), String> {
+    fn read_body(&mut self, protocol: Protocol, stream: bool, reply: &Received) -> Result<(), String> {
         let is_stream = stream && reply.status == 200;
         let content_type = if is_stream { "text/event-stream" } else { "application/json" };
         if !reply.header("content-type").is_some_and(|value| value.starts_with(content_type)) {
@@ -130,8 +123,7 @@ impl Outcome {
                 (Protocol::Responses, _) => self.responses_event(&event)?,
                 (Protocol::Gemini, _) => self.gemini(&event),
             }
-            is_done = self.end == End::Finished
-                && matches!(protocol, Protocol::Messages | Protocol::Responses);
+            is_done = self.end == End::Finished && matches!(protocol, Protocol::Messages | Protocol::Responses);
         }
         if protocol == Protocol::Chat && self.end == End::Finished && !is_done {
             self.end = End::Cut;
@@ -142,14 +134,11 @@ impl Outcome {
     fn fail(&mut self, protocol: Protocol, body: &Value) -> Result<(), String> {
         let error = &body["error"];
         let has_shape = match protocol {
-            Protocol::Chat | Protocol::Responses => {
-                error["type"].is_string() && body["type"].is_null()
-            }
+            Protocol::Chat | Protocol::Responses => error["type"].is_string() && body["type"].is_null(),
             Protocol::Messages => error["type"].is_string() && body["type"] == "error",
             Protocol::Gemini => error["code"].is_u64() && error["status"].is_string(),
         };
-        let message =
-            error["message"].as_str().filter(|_| has_shape).ok_or("the error has another shape")?;
+        let message = error["message"].as_str().filter(|_| has_shape).ok_or("the error has another shape")?;
         self.end = End::Failed(message.to_owned());
         Ok(())
     }
@@ -189,8 +178,7 @@ impl Outcome {
     fn response(&mut self, response: &Value) {
         for item in list(&response["output"]) {
             let parts = list(&item["summary"]).iter().chain(list(&item["content"]));
-            let into =
-                if item["type"] == "reasoning" { &mut self.reasoning } else { &mut self.text };
+            let into = if item["type"] == "reasoning" { &mut self.reasoning } else { &mut self.text };
             into.extend(parts.map(|part| text(&part["text"])));
             self.arguments += text(&item["arguments"]);
         }
@@ -208,16 +196,10 @@ impl Outcome {
                 return Err("an event comes before response.created".to_owned());
             }
             "response.output_text.delta" => self.text += delta,
-            "response.reasoning_summary_text.delta" | "response.reasoning_text.delta" => {
-                self.reasoning += delta
-            }
+            "response.reasoning_summary_text.delta" | "response.reasoning_text.delta" => self.reasoning += delta,
             "response.function_call_arguments.delta" => self.arguments += delta,
-            "response.completed" | "response.incomplete" => {
-                self.response_status(&event["response"])
-            }
-            "response.failed" => {
-                self.end = End::Failed(text(&event["response"]["error"]["message"]).to_owned())
-            }
+            "response.completed" | "response.incomplete" => self.response_status(&event["response"]),
+            "response.failed" => self.end = End::Failed(text(&event["response"]["error"]["message"]).to_owned()),
             _ => {}
         }
         Ok(())
@@ -233,15 +215,10 @@ impl Outcome {
         let candidate = &body["candidates"][0];
         self.model = text(&body["modelVersion"]).to_owned();
         for part in list(&candidate["content"]["parts"]) {
-            *(if part["thought"] == true { &mut self.reasoning } else { &mut self.text }) +=
-                text(&part["text"]);
+            *(if part["thought"] == true { &mut self.reasoning } else { &mut self.text }) += text(&part["text"]);
             self.arguments.extend(part["functionCall"].get("args").map(Value::to_string));
         }
-        self.count(
-            &body["usageMetadata"],
-            &["promptTokenCount"],
-            &["candidatesTokenCount", "thoughtsTokenCount"],
-        );
+        self.count(&body["usageMetadata"], &["promptTokenCount"], &["candidatesTokenCount", "thoughtsTokenCount"]);
         self.finish_if(candidate["finishReason"].is_string());
     }
 
@@ -252,8 +229,7 @@ impl Outcome {
 
     /// Later counts replace earlier ones.
     fn count(&mut self, usage: &Value, prompt: &[&str], output: &[&str]) {
-        let sum =
-            |keys: &[&str]| keys.iter().filter_map(|key| usage[key].as_u64()).reduce(|a, b| a + b);
+        let sum = |keys: &[&str]| keys.iter().filter_map(|key| usage[key].as_u64()).reduce(|a, b| a + b);
         self.prompt_tokens = sum(prompt).unwrap_or(self.prompt_tokens);
         self.output_tokens = sum(output).unwrap_or(self.output_tokens);
     }
@@ -288,9 +264,7 @@ mod tests {
         for ask in Protocol::ALL.map(|protocol| protocol.ask("model").streamed()) {
             let read = async |reply| {
                 provider.next(reply);
-                ask.read(
-                    &Connection::open(provider.address).await.unwrap().send(&ask).await.unwrap(),
-                )
+                ask.read(&Connection::open(provider.address).await.unwrap().send(&ask).await.unwrap())
             };
             let failing = |fault| Reply::default().failing(Moment::MidStream, fault);
             read(Reply::default()).await.assert_whole();

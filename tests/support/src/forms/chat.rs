@@ -24,19 +24,13 @@ pub fn events(answer: &Answer) -> Vec<Value> {
     if let Some(call) = &answer.call {
         let function = json!({"name": call.name, "arguments": ""});
         deltas.push(json!({"tool_calls": [{"index": 0, "id": "call_1", "type": "function", "function": function}]}));
-        let fragment =
-            |text| json!({"tool_calls": [{"index": 0, "function": {"arguments": text}}]});
+        let fragment = |text| json!({"tool_calls": [{"index": 0, "function": {"arguments": text}}]});
         deltas.extend(call.arguments.iter().map(fragment));
     }
-    let choices =
-        deltas.into_iter().map(|delta| json!({"index": 0, "delta": delta, "finish_reason": null}));
-    let choices =
-        choices.chain([json!({"index": 0, "delta": {}, "finish_reason": finish_reason(answer)})]);
+    let choices = deltas.into_iter().map(|delta| json!({"index": 0, "delta": delta, "finish_reason": null}));
+    let choices = choices.chain([json!({"index": 0, "delta": {}, "finish_reason": finish_reason(answer)})]);
     let chunk = |choices, usage| envelope("chat.completion.chunk", choices, usage);
-    choices
-        .map(|choice| chunk(vec![choice], Value::Null))
-        .chain([chunk(Vec::new(), usage(answer))])
-        .collect()
+    choices.map(|choice| chunk(vec![choice], Value::Null)).chain([chunk(Vec::new(), usage(answer))]).collect()
 }
 
 fn envelope(object: &str, choices: Vec<Value>, usage: Value) -> Value {

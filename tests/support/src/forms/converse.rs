@@ -35,22 +35,14 @@ pub fn events(answer: &Answer) -> Vec<(&'static str, Value)> {
     }
     if let Some(call) = &answer.call {
         let start = json!({"toolUse": {"toolUseId": "tooluse_1", "name": call.name}});
-        blocks.push((
-            Some(start),
-            call.arguments.iter().map(|input| json!({"toolUse": {"input": input}})).collect(),
-        ));
+        blocks.push((Some(start), call.arguments.iter().map(|input| json!({"toolUse": {"input": input}})).collect()));
     }
 
     let mut events = vec![("messageStart", json!({"role": "assistant"}))];
     for (index, (start, deltas)) in blocks.into_iter().enumerate() {
-        events.extend(start.map(|start| {
-            ("contentBlockStart", json!({"contentBlockIndex": index, "start": start}))
-        }));
+        events.extend(start.map(|start| ("contentBlockStart", json!({"contentBlockIndex": index, "start": start}))));
         for delta in deltas {
-            events.push((
-                "contentBlockDelta",
-                json!({"contentBlockIndex": index, "delta": delta, "p": "abcdef"}),
-            ));
+            events.push(("contentBlockDelta", json!({"contentBlockIndex": index, "delta": delta, "p": "abcdef"})));
         }
         events.push(("contentBlockStop", json!({"contentBlockIndex": index})));
     }

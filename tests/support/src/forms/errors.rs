@@ -21,39 +21,12 @@ impl Form {
 
     pub(crate) fn error_kind(self, status: u16) -> &'static str {
         let (aws, anthropic, google, openai) = match status {
-            400 => (
-                "ValidationException",
-                "invalid_request_error",
-                "INVALID_ARGUMENT",
-                "invalid_request_error",
-            ),
-            401 => (
-                "UnrecognizedClientException",
-                "authentication_error",
-                "UNAUTHENTICATED",
-                "invalid_request_error",
-            ),
-            403 => (
-                "AccessDeniedException",
-                "permission_error",
-                "PERMISSION_DENIED",
-                "invalid_request_error",
-            ),
-            404 => (
-                "ResourceNotFoundException",
-                "not_found_error",
-                "NOT_FOUND",
-                "invalid_request_error",
-            ),
-            429 => (
-                "ThrottlingException",
-                "rate_limit_error",
-                "RESOURCE_EXHAUSTED",
-                "rate_limit_error",
-            ),
-            503 | 529 => {
-                ("ServiceUnavailableException", "overloaded_error", "UNAVAILABLE", "server_error")
-            }
+            400 => ("ValidationException", "invalid_request_error", "INVALID_ARGUMENT", "invalid_request_error"),
+            401 => ("UnrecognizedClientException", "authentication_error", "UNAUTHENTICATED", "invalid_request_error"),
+            403 => ("AccessDeniedException", "permission_error", "PERMISSION_DENIED", "invalid_request_error"),
+            404 => ("ResourceNotFoundException", "not_found_error", "NOT_FOUND", "invalid_request_error"),
+            429 => ("ThrottlingException", "rate_limit_error", "RESOURCE_EXHAUSTED", "rate_limit_error"),
+            503 | 529 => ("ServiceUnavailableException", "overloaded_error", "UNAVAILABLE", "server_error"),
             _ => ("InternalServerException", "api_error", "INTERNAL", "server_error"),
         };
         match self {
@@ -76,9 +49,9 @@ impl Form {
             Self::Responses => {
                 let code = if status == 429 { "rate_limit_exceeded" } else { "server_error" };
                 let error = json!({"code": code, "message": message});
-                let response = json!({"id": "resp_1", "object": "response", "status": "failed", "output": [], "error": error});
-                let event =
-                    json!({"type": "response.failed", "sequence_number": 99, "response": response});
+                let response =
+                    json!({"id": "resp_1", "object": "response", "status": "failed", "output": [], "error": error});
+                let event = json!({"type": "response.failed", "sequence_number": 99, "response": response});
                 self.frame("response.failed", &event.to_string())
             }
         }

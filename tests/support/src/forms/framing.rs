@@ -9,11 +9,7 @@ impl Form {
     /// One event. `data` need not be valid JSON.
     pub fn frame(self, name: &str, data: &str) -> Bytes {
         match self {
-            Self::Invoke => aws_frame(
-                "event",
-                "chunk",
-                &format!(r#"{{"bytes":"{}"}}"#, BASE64_STANDARD.encode(data)),
-            ),
+            Self::Invoke => aws_frame("event", "chunk", &format!(r#"{{"bytes":"{}"}}"#, BASE64_STANDARD.encode(data))),
             Self::Converse => aws_frame("event", name, data),
             Self::Messages | Self::Responses => format!("event: {name}\ndata: {data}\n\n").into(),
             Self::Chat => format!("data: {data}\n\n").into(),
@@ -31,9 +27,7 @@ pub(super) fn aws_frame(class: &str, name: &str, payload: &str) -> Bytes {
     const STRING: u8 = 7;
     let name_key = format!(":{class}-type");
     let mut headers = Vec::new();
-    for (key, value) in
-        [(name_key.as_str(), name), (":content-type", "application/json"), (":message-type", class)]
-    {
+    for (key, value) in [(name_key.as_str(), name), (":content-type", "application/json"), (":message-type", class)] {
         headers.put_u8(key.len() as u8);
         headers.put_slice(key.as_bytes());
         headers.put_u8(STRING);

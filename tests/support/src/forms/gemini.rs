@@ -5,13 +5,8 @@ use serde_json::{Value, json};
 use super::Answer;
 
 pub fn whole(answer: &Answer) -> Value {
-    let joined =
-        |fragments: &[String]| Vec::from_iter((!fragments.is_empty()).then(|| fragments.concat()));
-    let answer = Answer {
-        reasoning: joined(&answer.reasoning),
-        text: joined(&answer.text),
-        ..answer.clone()
-    };
+    let joined = |fragments: &[String]| Vec::from_iter((!fragments.is_empty()).then(|| fragments.concat()));
+    let answer = Answer { reasoning: joined(&answer.reasoning), text: joined(&answer.text), ..answer.clone() };
     last(&answer, parts(&answer))
 }
 

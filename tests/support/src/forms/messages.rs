@@ -7,15 +7,14 @@ use super::Answer;
 pub fn whole(answer: &Answer) -> Value {
     let mut content = Vec::new();
     if !answer.reasoning.is_empty() {
-        content.push(json!({"type": "thinking", "thinking": answer.reasoning.concat(), "signature": Answer::SIGNATURE}));
+        content
+            .push(json!({"type": "thinking", "thinking": answer.reasoning.concat(), "signature": Answer::SIGNATURE}));
     }
     if !answer.text.is_empty() {
         content.push(json!({"type": "text", "text": answer.text.concat()}));
     }
     if let Some(call) = &answer.call {
-        content.push(
-            json!({"type": "tool_use", "id": "toolu_1", "name": call.name, "input": call.input()}),
-        );
+        content.push(json!({"type": "tool_use", "id": "toolu_1", "name": call.name, "input": call.input()}));
     }
     message(answer, content, stop_reason(answer).into(), answer.tokens.output)
 }
@@ -31,10 +30,7 @@ pub fn events(answer: &Answer) -> Vec<Value> {
         blocks.push((json!({"type": "thinking", "thinking": "", "signature": ""}), thinking));
     }
     if !answer.text.is_empty() {
-        blocks.push((
-            json!({"type": "text", "text": ""}),
-            deltas("text_delta", "text", &answer.text),
-        ));
+        blocks.push((json!({"type": "text", "text": ""}), deltas("text_delta", "text", &answer.text)));
     }
     if let Some(call) = &answer.call {
         let start = json!({"type": "tool_use", "id": "toolu_1", "name": call.name, "input": {}});
@@ -46,11 +42,8 @@ pub fn events(answer: &Answer) -> Vec<Value> {
     ];
     for (index, (start, deltas)) in blocks.into_iter().enumerate() {
         events.push(json!({"type": "content_block_start", "index": index, "content_block": start}));
-        events.extend(
-            deltas.iter().map(
-                |delta| json!({"type": "content_block_delta", "index": index, "delta": delta}),
-            ),
-        );
+        events
+            .extend(deltas.iter().map(|delta| json!({"type": "content_block_delta", "index": index, "delta": delta})));
         events.push(json!({"type": "content_block_stop", "index": index}));
     }
     let stop = json!({"stop_reason": stop_reason(answer), "stop_sequence": null});

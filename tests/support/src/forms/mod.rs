@@ -62,9 +62,7 @@ impl Form {
         match path {
             _ if path.starts_with("/model/") && path.contains("/converse") => Self::Converse,
             _ if path.starts_with("/model/") => Self::Invoke,
-            _ if path.contains("/v1/messages") || path.contains("/publishers/anthropic/") => {
-                Self::Messages
-            }
+            _ if path.contains("/v1/messages") || path.contains("/publishers/anthropic/") => Self::Messages,
             _ if path.contains("/models/") => Self::Gemini,
             _ if path.contains("/responses") => Self::Responses,
             _ => Self::Chat,
@@ -97,20 +95,13 @@ impl Form {
         let named = |event: Value| self.frame(event["type"].as_str().unwrap(), &event.to_string());
         let unnamed = |event: Value| self.frame("", &event.to_string());
         match self {
-            Self::Invoke | Self::Messages => {
-                messages::events(answer).into_iter().map(named).collect()
-            }
+            Self::Invoke | Self::Messages => messages::events(answer).into_iter().map(named).collect(),
             Self::Responses => responses::events(answer).into_iter().map(named).collect(),
             Self::Gemini => gemini::events(answer).into_iter().map(unnamed).collect(),
-            Self::Chat => chat::events(answer)
-                .into_iter()
-                .map(unnamed)
-                .chain([self.frame("", "[DONE]")])
-                .collect(),
-            Self::Converse => converse::events(answer)
-                .into_iter()
-                .map(|(name, event)| self.frame(name, &event.to_string()))
-                .collect(),
+            Self::Chat => chat::events(answer).into_iter().map(unnamed).chain([self.frame("", "[DONE]")]).collect(),
+            Self::Converse => {
+                converse::events(answer).into_iter().map(|(name, event)| self.frame(name, &event.to_string())).collect()
+            }
         }
     }
 

@@ -23,14 +23,13 @@ pub fn reply(seen: &Seen) -> Option<Value> {
 }
 
 fn openai(request: &Value) -> Value {
-    let texts =
-        request["input"].as_array().cloned().unwrap_or_else(|| vec![request["input"].clone()]);
+    let texts = request["input"].as_array().cloned().unwrap_or_else(|| vec![request["input"].clone()]);
     let data = texts.iter().enumerate().map(|(index, text)| {
         let vector = embed(text, &request["dimensions"]);
         let embedding = match request["encoding_format"].as_str() {
-            Some("base64") => json!(
-                BASE64_STANDARD.encode(Vec::from_iter(vector.iter().flat_map(|x| x.to_le_bytes())))
-            ),
+            Some("base64") => {
+                json!(BASE64_STANDARD.encode(Vec::from_iter(vector.iter().flat_map(|x| x.to_le_bytes()))))
+            }
             _ => json!(vector),
         };
         json!({"object": "embedding", "index": index, "embedding": embedding})
@@ -40,7 +39,8 @@ fn openai(request: &Value) -> Value {
 }
 
 fn gemini(request: &Value) -> Value {
-    let values = |one: &Value| json!({"values": embed(&one["content"]["parts"][0]["text"], &one["outputDimensionality"])});
+    let values =
+        |one: &Value| json!({"values": embed(&one["content"]["parts"][0]["text"], &one["outputDimensionality"])});
     json!({"embeddings": Value::from_iter(request["requests"].as_array().unwrap().iter().map(values))})
 }
 
@@ -49,11 +49,7 @@ fn titan(request: &Value) -> Value {
 }
 
 fn cohere(request: &Value) -> Value {
-    let vectors = request["texts"]
-        .as_array()
-        .unwrap()
-        .iter()
-        .map(|text| embed(text, &request["output_dimension"]));
+    let vectors = request["texts"].as_array().unwrap().iter().map(|text| embed(text, &request["output_dimension"]));
     json!({"response_type": "embeddings_by_type", "embeddings": {"float": Value::from_iter(vectors)}})
 }
 

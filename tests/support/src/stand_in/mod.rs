@@ -94,9 +94,7 @@ impl StandIn {
                 let _socket = socket;
                 std::future::pending().await
             }),
-            _ => {
-                tokio::spawn(server::serve(socket.listen(8192).unwrap(), transport, shared.clone()))
-            }
+            _ => tokio::spawn(server::serve(socket.listen(8192).unwrap(), transport, shared.clone())),
         };
         Self { address, transport, shared, server: server.abort_handle() }
     }
@@ -152,13 +150,7 @@ impl StandIn {
 
     /// Removes and returns the requests that have come.
     pub fn take(&self) -> Vec<Seen> {
-        self.shared
-            .seen
-            .lock()
-            .unwrap()
-            .as_mut()
-            .map(std::mem::take)
-            .expect("this stand-in keeps no requests")
+        self.shared.seen.lock().unwrap().as_mut().map(std::mem::take).expect("this stand-in keeps no requests")
     }
 
     /// As `take`, where exactly one request must have come.
@@ -195,8 +187,7 @@ impl StandIn {
     }
 
     pub async fn until_open_replies(&self, count: usize) {
-        until(&format!("{count} open upstream replies"), async || self.open_replies() == count)
-            .await;
+        until(&format!("{count} open upstream replies"), async || self.open_replies() == count).await;
     }
 }
 

@@ -46,14 +46,10 @@ impl Player {
             player.shared.bytes.fetch_add(bytes.len(), Ordering::Relaxed);
             Some((Ok(Frame::data(bytes)), player))
         });
-        let mut response = Response::builder()
-            .status(plan.status)
-            .body(StreamBody::new(frames).boxed_unsync())
-            .unwrap();
+        let mut response =
+            Response::builder().status(plan.status).body(StreamBody::new(frames).boxed_unsync()).unwrap();
         for (name, value) in plan.headers {
-            response
-                .headers_mut()
-                .insert(name.parse::<HeaderName>().unwrap(), value.parse().unwrap());
+            response.headers_mut().insert(name.parse::<HeaderName>().unwrap(), value.parse().unwrap());
         }
         response
     }

@@ -142,11 +142,7 @@ impl Reply {
     pub(super) fn plan(&self, seen: &Seen) -> Plan {
         let form = seen.form;
         let answer = |answer: &Answer| {
-            if seen.streams() {
-                self.plan_stream(form, answer)
-            } else {
-                self.plan_whole(form, 200, form.whole(answer))
-            }
+            if seen.streams() { self.plan_stream(form, answer) } else { self.plan_whole(form, 200, form.whole(answer)) }
         };
         let mut plan = match &self.content {
             Content::Usual => match side::reply(seen) {
@@ -158,10 +154,9 @@ impl Reply {
             Content::Error(status, message) => {
                 self.plan_whole(form, *status, form.error_body(*status, message).to_string().into())
             }
-            Content::Stream(steps) => Plan {
-                body: steps.clone(),
-                ..self.lay_out(form, 200, form.stream_content_type(), &[], &[])
-            },
+            Content::Stream(steps) => {
+                Plan { body: steps.clone(), ..self.lay_out(form, 200, form.stream_content_type(), &[], &[]) }
+            }
         };
         plan.headers.extend(self.headers.iter().cloned());
         plan
@@ -175,13 +170,7 @@ impl Reply {
 
     fn plan_whole(&self, form: Form, status: u16, body: Bytes) -> Plan {
         let middle = body.len() / 2;
-        let mut plan = self.lay_out(
-            form,
-            status,
-            "application/json",
-            &[body.slice(..middle)],
-            &[body.slice(middle..)],
-        );
+        let mut plan = self.lay_out(form, status, "application/json", &[body.slice(..middle)], &[body.slice(middle..)]);
         if self.fault.is_none() && self.steps.is_empty() {
             plan.headers.push(("content-length".to_owned(), body.len().to_string()));
         }
@@ -191,14 +180,7 @@ impl Reply {
         plan
     }
 
-    fn lay_out(
-        &self,
-        form: Form,
-        status: u16,
-        content_type: &str,
-        opening: &[Bytes],
-        rest: &[Bytes],
-    ) -> Plan {
+    fn lay_out(&self, form: Form, status: u16, content_type: &str, opening: &[Bytes], rest: &[Bytes]) -> Plan {
         let id_header = match form {
             Form::Invoke | Form::Converse => "x-amzn-requestid",
             Form::Messages => "request-id",
@@ -208,14 +190,13 @@ impl Reply {
         let mut body = Vec::new();
         for (moment, frames) in [(Moment::BeforeFirstEvent, opening), (Moment::MidStream, rest)] {
             body.extend(self.interruptions(form, moment, frames));
-            if matches!(self.fault, Some((at, Fault::EarlyEnd | Fault::Exception(_))) if at == moment)
-            {
+            if matches!(self.fault, Some((at, Fault::EarlyEnd | Fault::Exception(_))) if at == moment) {
                 break;
             }
             match self.pace {
-                Some(pause) => body.extend(
-                    frames.iter().flat_map(|frame| [Step::Sleep(pause), Step::Send(frame.clone())]),
-                ),
+                Some(pause) => {
+                    body.extend(frames.iter().flat_map(|frame| [Step::Sleep(pause), Step::Send(frame.clone())]))
+                }
                 None => body.push(Step::Send(frames.concat().into())),
             }
         }
@@ -229,10 +210,7 @@ impl Reply {
 
     fn interruptions(&self, form: Form, moment: Moment, upcoming: &[Bytes]) -> Vec<Step> {
         let steps = self.steps.iter().filter(|(at, _)| *at == moment).map(|(_, step)| step.clone());
-        let fault = self
-            .fault
-            .filter(|(at, _)| *at == moment)
-            .and_then(|(_, fault)| fault.step(form, upcoming));
+        let fault = self.fault.filter(|(at, _)| *at == moment).and_then(|(_, fault)| fault.step(form, upcoming));
         steps.chain(fault).collect()
     }
 }
@@ -259,9 +237,7 @@ impl Fault {
                     Form::Responses => "response.output_text.delta",
                     _ => "content_block_delta",
                 };
-                Step::Send(
-                    form.frame(name, &format!(r#"{{"type":"{name}","delta":{{"text":"lost"#)),
-                )
+                Step::Send(form.frame(name, &format!(r#"{{"type":"{name}","delta":{{"text":"lost"#)))
             }
         })
     }

@@ -49,11 +49,7 @@ impl Seen {
 
     /// The number that follows `label` in the body: how a stand-in tells concurrent requests apart.
     pub fn number_after(&self, label: &str) -> u64 {
-        let rest = self
-            .text()
-            .split_once(label)
-            .unwrap_or_else(|| panic!("no {label:?} in {}", self.text()))
-            .1;
+        let rest = self.text().split_once(label).unwrap_or_else(|| panic!("no {label:?} in {}", self.text())).1;
         rest.split(|c: char| !c.is_ascii_digit()).next().unwrap().parse().unwrap()
     }
 
@@ -62,9 +58,7 @@ impl Seen {
         match self.form {
             Form::Invoke | Form::Converse => self.path.ends_with("-stream"),
             Form::Gemini => self.path.contains(":streamGenerateContent"),
-            Form::Responses | Form::Chat | Form::Messages => {
-                self.text().contains(r#""stream":true"#)
-            }
+            Form::Responses | Form::Chat | Form::Messages => self.text().contains(r#""stream":true"#),
         }
     }
 }

@@ -19,17 +19,12 @@ use super::{Reply, Seen, Shared, Transport, aws_secret_of, sigv4, tls};
 pub(super) async fn serve(listener: TcpListener, transport: Transport, shared: Arc<Shared>) {
     let acceptor = tls::acceptor(transport);
     loop {
-        let (socket, _) =
-            listener.accept().await.expect("the stand-in should accept; is `ulimit -n` too low?");
+        let (socket, _) = listener.accept().await.expect("the stand-in should accept; is `ulimit -n` too low?");
         tokio::spawn(serve_connection(socket, acceptor.clone(), shared.clone()));
     }
 }
 
-async fn serve_connection(
-    mut socket: TcpStream,
-    acceptor: Option<TlsAcceptor>,
-    shared: Arc<Shared>,
-) {
+async fn serve_connection(mut socket: TcpStream, acceptor: Option<TlsAcceptor>, shared: Arc<Shared>) {
     let number = shared.connections.fetch_add(1, Ordering::Relaxed);
     let _ = socket.set_nodelay(true);
     let (cut, mut cuts) = mpsc::unbounded_channel();
@@ -37,17 +32,11 @@ async fn serve_connection(
     // Errors are no news here: tests make the proxy hang up and refuse certificates.
     let serving = async {
         let Some(acceptor) = acceptor else {
-            return http1::Builder::new()
-                .serve_connection(TokioIo::new(&mut socket), service)
-                .await
-                .ok();
+            return http1::Builder::new().serve_connection(TokioIo::new(&mut socket), service).await.ok();
         };
         let tls = acceptor.accept(&mut socket).await.ok()?;
         if tls.get_ref().1.alpn_protocol() == Some(b"h2") {
-            http2::Builder::new(TokioExecutor::new())
-                .serve_connection(TokioIo::new(tls), service)
-                .await
-                .ok()
+            http2::Builder::new(TokioExecutor::new()).serve_connection(TokioIo::new(tls), service).await.ok()
         } else {
             http1::Builder::new().serve_connection(TokioIo::new(tls), service).await.ok()
         }
@@ -74,18 +63,14 @@ async fn answer(
     let seen = Seen::new(head, body, signature.clone().unwrap_or_default(), connection);
 
     let reply = match signature {
-        Err(reason) => {
-            Reply::error(403, &reason).header("x-amzn-errortype", "InvalidSignatureException")
-        }
+        Err(reason) => Reply::error(403, &reason).header("x-amzn-errortype", "InvalidSignatureException"),
         Ok(None) if seen.form.is_bedrock() && seen.header("authorization").is_none() => {
             Reply::error(403, "Missing Authentication Token")
                 .header("x-amzn-errortype", "MissingAuthenticationTokenException")
         }
         Ok(_) => {
-            let (scripted, standing) = (
-                shared.script.lock().unwrap().pop_front(),
-                shared.standing.lock().unwrap().clone(),
-            );
+            let (scripted, standing) =
+                (shared.script.lock().unwrap().pop_front(), shared.standing.lock().unwrap().clone());
             scripted.unwrap_or_else(|| standing(&seen))
         }
     };

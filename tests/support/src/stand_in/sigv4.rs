@@ -5,8 +5,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use ring::{digest, hmac};
 
 const ALGORITHM: &str = "AWS4-HMAC-SHA256";
-const ESCAPED_IN_PATHS: &AsciiSet =
-    &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~').remove(b'/');
+const ESCAPED_IN_PATHS: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~').remove(b'/');
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Signed {
@@ -22,62 +21,40 @@ pub fn aws_secret_of(key_id: &str) -> String {
 }
 
 /// `Ok(None)` if the request has no signature. An error says what AWS would.
-pub(super) fn verify(
-    head: &Parts,
-    body: &[u8],
-    secret_of: fn(&str) -> String,
-) -> Result<Option<Signed>, String> {
+pub(super) fn verify(head: &Parts, body: &[u8], secret_of: fn(&str) -> String) -> Result<Option<Signed>, String> {
     let header = |name: &str| {
-        let values = head
-            .headers
-            .get_all(name)
-            .iter()
-            .map(|value| String::from_utf8_lossy(value.as_bytes()));
-        let values =
-            Vec::from_iter(values.map(|value| Vec::from_iter(value.split_whitespace()).join(" ")));
+        let values = head.headers.get_all(name).iter().map(|value| String::from_utf8_lossy(value.as_bytes()));
+        let values = Vec::from_iter(values.map(|value| Vec::from_iter(value.split_whitespace()).join(" ")));
         let authority = head.uri.authority().filter(|_| name == "host").map(ToString::to_string);
         (!values.is_empty()).then(|| values.join(",")).or(authority)
     };
-    let Some(authorization) = header("authorization").filter(|value| value.starts_with(ALGORITHM))
-    else {
+    let Some(authorization) = header("authorization").filter(|value| value.starts_with(ALGORITHM)) else {
         return Ok(None);
     };
     let field = |name: &str| {
         let value = authorization.split([' ', ',']).find_map(|field| field.strip_prefix(name));
         value.ok_or(format!("The authorization header has no {name}"))
     };
-    let (key_id, scope) =
-        field("Credential=")?.split_once('/').ok_or("The credential has no scope")?;
+    let (key_id, scope) = field("Credential=")?.split_once('/').ok_or("The credential has no scope")?;
     let [day, region, service, "aws4_request"] = Vec::from_iter(scope.split('/'))[..] else {
         return Err(format!("The scope {scope} is malformed"));
     };
-    let time = header("x-amz-date")
-        .filter(|time| time.starts_with(day))
-        .ok_or("The date is not the scope's")?;
+    let time = header("x-amz-date").filter(|time| time.starts_with(day)).ok_or("The date is not the scope's")?;
 
     let names = field("SignedHeaders=")?;
-    let amazons =
-        head.headers.keys().map(|name| name.as_str()).filter(|name| name.starts_with("x-amz-"));
-    if let Some(name) =
-        amazons.chain(["host"]).find(|name| !names.split(';').any(|signed| signed == *name))
-    {
+    let amazons = head.headers.keys().map(|name| name.as_str()).filter(|name| name.starts_with("x-amz-"));
+    if let Some(name) = amazons.chain(["host"]).find(|name| !names.split(';').any(|signed| signed == *name)) {
         return Err(format!("{name} must be signed"));
     }
     let mut headers = String::new();
     for name in names.split(';') {
-        headers +=
-            &format!("{name}:{}\n", header(name).ok_or(format!("{name} is signed but absent"))?);
+        headers += &format!("{name}:{}\n", header(name).ok_or(format!("{name} is signed but absent"))?);
     }
     let mut query = Vec::from_iter(head.uri.query().unwrap_or_default().split('&'));
     query.sort_unstable();
     // The path is encoded on the wire already, and is encoded once more here.
     let path = utf8_percent_encode(head.uri.path(), ESCAPED_IN_PATHS);
-    let canonical = format!(
-        "{}\n{path}\n{}\n{headers}\n{names}\n{}",
-        head.method,
-        query.join("&"),
-        sha256(body)
-    );
+    let canonical = format!("{}\n{path}\n{}\n{headers}\n{names}\n{}", head.method, query.join("&"), sha256(body));
 
     let to_sign = format!("{ALGORITHM}\n{time}\n{scope}\n{}", sha256(canonical.as_bytes()));
     let first_key = format!("AWS4{}", secret_of(key_id)).into_bytes();
@@ -91,12 +68,7 @@ pub(super) fn verify(
         ));
     }
     let session_token = header("x-amz-security-token");
-    Ok(Some(Signed {
-        key_id: key_id.into(),
-        region: region.into(),
-        service: service.into(),
-        session_token,
-    }))
+    Ok(Some(Signed { key_id: key_id.into(), region: region.into(), service: service.into(), session_token }))
 }
 
 fn sha256(bytes: &[u8]) -> String {
@@ -127,9 +99,6 @@ mod tests {
         assert_eq!(verify(&head, b"{}", secret).unwrap().unwrap().region, "us-east-1");
         assert!(verify(&head, b"{ }", secret).is_err());
         assert!(verify(&head, b"{}", aws_secret_of).is_err());
-        assert!(
-            verify(&signed_by_botocore("/model/us.amazon.nova-pro-v1:0/invoke"), b"{}", secret)
-                .is_err()
-        );
+        assert!(verify(&signed_by_botocore("/model/us.amazon.nova-pro-v1:0/invoke"), b"{}", secret).is_err());
     }
 }

@@ -2,9 +2,7 @@
 
 use std::sync::{Arc, LazyLock};
 
-use rcgen::{
-    BasicConstraints, Certificate, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair,
-};
+use rcgen::{BasicConstraints, Certificate, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 use tokio_rustls::TlsAcceptor;
 use tokio_rustls::rustls::pki_types::PrivatePkcs8KeyDer;
 use tokio_rustls::rustls::{ServerConfig, crypto};
@@ -32,22 +30,15 @@ pub(super) fn acceptor(transport: Transport) -> Option<TlsAcceptor> {
         Transport::UntrustedTls => issue_by(&authority("Unknown test authority"), "localhost"),
         Transport::MisnamedTls => issue("elsewhere.invalid"),
     };
-    #[allow(
-        deprecated,
-        reason = "ring lacks post-quantum key exchange, but is what the proxy links already"
-    )]
+    #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but is what the proxy links already")]
     let provider = Arc::new(crypto::ring::default_provider());
     let mut config = ServerConfig::builder_with_provider(provider)
         .with_safe_default_protocol_versions()
         .unwrap()
         .with_no_client_auth()
-        .with_single_cert(
-            vec![certificate.into()],
-            PrivatePkcs8KeyDer::from(key.serialize_der()).into(),
-        )
+        .with_single_cert(vec![certificate.into()], PrivatePkcs8KeyDer::from(key.serialize_der()).into())
         .unwrap();
-    config.alpn_protocols =
-        vec![if transport == Transport::Http2 { "h2" } else { "http/1.1" }.into()];
+    config.alpn_protocols = vec![if transport == Transport::Http2 { "h2" } else { "http/1.1" }.into()];
     Some(Arc::new(config).into())
 }
 
