@@ -8,7 +8,7 @@ SOAK ?= mixed=1000000 streams=8000 sigterm=1000 memory=200
 LOADED := $(or $(TOLMACH),target/release/tolmach)
 RUN_DRIVER := $(CARGO) run --locked --profile driver --package
 
-.PHONY: test-sdk test-prometheus test-recordings soak bench
+.PHONY: test-sdk test-prometheus test-recordings coverage soak bench
 
 test-sdk: cmake target/sdk/installed ## Have the vendors' SDKs read every pair and the fault matrix
 	$(OPT_IN_TEST) sdk
@@ -18,6 +18,9 @@ test-prometheus: cmake ## Have a real Prometheus scrape the proxy
 
 test-recordings: cmake target/sdk/installed ## Replay recorded token counts and embeddings from RECORDINGS=folder
 	TOLMACH_TEST_RECORDINGS="$(or $(RECORDINGS),$(error name the folder: RECORDINGS=...))" $(OPT_IN_TEST) --nocapture recordings::
+
+coverage: ## Measure the line coverage of tolmach-filters
+	scripts/coverage.sh
 
 soak: $(if $(TOLMACH),,release) ## Run a million mixed requests, 8,000 streams and oversize input (Linux)
 	ulimit -n "$$(ulimit -Hn)" && $(RUN_DRIVER) tolmach-soak -- $(LOADED) $(SOAK)

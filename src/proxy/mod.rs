@@ -15,6 +15,7 @@ mod billing;
 mod body;
 mod call;
 mod client;
+mod cork;
 mod decorator;
 mod exchange;
 mod fault;
@@ -76,13 +77,14 @@ impl ProxyHttp for FilterChain {
         session: &mut Session,
         reused: bool,
         _: &HttpPeer,
-        _: std::os::fd::RawFd,
+        socket: std::os::fd::RawFd,
         _: Option<&pingora::protocols::Digest>,
         _: &mut Self::CTX,
     ) -> Result<()> {
         if !reused {
             Box::pin(client::attend(&mut session.downstream_session, async {})).await?;
         }
+        cork::for_this_turn(socket);
         Ok(())
     }
 

@@ -1,4 +1,4 @@
-//! The threads that serve clients. Connections go to them in turn, and each starts when first needed.
+//! The threads that serve clients. Each starts when first needed.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -14,6 +14,9 @@ use super::Result;
 use super::listener::{self, Listener};
 use crate::config::Config;
 use crate::proxy::{CLIENT_IDLE_SECONDS, FilterChain, Gateway};
+
+/// One thread serves this many connections with little waiting, fewer wake-ups and one upstream pool.
+const LIGHT_LOAD: usize = 16;
 
 pub struct Workers {
     gateway: Arc<Gateway>,
@@ -39,22 +42,28 @@ impl Workers {
     /// Hands out connections until `stop`, and then closes the listener.
     pub async fn serve(mut self, listener: Listener, stop: impl Future<Output = ()>) {
         let accept = async {
-            for turn in (0..self.wanted).cycle() {
+            loop {
                 let connection = listener.accept().await;
-                if turn == self.started.len() {
-                    match Worker::start(&self.gateway, &self.shutdown) {
-                        Ok(worker) => self.started.push(worker),
-                        Err(error) => log::warn!("cannot start another worker thread: {error}"),
-                    }
-                }
-                let config = self.gateway.config.load();
-                self.started[turn % self.started.len()].serve(connection, &config, self.shutdown.clone());
+                let (config, shutdown) = (self.gateway.config.load_full(), self.shutdown.clone());
+                self.choose().serve(connection, &config, shutdown);
             }
         };
         tokio::select! {
-            () = accept => {}
-            () = stop => {}
+                    () = accept => {}
+                    () = stop => {}
         }
+    }
+
+    /// The first worker with room, or else a new one, or else the least busy.
+    fn choose(&mut self) -> &Worker {
+        let has_room = |worker: &Worker| worker.load() < LIGHT_LOAD;
+        if self.started.len() < self.wanted && !self.started.iter().any(has_room) {
+            match Worker::start(&self.gateway, &self.shutdown) {
+                Ok(worker) => self.started.push(worker),
+                Err(error) => log::warn!("cannot start another worker thread: {error}"),
+            }
+        }
+        self.started.iter().min_by_key(|worker| worker.load().max(LIGHT_LOAD - 1)).expect("one worker starts at once")
     }
 }
 
@@ -79,16 +88,25 @@ impl Worker {
         Ok(worker)
     }
 
+    /// Its open connections and HTTP/2 streams, each of which holds the proxy, as do the worker and its thread.
+    fn load(&self) -> usize {
+        Arc::strong_count(&self.proxy).saturating_sub(2)
+    }
+
     fn serve(&self, connection: TcpStream, config: &Config, shutdown: ShutdownWatch) {
         let (tls, header_timeout) = (config.tls.clone(), config.timeouts.client_read);
         let (connection, proxy) = (connection.into_std(), self.proxy.clone());
         self.runtime.spawn(async move {
             let mut stopping = shutdown.clone();
-            let stream = tokio::select! {
-                biased;
-                stream = async { listener::open(TcpStream::from_std(connection?)?, tls, Some(header_timeout)).await } => stream.ok()?,
-                _ = stopping.wait_for(|stopping| *stopping) => return None,
-            };
+            // Boxed, so that the connection's task does not carry its size for life.
+            let opening = Box::pin(async move {
+                tokio::select! {
+                    biased;
+                    stream = async { listener::open(TcpStream::from_std(connection?)?, tls, Some(header_timeout)).await } => stream.ok(),
+                    _ = stopping.wait_for(|stopping| *stopping) => None,
+                }
+            });
+            let stream = opening.await?;
             proxy.process_new(stream, &shutdown).await.map(drop)
         });
     }

@@ -124,6 +124,8 @@ pub async fn threads(bench: &Bench, verdict: &mut Verdict) {
     }
     let count = async |launch: Launch| {
         let proxy = launch.start().await;
+        // A worker starts only when the others have a load.
+        let _connections = join_all((0..cpus * 20).map(|_| proxy.connect())).await;
         assert_eq!(proxy.ask(&Chat.ask("echo")).await.end, End::Finished);
         Resources(proxy.pid()).threads()
     };
