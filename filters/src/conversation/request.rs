@@ -57,6 +57,12 @@ impl<'a> Request<'a> {
         self.turns.split_at(self.turns.iter().take_while(|turn| turn.role == Role::System).count())
     }
 
+    /// For a pass that puts them back one by one.
+    pub fn take_turns(&mut self) -> Vec<Turn<'a>> {
+        let room = Vec::with_capacity(self.turns.len());
+        std::mem::replace(&mut self.turns, room)
+    }
+
     pub fn blocks(&self) -> impl Iterator<Item = &Block<'a>> {
         self.turns.iter().flat_map(|turn| &turn.blocks)
     }

@@ -148,8 +148,13 @@ impl<'a> Json<'a> {
     }
 
     /// Reads each item of an array.
-    pub fn list<T>(self, read: impl FnMut(Json<'a>) -> Result<T, Error>) -> Result<Vec<T>, Error> {
-        self.array()?.map(read).collect()
+    pub fn list<T>(self, mut read: impl FnMut(Json<'a>) -> Result<T, Error>) -> Result<Vec<T>, Error> {
+        // Most lists hold one block, and a vector that grows starts with room for four.
+        let mut list = Vec::with_capacity(self.items().take(4096).count());
+        for item in self.array()? {
+            list.push(read(item)?);
+        }
+        Ok(list)
     }
 
     pub fn text(self) -> Result<Text<'a>, Error> {

@@ -21,7 +21,7 @@ pub(super) fn repair<'a>(request: &mut Request<'a>, job: &mut Job<'a>) -> Result
 
     let mut pairs = Pairs { by_name: request.dialect == Some(Protocol::Gemini), ..Pairs::default() };
     let mut ids = CallIds::default();
-    for mut turn in take(&mut request.turns) {
+    for mut turn in request.take_turns() {
         if turn.role == Role::Assistant {
             for block in &mut turn.blocks {
                 if let Content::Call(call) = &mut block.content {

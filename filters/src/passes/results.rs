@@ -17,10 +17,12 @@ pub(super) fn fit(request: &mut Request<'_>, job: &mut Job<'_>) {
     }
     // Converse refuses tool blocks when no tools are offered.
     if request.tools.is_empty() && (job.api == Api::Converse || !job.model.tools) {
-        request.turns.iter_mut().for_each(|turn| render_as_text(turn, job));
+        let with_tool_blocks =
+            request.turns.iter_mut().filter(|turn| turn.has_results() || turn.calls().next().is_some());
+        with_tool_blocks.for_each(|turn| render_as_text(turn, job));
     }
     let mut displaced = Vec::new();
-    for mut turn in take(&mut request.turns) {
+    for mut turn in request.take_turns() {
         let has_calls = turn.calls().next().is_some();
         for block in &mut turn.blocks {
             if let Content::Result(result) = &mut block.content {

@@ -1,8 +1,6 @@
 //! Gives the history the shape that providers insist on: no blanks, alternating roles, and a user
 //! turn at each end.
 
-use std::mem::take;
-
 use super::Job;
 use crate::conversation::{Block, Content, Request, Role, Turn};
 use crate::json::Text;
@@ -117,7 +115,7 @@ fn starts_from_summary(turn: &Turn<'_>) -> bool {
 }
 
 fn separate_results(request: &mut Request<'_>) {
-    for mut turn in take(&mut request.turns) {
+    for mut turn in request.take_turns() {
         let results = turn.blocks.iter().take_while(|block| block.is_result()).count();
         if results > 0 && results < turn.blocks.len() {
             let results = Turn::new(Role::User, turn.blocks.drain(..results).collect());

@@ -18,6 +18,18 @@ pub(crate) fn read_role(role: Json<'_>) -> Result<Role, Error> {
     }
 }
 
+pub(crate) fn read_content<'a>(
+    content: Json<'a>,
+    read_part: fn(Json<'a>) -> Result<Block<'a>, Error>,
+) -> Result<Vec<Block<'a>>, Error> {
+    match content.kind() {
+        Kind::Null => Ok(Vec::new()),
+        Kind::String => Ok(vec![Block::text(content.as_text())]),
+        Kind::Array => content.list(read_part),
+        _ => Err(content.expected("a string or an array of parts")),
+    }
+}
+
 /// Reads the top-level fields that both protocols spell alike. False for any other.
 pub(crate) fn read_setting<'a>(request: &mut Request<'a>, key: &str, value: Json<'a>) -> Result<bool, Error> {
     match key {

@@ -158,7 +158,12 @@ fn read_message(message: Json<'_>) -> Result<Turn<'_>, Error> {
             _ => extras.keep("", key, value),
         }
     }
-    turn.blocks.extend(read_content(content)?.into_iter().chain(refusal.map(Block::text)).chain(calls));
+    let content_blocks = read_content(content)?;
+    match turn.blocks.is_empty() {
+        true => turn.blocks = content_blocks,
+        false => turn.blocks.extend(content_blocks),
+    }
+    turn.blocks.extend(refusal.map(Block::text).into_iter().chain(calls));
     if let Some(last) = turn.blocks.last_mut() {
         last.cache = cache.or(last.cache);
     }
@@ -197,12 +202,7 @@ fn read_call(call: Json<'_>) -> Result<Block<'_>, Error> {
 }
 
 fn read_content(content: Json<'_>) -> Result<Vec<Block<'_>>, Error> {
-    match content.kind() {
-        Kind::Null => Ok(Vec::new()),
-        Kind::String => Ok(vec![Block::text(content.as_text())]),
-        Kind::Array => content.list(read_part),
-        _ => Err(content.expected("a string or an array of parts")),
-    }
+    openai::read_content(content, read_part)
 }
 
 fn is_anthropic_block(part: Json<'_>) -> bool {

@@ -19,7 +19,11 @@ pub(crate) fn field<'a>(object: Json<'a>, camel: &str) -> Json<'a> {
     object.members().find(|(key, _)| is(key, camel)).map_or(Json::ABSENT, |(_, value)| value)
 }
 
+#[inline]
 fn is(key: &str, camel: &str) -> bool {
+    if key.len() <= camel.len() {
+        return key == camel;
+    }
     let mut letters = key.bytes();
     let matches = |wanted: u8| match letters.next() {
         Some(b'_') => wanted.is_ascii_uppercase() && letters.next() == Some(wanted.to_ascii_lowercase()),
@@ -41,12 +45,12 @@ fn gather<'a>(extras: &mut Extras<'a>, scope: &'static str, object: Json<'a>, kn
 }
 
 /// Google takes one object wherever it takes a list of them.
-fn objects(value: Json<'_>) -> Result<Vec<Json<'_>>, Error> {
-    match value.kind() {
-        Kind::Null => Ok(Vec::new()),
-        Kind::Object => Ok(vec![value]),
-        _ => value.list(Json::object),
+fn objects(value: Json<'_>) -> Result<impl Iterator<Item = Json<'_>> + Clone, Error> {
+    let only = (value.kind() == Kind::Object).then_some(value);
+    if only.is_none() && value.present().is_some() {
+        value.array()?.try_for_each(|item| item.object().map(drop))?;
     }
+    Ok(only.into_iter().chain(value.items()))
 }
 
 pub(crate) fn read_request(body: Json<'_>) -> Result<Request<'_>, Error> {
@@ -60,7 +64,9 @@ pub(crate) fn read_request(body: Json<'_>) -> Result<Request<'_>, Error> {
             ..Turn::new(Role::System, blocks)
         });
     }
-    for content in objects(body.require("contents")?)? {
+    let contents = objects(body.require("contents")?)?;
+    request.turns.reserve(contents.clone().count());
+    for content in contents {
         request.turns.push(read_turn(content)?);
     }
     for tool in objects(body.get("tools"))? {
@@ -170,18 +176,21 @@ fn read_choice<'a>(request: &mut Request<'a>, config: Json<'a>) -> Result<(), Er
 }
 
 fn read_turn(content: Json<'_>) -> Result<Turn<'_>, Error> {
-    let role = match content.get("role").word().to_ascii_lowercase().as_str() {
-        "user" | "function" | "tool" | "" => Role::User,
-        "model" | "assistant" => Role::Assistant,
-        "system" => Role::System,
-        _ => return Err(content.get("role").expected("user or model")),
+    let role = content.get("role");
+    let is_one_of = |words: &[&str]| words.iter().any(|word| word.eq_ignore_ascii_case(role.word()));
+    let role = match role {
+        _ if is_one_of(&["user", "function", "tool", ""]) => Role::User,
+        _ if is_one_of(&["model", "assistant"]) => Role::Assistant,
+        _ if is_one_of(&["system"]) => Role::System,
+        _ => return Err(role.expected("user or model")),
     };
     Ok(Turn { extras: Extras::of(content, &["role", "parts"]), ..Turn::new(role, read_parts(content)?) })
 }
 
 fn read_parts(holder: Json<'_>) -> Result<Vec<Block<'_>>, Error> {
-    let mut blocks = Vec::new();
-    for part in objects(holder.object()?.get("parts"))? {
+    let parts = objects(holder.object()?.get("parts"))?;
+    let mut blocks = Vec::with_capacity(parts.clone().count());
+    for part in parts {
         let opaque = field(part, "thoughtSignature").as_text().filled();
         if part.get("thought").is_true() && !field(part, "inlineData").has("data") {
             blocks.push(

@@ -150,12 +150,7 @@ fn found_tools(tools: Json<'_>) -> Text<'static> {
 }
 
 fn read_content(content: Json<'_>) -> Result<Vec<Block<'_>>, Error> {
-    match content.kind() {
-        Kind::Null => Ok(Vec::new()),
-        Kind::String => Ok(vec![Block::text(content.as_text())]),
-        Kind::Array => content.list(read_part),
-        _ => Err(content.expected("a string or an array of parts")),
-    }
+    openai::read_content(content, read_part)
 }
 
 fn read_part(part: Json<'_>) -> Result<Block<'_>, Error> {
