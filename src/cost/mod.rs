@@ -79,7 +79,7 @@ impl Prices {
 
     /// Looked up once for each destination, which lasts no longer than its config.
     pub fn of<'d>(&self, destination: &'d Destination) -> Option<&'d Tariff> {
-        let find = || match self.0.get(&destination.label) {
+        let find = || match destination.names().find_map(|name| self.0.get(name)) {
             Some(price) => Some(Tariff::new(price.clone(), false)),
             None => table::tariff(destination),
         };

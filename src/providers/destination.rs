@@ -27,6 +27,8 @@ pub struct Destination {
     pub label: String,
     /// The model is written in the config, as opposed to derived from a client's word.
     pub configured: bool,
+        /// `provider/model` as a route spells it. Never a client's word, which could match a glob meant for another model.
+    pub(crate) written: Option<String>,
     /// Filled by [`Prices::of`](crate::cost::Prices::of).
     pub(crate) tariff: OnceLock<Option<Tariff>>,
     /// On mantle, this may differ from the provider's.
@@ -55,11 +57,17 @@ impl Destination {
             target,
             label,
             configured,
+                        written: None,
             tariff: OnceLock::new(),
             region: region.map(str::to_owned),
             base,
             origin,
         })
+    }
+
+        /// What the config may call it: by the provider's id, or as its route does.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        [Some(self.label.as_str()), self.written.as_deref()].into_iter().flatten()
     }
 
     /// The AWS region that serves it.

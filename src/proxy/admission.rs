@@ -26,7 +26,7 @@ pub fn permitted(config: &Config, caller: &Caller, route: &[Arc<Destination>]) -
 
 fn permit(config: &Config, key: &Key, target: &Destination) -> Result<(), Error> {
     let (name, label) = (&key.name, &target.label);
-    let message = if !key.allows(label) {
+    let message = if !target.names().any(|name| key.allows(name)) {
         format!("the key `{name}` may not use {label}")
     } else if key.allowance.budget.is_some() && config.prices.of(target).is_none() {
         format!(

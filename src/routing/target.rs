@@ -58,7 +58,9 @@ impl Choice {
             Service::OpenAi { compatible: true, .. } => target.compatible_server(),
             _ => target,
         };
-        Destination::new(provider.clone(), target, region.as_deref(), *configured)
+                let mut destination = Destination::new(provider.clone(), target, region.as_deref(), *configured)?;
+        destination.written = (*configured && self.model.is_some()).then(|| self.to_string());
+        Ok(destination)
     }
 }
 
