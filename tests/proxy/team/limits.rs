@@ -94,3 +94,15 @@ async fn nothing_unpriced_gets_round_a_budget() {
     assert_eq!(upstream.requests(), 0);
     ask_as(&proxy, "search", &Chat.ask("to-chat").with("service_tier", "priority")).await.assert_whole();
 }
+
+#[tokio::test]
+async fn a_target_is_priced_and_allowed_as_its_route_spells_it_but_not_as_a_client_does() {
+    let target = "aws/claude-sonnet-4-5";
+    let route = format!("[[routes]]\nmatch = 'smart'\nto = '{target}'\n[prices.'{target}']\ninput = 0\noutput = 500\n");
+    let keys = key("search", &format!("models = ['{target}']"));
+    let (_upstream, proxy) = start(&format!("{route}{keys}{EMBEDDED}")).await;
+    ask_as(&proxy, "search", &Chat.ask("smart")).await.assert_whole();
+    let usd = until_stored(&proxy, 1).await;
+    assert!((usd - 0.01).abs() < 1e-9, "{usd}");
+    ask_as(&proxy, "search", &Chat.ask(target)).await.assert_error(403);
+}
