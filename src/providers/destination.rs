@@ -27,7 +27,7 @@ pub struct Destination {
     pub label: String,
     /// The model is written in the config, as opposed to derived from a client's word.
     pub configured: bool,
-        /// `provider/model` as a route spells it. Never a client's word, which could match a glob meant for another model.
+    /// `provider/model` as a route spells it. Never a client's word, which could match a glob meant for another model.
     pub(crate) written: Option<String>,
     /// Filled by [`Prices::of`](crate::cost::Prices::of).
     pub(crate) tariff: OnceLock<Option<Tariff>>,
@@ -57,7 +57,7 @@ impl Destination {
             target,
             label,
             configured,
-                        written: None,
+            written: None,
             tariff: OnceLock::new(),
             region: region.map(str::to_owned),
             base,
@@ -65,7 +65,7 @@ impl Destination {
         })
     }
 
-        /// What the config may call it: by the provider's id, or as its route does.
+    /// What the config may call it: by the provider's id, or as its route does.
     pub fn names(&self) -> impl Iterator<Item = &str> {
         [Some(self.label.as_str()), self.written.as_deref()].into_iter().flatten()
     }

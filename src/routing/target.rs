@@ -58,7 +58,7 @@ impl Choice {
             Service::OpenAi { compatible: true, .. } => target.compatible_server(),
             _ => target,
         };
-                let mut destination = Destination::new(provider.clone(), target, region.as_deref(), *configured)?;
+        let mut destination = Destination::new(provider.clone(), target, region.as_deref(), *configured)?;
         destination.written = (*configured && self.model.is_some()).then(|| self.to_string());
         Ok(destination)
     }
