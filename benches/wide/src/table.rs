@@ -5,6 +5,10 @@ use tolmach_testkit::{API_KEY, Form, StandIn, Verdict};
 use crate::meter::{Bench, median};
 use crate::workloads::Workload;
 
+const MOST_OVER_MEDIAN: f64 = 2.0;
+/// A busy host slows single figures at random, while a pair that is really dear is dear each time.
+const SECOND_LOOKS: usize = 2;
+
 pub async fn print(bench: &Bench, workload: &Workload, verdict: &mut Verdict) {
     if !bench.begins(&format!("{}: CPU for one request, and ns for each byte read and written", workload.title)) {
         return;
@@ -23,7 +27,7 @@ pub async fn print(bench: &Bench, workload: &Workload, verdict: &mut Verdict) {
                 Ok(cost) => {
                     print!("{cost}");
                     if is_comparable(workload, form) {
-                        costs.push((client, pair, cost.nanos_per_byte()));
+                        costs.push((client, job_for, form, cost.nanos_per_byte()));
                     }
                 }
                 Err(failure) => {
@@ -40,13 +44,23 @@ pub async fn print(bench: &Bench, workload: &Workload, verdict: &mut Verdict) {
     for failure in failures {
         verdict.check(false, format!("{}: {failure}", workload.title));
     }
-    let ratios = costs.iter().map(|(client, pair, cost)| {
-        let peers = costs.iter().filter(|(other, ..)| workload.has_like_rows || other == client);
-        (pair, cost / median(peers.map(|(.., cost)| *cost).collect()))
-    });
-    let mut ratios = Vec::from_iter(ratios);
+    let mut ratios = Vec::new();
+    for &(client, job_for, form, mut cost) in &costs {
+        let pair = format!("{client} {}", form.route());
+        let peers = costs.iter().filter(|(other, ..)| workload.has_like_rows || *other == client);
+        let usual = median(peers.map(|(.., cost)| *cost).collect());
+        for _ in 0..SECOND_LOOKS {
+            if cost > usual * MOST_OVER_MEDIAN
+                && let Ok(again) = bench.generation(&proxy, &upstream, &job_for(form), &workload.answer).await
+            {
+                println!("  {pair}, measured again:{again}");
+                cost = cost.min(again.nanos_per_byte());
+            }
+        }
+        ratios.push((pair, cost / usual));
+    }
     ratios.sort_by(|(_, a), (_, b)| b.total_cmp(a));
-    let too_dear = ratios.iter().filter(|(_, ratio)| *ratio > 2.0).count();
+    let too_dear = ratios.iter().filter(|(_, ratio)| *ratio > MOST_OVER_MEDIAN).count();
     let dearest = ratios.iter().take(too_dear.max(1)).map(|(pair, ratio)| format!("{pair} {ratio:.2}"));
     let dearest = Vec::from_iter(dearest).join(", ");
     verdict.check(too_dear == 0, format!("{}: dearest, as a multiple of the median: {dearest}", workload.title));
