@@ -11,14 +11,19 @@ async fn form_behind_alias(upstream: &StandIn, proxy: &Proxy) -> Form {
     upstream.take().pop().unwrap().form
 }
 
+async fn hold_a_stream_in_each_protocol(upstream: &StandIn, proxy: &Proxy, gate: &Gate) -> Vec<(Receiving, Ask)> {
+    let mut streams = Vec::new();
+    for ask in Protocol::ALL.map(|protocol| protocol.ask("to-invoke").streamed()) {
+        streams.push((open_held_stream(upstream, proxy, &ask, gate).await, ask));
+    }
+    streams
+}
+
 #[tokio::test]
 async fn f59_sigterm_turns_unready_finishes_open_requests_and_then_exits() {
     let (upstream, mut proxy) = start("").await;
     let (gate, whole) = (Gate::default(), Chat.ask("to-converse"));
-    let mut streams = Vec::new();
-    for ask in Protocol::ALL.map(|protocol| protocol.ask("to-invoke").streamed()) {
-        streams.push((open_held_stream(&upstream, &proxy, &ask, &gate).await, ask));
-    }
+    let streams = hold_a_stream_in_each_protocol(&upstream, &proxy, &gate).await;
     upstream.next(Reply::default().held(Moment::BeforeHeader, &gate));
     let terminate = async {
         upstream.until_open_replies(5).await;
@@ -38,10 +43,7 @@ async fn f59_sigterm_turns_unready_finishes_open_requests_and_then_exits() {
 async fn f59_at_the_deadline_open_requests_get_an_error() {
     let (upstream, mut proxy) = start("[shutdown]\ndrain = '500ms'").await;
     let (never, whole) = (Gate::default(), Chat.ask("to-converse"));
-    let mut streams = Vec::new();
-    for ask in Protocol::ALL.map(|protocol| protocol.ask("to-invoke").streamed()) {
-        streams.push((open_held_stream(&upstream, &proxy, &ask, &never).await, ask));
-    }
+    let streams = hold_a_stream_in_each_protocol(&upstream, &proxy, &never).await;
     upstream.next(Reply::default().held(Moment::BeforeHeader, &never));
     let terminate = async {
         upstream.until_open_replies(5).await;
