@@ -8,7 +8,7 @@ use crate::conversation::Request;
 use crate::json::{Text, WriteJson};
 use crate::{Api, Error, Host, Target};
 
-const SEGMENT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+pub(crate) const SEGMENT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 /// Vertex's Claude ids have an `@`.
 const GOOGLE_SEGMENT: &AsciiSet = &SEGMENT.remove(b'@');
 

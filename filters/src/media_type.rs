@@ -1,5 +1,7 @@
 //! Tells the media types that models take, from bytes and from names.
 
+use encoding_rs::{Encoding, UTF_8};
+
 use crate::encoding;
 use crate::json::Text;
 
@@ -48,6 +50,19 @@ pub(crate) fn normalised(declared: &str) -> Option<String> {
         "audio/x-wav" => Some("audio/wav".into()),
         mime => Some(mime.into()),
     }
+}
+
+/// The `charset` parameter, or else UTF-8.
+pub(crate) fn charset(declared: &str) -> &'static Encoding {
+    let mut parameters = declared.split(';').filter_map(|parameter| parameter.split_once('='));
+    let label = parameters.find(|(name, _)| name.trim().eq_ignore_ascii_case("charset"));
+    label.and_then(|(_, label)| Encoding::for_label(label.trim().trim_matches('"').as_bytes())).unwrap_or(UTF_8)
+}
+
+/// Gemini takes a YouTube address with no media type.
+pub(crate) fn is_video_page(url: &str) -> bool {
+    let host = url.split('/').nth(2).unwrap_or_default().to_ascii_lowercase();
+    matches!(host.as_str(), "youtube.com" | "youtu.be") || host.ends_with(".youtube.com")
 }
 
 pub(crate) fn is_text(mime: &str) -> bool {

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use super::{CallKind, Extras, Reasoning};
+use crate::encoding;
 use crate::json::{Document, Json, Kind, Raw, Text, WriteJson};
 
 #[derive(Debug)]
@@ -156,14 +157,13 @@ impl<'a> Media<'a> {
         Self { kind, mime, source, name: None, detail: None, origin }
     }
 
-    /// From a web address or a base64 `data:` URL.
+    /// From a web address or a `data:` URL.
     pub fn at_url(kind: MediaKind, url: &'a str, origin: Json<'a>) -> Self {
-        let inline = url.strip_prefix("data:").and_then(|rest| rest.split_once(','));
-        let (mime, source) = match inline.and_then(|(head, data)| Some((head.strip_suffix(";base64")?, data))) {
-            Some((mime, data)) => (mime, Source::Base64(Text::escaped(data))),
-            None => ("", Source::Url(Text::escaped(url))),
+        let (mime, source) = match encoding::read_data_url(url) {
+            Some((mime, base64)) => (mime, Source::Base64(base64)),
+            None => (Text::default(), Source::Url(Text::escaped(url))),
         };
-        Self::new(kind, Text::escaped(mime), source, origin)
+        Self::new(kind, mime, source, origin)
     }
 
     pub fn write_url(&self, out: &mut Vec<u8>) {

@@ -7,9 +7,13 @@ use crate::json::{Json, Text};
 /// Readers promise no order: calls may interleave, and nothing needs opening or closing.
 #[derive(Debug)]
 pub(crate) enum Event<'a> {
+    /// The protocol's opening event.
+    Start,
     /// The model has begun to answer, though there is nothing to show yet.
     Activity,
     Text(Text<'a>),
+    /// What the model says on the way to its answer.
+    Commentary(Text<'a>),
     Refusal(Text<'a>),
     Thought(Text<'a>, Form),
     /// Ends the open thought, or stands alone.
@@ -46,6 +50,8 @@ pub(crate) enum Event<'a> {
     Annex(&'static str, Json<'a>),
     /// Something that the internal form has no place for.
     Unknown(&'a str),
+    /// Something that can be copied, but not translated without a wrong result.
+    Untranslatable(&'static str),
     Stop(Stop),
     /// The protocol's terminal event.
     Done,

@@ -7,8 +7,9 @@ use std::time::Duration;
 
 use http::header::{CONTENT_TYPE, RETRY_AFTER};
 use http::{HeaderValue, Response, StatusCode};
+use percent_encoding::utf8_percent_encode;
 
-use crate::{Protocol, protocols};
+use crate::{Protocol, envelope::SEGMENT, protocols};
 
 /// What went wrong. Each kind has a default HTTP status, given first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -130,11 +131,15 @@ impl Error {
         self
     }
 
-    /// Removes a secret that a provider may have echoed.
+    /// Removes a secret that a provider may have echoed, as it is or as part of a URL.
     pub fn redact(&mut self, secret: &str) {
+        let in_url = utf8_percent_encode(secret, SEGMENT).to_string();
         for text in [Some(&mut self.0.message), self.0.code.as_mut()].into_iter().flatten() {
             if !secret.is_empty() {
                 *text = text.replace(secret, "[redacted]");
+            }
+            if in_url != secret {
+                *text = text.replace(&in_url, "[redacted]");
             }
         }
     }
@@ -151,8 +156,13 @@ impl Error {
 
     /// Whether the same request might succeed a moment later.
     pub fn is_retryable(&self) -> bool {
-        use ErrorKind::{Overloaded, RateLimited, Timeout, Upstream};
-        !self.0.is_final && matches!(self.kind(), RateLimited | Overloaded | Timeout | Upstream)
+        match self.kind() {
+            ErrorKind::RateLimited | ErrorKind::Overloaded | ErrorKind::Timeout | ErrorKind::Upstream => {
+                !self.0.is_final
+            }
+            ErrorKind::Credentials => self.0.retry_after.is_some(),
+            _ => false,
+        }
     }
 
     /// How long the provider asked us to wait.

@@ -22,8 +22,10 @@ const TYPE_STATUSES: [(u16, &[&str]); 8] = [
     (400, &["invalid", "validation", "context_length"]),
 ];
 
-const OVERFLOW_WORDING: [&str; 11] = [
+const OVERFLOW_WORDING: [&str; 13] = [
     "context_length_exceeded",
+    "maximum prompt length",
+    "reduce the length of the messages",
     "prompt is too long",
     "prompt too long",
     "input is too long",
@@ -35,6 +37,8 @@ const OVERFLOW_WORDING: [&str; 11] = [
     "exceeds the maximum number of tokens",
     "input tokens exceeded",
 ];
+
+const SPENT_WORDING: [&str; 3] = ["insufficient_quota", "credit balance is too low", "api usage limits"];
 
 const BAD_KEY_WORDING: [&str; 4] = ["api key not valid", "api key expired", "incorrect api key", "invalid api key"];
 
@@ -138,11 +142,14 @@ impl Report {
             ..400 => {
                 return Error::upstream(format!("the provider answered {status}; redirects are not followed"));
             }
+            // OpenRouter refuses one prompt with the status of a missing permission.
+            403 if says(&["requires moderation", "was flagged"]) => ErrorKind::InvalidRequest,
             401 | 403 => return refused_credentials(target, status, &message, &words),
             400 if says(&BAD_KEY_WORDING) || says(&["expiredtoken", "invalidsignatureexception"]) => {
-                return refused_credentials(target, 401, &message, &words);
+                return refused_credentials(target, status, &message, &words);
             }
-            429 if says(&["insufficient_quota"]) => ErrorKind::QuotaSpent,
+            400 | 429 if says(&SPENT_WORDING) => ErrorKind::QuotaSpent,
+            400 if says(&["user location is not supported"]) => ErrorKind::Permission,
             429 => ErrorKind::RateLimited,
             400 if says(&["throttlingexception"]) => {
                 return self.into_error(ErrorKind::RateLimited, 429, message);
@@ -206,6 +213,10 @@ fn refused_credentials(target: Option<&Target>, status: u16, message: &str, word
     };
     let (kind, verdict) = match says("expired") {
         true => (ErrorKind::ExpiredCredentials, "have expired"),
+        // Google answers a token that is no longer good like any other wrong one.
+        false if status == 401 && target.is_some_and(|target| target.host() == Host::Vertex) => {
+            (ErrorKind::ExpiredCredentials, "were refused")
+        }
         false => (ErrorKind::Credentials, "were refused"),
     };
     let message = format!(

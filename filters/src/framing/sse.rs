@@ -5,6 +5,8 @@ use std::mem::take;
 use super::{Frame, MAX_EVENT_BYTES, OnFrame, too_large};
 use crate::Error;
 
+const BEATS: [&[u8]; 4] = [b"", b"ping", b"keep-alive", b"keepalive"];
+
 #[derive(Debug, Default)]
 pub(crate) struct Decoder {
     /// The start of a line that the last read cut.
@@ -15,6 +17,8 @@ pub(crate) struct Decoder {
     after_return: bool,
     /// `data` is JSON outside any field, which is how Google reports a failure in mid-stream.
     bare: bool,
+    /// The event is named `ping`, so its data may be anything.
+    is_ping: bool,
 }
 
 impl Decoder {
@@ -33,7 +37,7 @@ impl Decoder {
             {
                 // The usual case, a whole one-line event, needs no copy.
                 bytes = self.past_line_end(bytes);
-                on_frame(Frame::Event { name: b"", data })?;
+                self.dispatch(data, on_frame)?;
             } else {
                 self.read_line(line, on_frame)?;
             }
@@ -49,6 +53,13 @@ impl Decoder {
         self.read_line(b"", on_frame)
     }
 
+    /// Leaves out the heartbeats that are not JSON.
+    fn dispatch(&mut self, data: &[u8], on_frame: &mut OnFrame<'_>) -> Result<(), Error> {
+        let is_named_ping = take(&mut self.is_ping);
+        let is_beat = !data.starts_with(b"{") && (is_named_ping || BEATS.contains(&data.trim_ascii_end()));
+        if is_beat { Ok(()) } else { on_frame(Frame::Event { name: b"", data }) }
+    }
+
     fn past_line_end<'b>(&mut self, bytes: &'b [u8]) -> &'b [u8] {
         self.after_return = bytes == b"\r";
         bytes.strip_prefix(b"\r\n").unwrap_or(&bytes[1..])
@@ -58,9 +69,15 @@ impl Decoder {
         if line.is_empty() {
             self.bare = false;
             let data = take(&mut self.data);
-            return if data.is_empty() { Ok(()) } else { on_frame(Frame::Event { name: b"", data: &data }) };
+            return self.dispatch(&data, on_frame);
         }
         let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line);
+        match line.split_at_checked(6) {
+            Some((b"event:", name)) => self.is_ping = name.trim_ascii() == b"ping",
+            // llama.cpp reports a failure in a field of its own.
+            Some((b"error:", data)) => return on_frame(Frame::Exception { name: b"", data }),
+            _ => {}
+        }
         self.bare |= self.data.is_empty() && matches!(line.first(), Some(b'{' | b'['));
         if let Some(data) = if self.bare { Some(line) } else { data_of(line) } {
             // A space does for JSON what the standard's line break would, and keeps it on one line.

@@ -14,7 +14,7 @@ mod write;
 
 pub(crate) use document::Document;
 pub(crate) use index::{Index, Kind};
-pub(crate) use text::Text;
+pub(crate) use text::{Quoting, Text};
 pub(crate) use tree::{Raw, Tree};
 pub(crate) use value::Json;
 pub(crate) use write::WriteJson;

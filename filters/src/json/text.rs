@@ -70,6 +70,25 @@ impl<'a> Text<'a> {
     }
 }
 
+/// Follows JSON that arrives in fragments, to tell whether it has stopped inside a string.
+#[derive(Debug, Default)]
+pub(crate) struct Quoting {
+    pub is_in_string: bool,
+    after_backslash: bool,
+}
+
+impl Quoting {
+    pub fn advance(&mut self, fragment: &Text<'_>) {
+        for piece in pieces(fragment.as_str()) {
+            match (std::mem::take(&mut self.after_backslash), piece) {
+                (false, Piece::Escape('"')) => self.is_in_string = !self.is_in_string,
+                (false, Piece::Escape('\\')) => self.after_backslash = true,
+                _ => {}
+            }
+        }
+    }
+}
+
 enum Piece<'a> {
     Plain(&'a str),
     Escape(char),

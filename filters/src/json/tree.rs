@@ -57,6 +57,16 @@ impl<'a> Tree<'a> {
         members.iter().find(|(name, _)| *name == key).map(|(_, value)| value)
     }
 
+    pub fn get_mut(&mut self, key: &str) -> Option<&mut Tree<'a>> {
+        let Tree::Object(members) = self else { return None };
+        members.iter_mut().find(|(name, _)| *name == key).map(|(_, value)| value)
+    }
+
+    /// An array's items; none for anything else.
+    pub fn items(&self) -> &[Tree<'a>] {
+        if let Tree::Array(items) = self { items } else { &[] }
+    }
+
     pub fn keys(&self) -> impl Iterator<Item = &'a str> {
         let members = if let Tree::Object(members) = self { members.as_slice() } else { &[] };
         members.iter().map(|(key, _)| *key)

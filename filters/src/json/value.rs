@@ -50,7 +50,7 @@ impl<'a> Json<'a> {
     pub fn is_empty(self) -> bool {
         match self.kind() {
             Kind::Null => true,
-            Kind::String => self.word().is_empty(),
+            Kind::String => self.span().len() == 2,
             Kind::Array | Kind::Object => self.nodes.len() == 1,
             Kind::Bool | Kind::Number => false,
         }
@@ -74,13 +74,25 @@ impl<'a> Json<'a> {
     /// Keys are still escaped.
     #[inline]
     pub fn members(self) -> impl Iterator<Item = (&'a str, Json<'a>)> + Clone {
+        self.entries().map(|(key, value)| (key.word(), value))
+    }
+
+    #[inline]
+    fn entries(self) -> impl Iterator<Item = (Json<'a>, Json<'a>)> + Clone {
         let mut children = self.children(Kind::Object);
-        std::iter::from_fn(move || Some((children.next()?.word(), children.next()?)))
+        std::iter::from_fn(move || Some((children.next()?, children.next()?)))
     }
 
     #[inline]
     pub fn get(self, key: &str) -> Json<'a> {
-        self.members().find(|(name, _)| *name == key).map_or(Json::ABSENT, |(_, value)| value)
+        self.entries().find(|(name, _)| name.spells(key)).map_or(Json::ABSENT, |(_, value)| value)
+    }
+
+    /// For a key. Its length is in the index, so most keys are ruled out without reading the text.
+    #[inline]
+    fn spells(self, word: &str) -> bool {
+        let Range { start, end } = self.span();
+        end - start == word.len() + 2 && self.document.as_bytes()[start + 1..end - 1] == *word.as_bytes()
     }
 
     pub fn has(self, key: &str) -> bool {

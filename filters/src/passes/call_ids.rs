@@ -7,12 +7,15 @@ use super::tool_names::is_safe;
 use crate::json::Text;
 use crate::{Api, Host, digest};
 
-#[derive(Default)]
 pub(super) struct CallIds<'a> {
     uses: HashMap<Text<'a>, u32>,
 }
 
 impl<'a> CallIds<'a> {
+    pub fn for_calls(count: usize) -> Self {
+        Self { uses: HashMap::with_capacity(count) }
+    }
+
     /// Depends only on the id and on how often it came before, so it is the same on every turn.
     pub fn fit(&mut self, id: &Text<'a>, job: &Job<'_>) -> Text<'a> {
         match (job.api, job.native) {

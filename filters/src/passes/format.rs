@@ -2,9 +2,9 @@
 
 use std::collections::HashSet;
 
-use super::{Job, schema_dialects as dialects, tools};
+use super::{Job, dialects, tools};
 use crate::conversation::{Choice, Format, Function, Request, Schema, Tool};
-use crate::json::{Raw, Text, WriteJson};
+use crate::json::{Json, Raw, Text, WriteJson};
 use crate::reply::JsonAnswer;
 use crate::{Api, Error, Host};
 
@@ -12,6 +12,7 @@ const FIELD: &str = "response_format";
 const ABOUT_STAND_IN: &str = "Gives your final answer, as this tool's input. Call it once, when you have the answer.";
 
 pub(super) fn fit<'a>(request: &mut Request<'a>, job: &mut Job<'a>) -> Result<(), Error> {
+    job.plan.asked_for_json = request.format.is_some();
     let trusts_client = job.native && job.target.host() != Host::Bedrock;
     let Some(mut format) = request.format.take_if(|_| !trusts_client) else { return Ok(()) };
     let fits_beside_tools = job.model.json_schema_with_tools || request.tools.is_empty();
@@ -62,7 +63,7 @@ fn fit_own_format(format: &mut Format<'_>, job: &mut Job<'_>) -> Result<bool, Er
         }
         Api::Invoke | Api::Messages | Api::Converse => {
             let survey = dialects::survey(schema);
-            if survey.open_ended || schema.json.as_str() == "{}" {
+            if !survey.can_be_closed() || schema.json.as_str() == "{}" {
                 return Ok(false);
             }
             if !survey.suits_claude() && dialects::close_for_claude(schema) {
@@ -121,12 +122,13 @@ fn emulate<'a>(format: Format<'a>, request: &mut Request<'a>, job: &mut Job<'a>)
 
 /// A tool's input is an object, so any other answer goes in its member `value`.
 fn wrap_unless_object(schema: &Schema<'_>) -> Option<Raw<'static>> {
-    schema.json.inspect(|root| {
-        let is_union = ["anyOf", "oneOf", "allOf", "$ref"].into_iter().any(|key| root.has(key));
-        if root.get("type").word() == "object" && !is_union {
-            return None;
-        }
-        // References are relative to the root, so definitions stay there.
+    let is_union = |root: Json<'_>| ["anyOf", "oneOf", "allOf", "$ref"].into_iter().any(|key| root.has(key));
+    if schema.json.inspect(|root| root.get("type").word() == "object" && !is_union(root)) {
+        return None;
+    }
+    let mut inner = Schema { json: schema.json.clone(), openapi: false };
+    dialects::move_references(&mut inner, "/properties/value");
+    inner.json.inspect(|root| {
         let (definitions, rest): (Vec<_>, Vec<_>) =
             root.members().partition(|(key, _)| matches!(*key, "$defs" | "definitions"));
         Some(Raw::written(|out| {

@@ -71,6 +71,7 @@ impl<'a> Pass<'_, 'a> {
         if self.fetched_bytes > MAX_FETCHED_BYTES {
             return Err(Error::new(ErrorKind::TooLarge, "the fetched media come to more than the limit of 64 MB"));
         }
+        let declared = media.mime.clone();
         identify(media);
 
         let is_readable = self.job.model.inputs.contains(&media.kind);
@@ -78,7 +79,9 @@ impl<'a> Pass<'_, 'a> {
             let as_document =
                 api == Api::Converse && is_readable && converse::media_format(media.mime.as_str()).is_some();
             if !as_document {
-                let text = plain_text(media).ok_or_else(|| refuse(media, "its text is not UTF-8"))?;
+                let text = plain_text(media, &declared.decode()).ok_or_else(|| {
+                    refuse(media, "its text is not UTF-8, nor in a charset that its media type names")
+                })?;
                 if !api.is_messages() || text.is_blank() {
                     let name = media.name.as_ref().map_or("", Text::as_str);
                     return Ok(Some(Text::concat(&["[Attachment: ", name, r"]\n", text.as_str()])));
@@ -104,7 +107,7 @@ impl<'a> Pass<'_, 'a> {
             return Err(refuse(
                 media,
                 &format!(
-                    "it does not take {:.64}",
+                    "it does not take {:.128}",
                     Some(media.mime.as_str()).filter(|m| !m.is_empty()).unwrap_or("this type")
                 ),
             ));
@@ -173,6 +176,9 @@ impl<'a> Pass<'_, 'a> {
     /// Converse takes letters, digits, single spaces, hyphens and brackets, and each name once.
     fn unique_name(&mut self, name: Option<&Text<'_>>) -> Text<'static> {
         let name = name.map(Text::decode).unwrap_or_default();
+        if name.contains(|c: char| c.is_alphanumeric() && !c.is_ascii()) {
+            self.job.notes.note("filename", "converted");
+        }
         let words =
             name.split(|c: char| !c.is_ascii_alphanumeric() && !"-()[]".contains(c)).filter(|word| !word.is_empty());
         let base = format!("{:.180}", words.collect::<Vec<_>>().join(" "));
@@ -200,6 +206,7 @@ fn identify(media: &mut Media<'_>) {
     let likely = match (&media.source, media.kind) {
         (Source::Plain(_), _) => "text/plain",
         (Source::Url(_), MediaKind::Image) => "image/jpeg",
+        (Source::Url(url), _) if media_type::is_video_page(&url.decode()) => "video/mp4",
         (Source::Url(_), MediaKind::Document) => "application/pdf",
         _ => "",
     };
@@ -210,9 +217,13 @@ fn identify(media: &mut Media<'_>) {
     media.mime = Text::plain(mime);
 }
 
-fn plain_text<'a>(media: &Media<'a>) -> Option<Text<'a>> {
+fn plain_text<'a>(media: &Media<'a>, declared: &str) -> Option<Text<'a>> {
     match &media.source {
-        Source::Base64(data) => Some(Text::plain(&String::from_utf8(encoding::decode(data.as_str())?).ok()?)),
+        Source::Base64(data) => {
+            let bytes = encoding::decode(data.as_str())?;
+            let (text, _, is_malformed) = media_type::charset(declared).decode(&bytes);
+            (!is_malformed).then(|| Text::plain(&text))
+        }
         Source::Plain(text) | Source::Url(text) => Some(text.clone()),
     }
 }

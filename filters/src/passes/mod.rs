@@ -7,6 +7,7 @@ mod bedrock;
 mod betas;
 mod caching;
 mod call_ids;
+mod dialects;
 mod foreign;
 mod format;
 mod guardrail;
@@ -15,7 +16,7 @@ mod pairing;
 mod reasoning;
 mod results;
 mod sampling;
-mod schema_dialects;
+
 mod schemas;
 mod state;
 mod system;

@@ -13,14 +13,21 @@ const NO_RESULT: &str = "No result was recorded for this call.";
 
 pub(super) fn repair<'a>(request: &mut Request<'a>, job: &mut Job<'a>) -> Result<(), Error> {
     request.turns.iter().try_for_each(check_roles)?;
-    request.turns.iter().flat_map(Turn::calls).for_each(|call| job.plan.note_call_id(call.id.as_str()));
+    job.plan.note_call_ids(request.turns.iter().flat_map(Turn::calls).map(|call| call.id.as_str()));
     // The other half of a pair may be stored at the provider.
     if request.is_stateful() {
         return Ok(());
     }
 
-    let mut pairs = Pairs { by_name: request.dialect == Some(Protocol::Gemini), ..Pairs::default() };
-    let mut ids = CallIds::default();
+    // A map that grows hashes its ids again, and those lie scattered over the whole body.
+    let calls = job.plan.history_call_count();
+    let mut ids = CallIds::for_calls(calls);
+    let mut pairs = Pairs {
+        slots: Vec::with_capacity(calls),
+        waiting: HashMap::with_capacity(calls),
+        by_name: request.dialect == Some(Protocol::Gemini),
+        ..Pairs::default()
+    };
     for mut turn in request.take_turns() {
         if turn.role == Role::Assistant {
             for block in &mut turn.blocks {
@@ -122,8 +129,8 @@ impl<'a> Pairs<'a> {
     fn end_step(&mut self, turns: &mut Vec<Turn<'a>>) {
         if self.step_start < self.slots.len() {
             self.slots[self.step_start..].iter_mut().for_each(|slot| slot.turn = turns.len());
+            turns.push(Turn::new(Role::User, Vec::with_capacity(self.slots.len() - self.step_start)));
             self.step_start = self.slots.len();
-            turns.push(Turn::new(Role::User, Vec::new()));
         }
     }
 

@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::{Job, schema_dialects as dialects};
+use super::{Job, dialects};
 use crate::conversation::{Function, Request, Schema};
 use crate::json::{Json, Kind, Tree};
 use crate::{Api, Error, Host, Protocol};

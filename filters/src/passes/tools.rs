@@ -26,6 +26,7 @@ pub(super) fn select<'a>(request: &mut Request<'a>, job: &mut Job<'a>) -> Result
     }
 
     let wants_none = request.choice == Some(Choice::None);
+    job.plan.forbids_calls = wants_none;
     if !job.model.tools && !request.tools.is_empty() && !wants_none {
         if request.forces_a_call() {
             return Err(Error::invalid(format!("{} cannot call tools", job.target)).located("tool_choice"));

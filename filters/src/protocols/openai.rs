@@ -176,7 +176,8 @@ pub(crate) fn read_file<'a>(part: Json<'a>, file: Json<'a>) -> Result<Block<'a>,
         (None, None) => {
             return Ok(Block::native(part, part.get("type").word(), Portable::Refused(NO_FILE_IDS)));
         }
-        (Some(data), _) if !data.as_str().starts_with("data:") && !data.as_str().starts_with("http") => {
+        // Bare base64 has no scheme.
+        (Some(data), _) if !data.as_str().bytes().take(8).any(|byte| byte == b':') => {
             Media::new(MediaKind::Document, Text::default(), Source::Base64(data), part)
         }
         _ => Media::at_url(MediaKind::Document, file.get("file_data").or(file.get("file_url")).word(), part),

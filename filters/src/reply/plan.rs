@@ -1,6 +1,6 @@
 //! What the translation of a request leaves for the translation of its reply.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use crate::conversation::CallKind;
@@ -16,8 +16,11 @@ pub(crate) struct Plan {
     /// The reply's text is a summary that replaces the history.
     pub compaction: bool,
     pub asked_for_reasoning: bool,
-    /// Hashes, so that an open stream holds little.
-    history_call_ids: BTreeSet<u64>,
+    pub asked_for_json: bool,
+    /// The tool choice is `none`, which not every server obeys.
+    pub forbids_calls: bool,
+    /// Sorted hashes, so that an open stream holds little.
+    history_call_ids: Vec<u64>,
 }
 
 #[derive(Debug)]
@@ -37,12 +40,17 @@ pub(crate) struct JsonAnswer {
 }
 
 impl Plan {
-    pub fn note_call_id(&mut self, id: &str) {
-        self.history_call_ids.insert(hash(id));
+    pub fn note_call_ids<'i>(&mut self, ids: impl Iterator<Item = &'i str>) {
+        self.history_call_ids = ids.map(hash).collect();
+        self.history_call_ids.sort_unstable();
+    }
+
+    pub fn history_call_count(&self) -> usize {
+        self.history_call_ids.len()
     }
 
     pub fn history_has_call(&self, id: &str) -> bool {
-        self.history_call_ids.contains(&hash(id))
+        self.history_call_ids.binary_search(&hash(id)).is_ok()
     }
 
     /// Whether the reply cannot be copied, even within one protocol.

@@ -30,6 +30,7 @@ pub(super) struct Sequencer {
     held: HeldText,
     has_reasoning: bool,
     has_text: bool,
+    after_commentary: bool,
     call_ids: BTreeSet<String>,
     parts_seen: usize,
 
@@ -49,7 +50,23 @@ impl Events for Sequencer {
     fn emit(&mut self, event: Event<'_>) {
         let is_cut = self.stops.matched.is_some();
         match event {
-            Event::Text(text) => self.text(PartKind::Text, &text),
+            Event::Text(text) => {
+                // These clients join a reply's texts as they are.
+                if take(&mut self.after_commentary) && matches!(self.setup.protocol, Protocol::Chat | Protocol::Gemini)
+                {
+                    self.text(PartKind::Text, &Text::escaped(r"\n\n"));
+                }
+                self.text(PartKind::Text, &text);
+            }
+            Event::Commentary(text) if self.setup.plan.asked_for_json && !self.relays => {
+                if self.count(&text) {
+                    self.notes.dropped("text_beside_answer");
+                }
+            }
+            Event::Commentary(text) => {
+                self.after_commentary |= !text.is_empty();
+                self.text(PartKind::Text, &text);
+            }
             Event::Refusal(text) => self.text(PartKind::Refusal, &text),
             Event::Thought(text, form) => {
                 if self.count(&text) && !is_cut {
@@ -81,6 +98,11 @@ impl Events for Sequencer {
                 self.flush_text();
                 self.lanes.end(key, &mut self.output);
             }
+            // A gateway that retries inside one stream does this, and the two answers would be joined.
+            Event::Start if self.output_bytes > 0 || !self.call_ids.is_empty() => {
+                self.fail(Error::upstream("the provider began its answer again"));
+            }
+            Event::Start => {}
             Event::Activity => self.has_content = true,
             Event::Usage { shown, billed } => (self.output.answer.usage, self.billed) = (Some(shown), Some(billed)),
             Event::ServiceTier(tier) => {
@@ -100,6 +122,8 @@ impl Events for Sequencer {
                     self.notes.dropped(what);
                 }
             }
+            Event::Untranslatable(_) if self.relays => {}
+            Event::Untranslatable(what) => self.fail(Error::upstream(format!("the provider sent {what}"))),
             Event::Stop(stop) => self.stop(stop),
             Event::Done => self.saw_terminal_event = true,
             Event::Failure(error) => self.fail(error),
@@ -120,6 +144,7 @@ impl Sequencer {
             held: HeldText::default(),
             has_reasoning: false,
             has_text: false,
+            after_commentary: false,
             call_ids: BTreeSet::new(),
             parts_seen: 0,
             new_ids: Vec::new(),
@@ -244,6 +269,9 @@ impl Sequencer {
                 true => self.notes.dropped("second_answer"),
                 false => self.lanes.call(key, PartKind::Text, json.is_wrapped.then_some("value"), &mut self.output),
             };
+        }
+        if setup.plan.forbids_calls {
+            return self.fail(Error::upstream("the model called a tool, though the request allowed none"));
         }
         let id = self.client_call_id(id);
         let (head, unwrap) = match setup.plan.client_tools.get(name.as_str()) {

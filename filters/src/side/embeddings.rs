@@ -100,8 +100,11 @@ fn plan(body: Json<'_>, target: &Target, context: &Context<'_>) -> Result<Embedd
     if !(1..=MAX_INPUTS).contains(&inputs.len()) {
         return Err(input.error("expected 1 to 2048 inputs"));
     }
-    if let Some(tokens) = inputs.iter().find(|input| input.kind() != Kind::String && service != Service::OpenAi) {
-        return Err(tokens.expected(&format!("text, as {target} does not share OpenAI's token ids")));
+    if let Some(other) = inputs.iter().find(|input| input.kind() != Kind::String && service != Service::OpenAi) {
+        return Err(match other.kind() {
+            Kind::Array => other.expected(&format!("text, as {target} does not share OpenAI's token ids")),
+            _ => other.expected("text"),
+        });
     }
     let as_base64 = match body.optional("encoding_format", Json::text)?.as_ref().map(Text::as_str) {
         None | Some("float") => false,

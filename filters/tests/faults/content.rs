@@ -207,3 +207,38 @@ fn f49_half_an_emoji_is_replaced_and_nothing_else() {
     assert_eq!(turns[0]["content"][0]["text"], "a\u{fffd} b\u{fffd} 😀 \\ud83d \u{fffd}");
     assert_eq!(turns[1]["content"][0]["input"]["x"], "\u{fffd}");
 }
+
+#[test]
+fn a_data_url_is_read_however_it_is_written() {
+    let quoted = PNG.replace('=', "%3D");
+    for url in [format!("DATA:image/png;BASE64,{PNG}"), format!("data:image/png;x=y;base64,{quoted}")] {
+        for part in [image_url(&url), file(None, &url)] {
+            let sent = sending(Chat, json!([part])).to(&claude());
+            assert_eq!(sent.body["messages"][0]["content"][0], image("image/png", PNG), "{url}");
+        }
+    }
+    for url in [
+        "data:,caf%C3%A9%20au%20lait",
+        "data:text/csv;charset=ISO-8859-1,caf%E9 au lait",
+        "data:text/plain;base64,//5jAGEAZgDpACAAYQB1ACAAbABhAGkAdAA=",
+        "data:text/plain,%EF%BB%BFcafé au lait",
+    ] {
+        let sent = sending(Chat, json!([file(None, url)])).to(&claude());
+        assert_eq!(sent.body["messages"][0]["content"][0]["source"]["data"], "café au lait", "{url}");
+    }
+    assert_has(&sending(Chat, json!([file(None, "data:text/csv,caf%E9")])).refused(&claude()), "not UTF-8");
+}
+
+#[test]
+fn a_youtube_address_is_a_video() {
+    let part = json!({"fileData": {"fileUri": "https://www.youtube.com/watch?v=1"}});
+    for target in [anthropic(), target(Host::OpenAiResponses, "gpt-5")] {
+        assert_has(&ask(Gemini, json!({"contents": [{"parts": [part]}]})).refused(&target), "this video");
+    }
+}
+
+#[test]
+fn a_file_name_that_converse_cannot_spell_is_reported() {
+    let notes = |name| sending(Chat, json!([file(Some(name), PDF)])).to(&nova()).notes;
+    assert_eq!([notes("Отчёт.pdf"), notes("a_report.pdf")], ["filename=converted", ""]);
+}

@@ -26,6 +26,10 @@ fn f60_an_overflow_is_said_in_the_words_that_each_client_acts_on() {
             "This model's maximum context length is 128,000 tokens. However, you requested 130000 tokens.",
             "prompt is too long: 130000 tokens > 128000 maximum [",
         ),
+        (
+            "This model's maximum prompt length is 131072 but the request contains 150000 tokens.",
+            "prompt is too long: 150000 tokens > 131072 maximum [",
+        ),
         ("Input is too long for requested model.", "prompt is too long [Input is"),
         ("prompt is too long: 9 tokens > 8 maximum", "prompt is too long: 9 tokens > 8 maximum"),
     ] {

@@ -366,3 +366,11 @@ fn dearer_options_are_named_only_if_they_go_upstream() {
     };
     assert_eq!([anthropic(), claude(), gpt()].map(surcharges), [vec!["fast"], vec!["optimized"], vec![]]);
 }
+
+#[test]
+fn a_gemini_client_may_write_numbers_as_strings() {
+    let with = |config| ask(Gemini, json!({"generationConfig": config}));
+    let body = with(json!({"maxOutputTokens": "50", "temperature": "0.5"})).to(&claude()).body;
+    assert_eq!((&body["max_tokens"], &body["temperature"]), (&json!(50), &json!(0.5)));
+    assert_has(&with(json!({"temperature": "NaN"})).refused(&claude()), "expected a number");
+}

@@ -8,6 +8,7 @@ mod errors;
 mod fidelity_table;
 mod fields;
 mod library;
+mod odd_servers;
 mod reasoning;
 mod replies;
 mod schemas;

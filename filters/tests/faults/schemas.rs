@@ -49,7 +49,7 @@ fn geminis_own_dialect_becomes_json_schema() {
     let request = ask(Gemini, json!({"tools": [{"functionDeclarations": [{"name": "f", "parameters": schema}]}]}));
     let expected = json!({
         "type": "object", "$defs": {"N": {"type": "integer"}},
-        "properties": {"type": {"type": "array", "minItems": 1, "items": {"type": ["string", "null"], "enum": ["A"]}}, "n": {"$ref": "#/$defs/N"}}
+        "properties": {"type": {"type": "array", "minItems": 1, "items": {"type": ["string", "null"], "enum": ["A", null]}}, "n": {"$ref": "#/$defs/N"}}
     });
     assert_eq!(request.to(&claude()).body["tools"][0]["input_schema"], expected);
     assert_eq!(request.to(&gemini()).body["tools"][0]["functionDeclarations"][0]["parameters"], schema);
@@ -224,4 +224,67 @@ fn f19_keys_and_big_numbers_keep_their_form() {
             assert_eq!(request.to(&target).raw, request.to(&target).raw);
         }
     }
+}
+
+#[test]
+fn a_gemini_schema_allows_the_same_values_in_json_schema() {
+    let properties = json!({
+        "colour": {"type": "STRING", "enum": ["r"], "nullable": true},
+        "either": {"anyOf": [{"type": "STRING"}], "nullable": true},
+        "floor": {"type": "INTEGER", "format": "enum", "enum": ["1", "2"]},
+        "link": {"ref": "#/defs/N", "nullable": true},
+    });
+    let schema = json!({"type": "OBJECT", "properties": properties, "propertyOrdering": ["link", "floor"]});
+    let config = json!({"responseMimeType": "application/json", "responseSchema": schema});
+    let sent = ask(Gemini, json!({"generationConfig": config})).to(&gpt());
+    let expected = json!({
+        "colour": {"type": ["string", "null"], "enum": ["r", null]},
+        "either": {"anyOf": [{"type": "string"}, {"type": "null"}]},
+        "floor": {"type": "integer", "enum": [1, 2]},
+        "link": {"anyOf": [{"$ref": "#/$defs/N"}, {"type": "null"}]},
+    });
+    assert_eq!(
+        sent.body["response_format"]["json_schema"]["schema"],
+        json!({"type": "object", "properties": expected})
+    );
+    assert!(["\"link\"", "\"floor\"", "\"colour\"", "\"either\""].map(|name| sent.raw.find(name)).is_sorted());
+}
+
+#[test]
+fn f14_an_older_gemini_keeps_a_nullable_enum_and_a_lost_type_is_reported() {
+    let sent = |field: Value| with_tool(&json!({"type": "object", "properties": {"a": field}}), None).to(&old_gemini());
+    let nullable = sent(json!({"type": ["string", "null"], "enum": ["r", null]}));
+    let field = &nullable.body["tools"][0]["functionDeclarations"][0]["parameters"]["properties"]["a"];
+    assert_eq!((field, &*nullable.notes), (&json!({"type": "string", "enum": ["r"], "nullable": true}), ""));
+    assert_eq!(sent(json!({"type": ["string", "number"]})).notes, "schema=converted");
+}
+
+#[test]
+fn f18_a_schema_that_closing_would_make_unsatisfiable_goes_whole_in_the_stand_in_tool() {
+    let needing = |name: &str| json!({"type": "object", "properties": {name: {"type": "string"}}, "required": [name]});
+    let mut with_variants = needing("a");
+    with_variants["anyOf"] = json!([needing("b"), needing("c")]);
+    let mut with_unlisted = needing("a");
+    with_unlisted["required"] = json!(["a", "b"]);
+    for field in [
+        json!({"allOf": [needing("a"), needing("b")]}),
+        with_variants,
+        with_unlisted,
+        json!({"type": ["object", "null"]}),
+    ] {
+        let schema = json!({"type": "object", "properties": {"p": field}});
+        assert_eq!(with_format(&schema, json!({})).to(&claude()).body["tools"][0]["input_schema"], schema);
+    }
+    let union = json!({"type": "object", "properties": {"p": {"anyOf": [needing("a"), needing("b")]}}});
+    assert!(with_format(&union, json!({})).to(&claude()).body.get("tools").is_none());
+}
+
+#[test]
+fn f18_references_in_a_wrapped_schema_lead_where_they_did() {
+    let links = ["#", "#/items/anyOf/0", "#/$defs/N"].map(|pointer| json!({"$ref": pointer}));
+    let schema = json!({"type": "array", "items": {"anyOf": links}, "$defs": {"N": {}}});
+    let sent = with_format(&schema, json!({})).to(&nova());
+    let wrapped = &sent.body["toolConfig"]["tools"][0]["toolSpec"]["inputSchema"]["json"]["properties"]["value"];
+    let expected = json!(["#/properties/value", "#/properties/value/items/anyOf/0", "#/$defs/N"]);
+    assert_eq!(each(&wrapped["items"]["anyOf"], "/$ref"), expected);
 }

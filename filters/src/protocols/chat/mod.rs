@@ -1,5 +1,6 @@
 //! OpenAI Chat Completions, and the many servers that imitate it.
 
+mod read_calls;
 mod read_reply;
 mod read_request;
 mod write_reply;
@@ -15,3 +16,5 @@ const OUTPUT_TOKENS: [&str; 2] = ["completion_tokens", "completion_tokens_detail
 
 /// Marks the entry of `reasoning_details` that holds a carrier of ours.
 const CARRIER_FORMAT: &str = "tolmach";
+/// Where OpenRouter puts generated images, and where we put them in a stream.
+const IMAGES: &str = "images";

@@ -1,31 +1,16 @@
-use std::collections::BTreeMap;
 use std::mem::take;
 
+use super::read_calls::Calls;
 use super::{OUTPUT_TOKENS, PROMPT_TOKENS};
 use crate::Error;
-use crate::conversation::{CallKind, Event, Events, Form, Media, MediaKind, Source, Stop};
+use crate::conversation::{Event, Events, Form, Media, MediaKind, Source, Stop};
 use crate::json::{Json, Kind, Text, WriteJson};
 use crate::protocols::{ReplyReader, openai};
 
 #[derive(Debug, Default)]
 pub(crate) struct Reader {
-    /// The latest call at each `index`. Some servers put every call at 0.
-    calls: BTreeMap<u64, Call>,
-    calls_seen: u64,
-    /// The bytes of every id, name and early argument that has been in `calls`.
-    call_bytes: usize,
+    calls: Calls,
     details: Details,
-}
-
-#[derive(Debug, Default)]
-struct Call {
-    key: u64,
-    id: String,
-    name: String,
-    /// Arguments that came ahead of the name.
-    early: Text<'static>,
-    /// The last byte of its arguments so far.
-    last_byte: Option<u8>,
 }
 
 impl ReplyReader for Reader {
@@ -38,10 +23,7 @@ impl ReplyReader for Reader {
     }
 
     fn held_bytes(&self) -> usize {
-        self.calls.len() * size_of::<Call>()
-            + self.call_bytes
-            + self.details.sealed.len()
-            + self.details.text.as_str().len()
+        self.calls.held_bytes() + self.details.sealed.len() + self.details.text.as_str().len()
     }
 }
 
@@ -88,7 +70,7 @@ impl Reader {
                 "reasoning_content" => thought = Some(Event::Thought(value.as_text(), Form::ReasoningContent)),
                 "reasoning" => thought = thought.or(Some(Event::Thought(value.as_text(), Form::Reasoning))),
                 "reasoning_details" => value.items().for_each(|detail| self.details.add(detail)),
-                "images" => value.items().for_each(|image| read_part(image, events)),
+                super::IMAGES => value.items().for_each(|image| read_part(image, events)),
                 "role" | "name" | "channel" => {}
                 other => events.emit(Event::Unknown(other)),
             }
@@ -104,49 +86,13 @@ impl Reader {
         if refusal.present().is_some() {
             events.emit(Event::Refusal(refusal.as_text()));
         }
-        calls.items().for_each(|fragment| self.read_call(fragment, is_whole, events));
-    }
-
-    fn read_call(&mut self, fragment: Json<'_>, is_whole: bool, events: &mut dyn Events) {
-        let kind = if fragment.has("custom") { CallKind::Custom } else { CallKind::Function };
-        let details = fragment.get("function").or(fragment.get("custom"));
-        let (id, name, input) =
-            (fragment.get("id"), details.get("name"), details.get("arguments").or(details.get("input")));
-        let mut text = if input.kind() == Kind::Object { Text::plain(input.raw()) } else { input.as_text() };
-
-        let call = self.calls.entry(fragment.get("index").as_count().unwrap_or(0)).or_default();
-        let differs = |new: Json<'_>, old: &str| !new.is_empty() && new.word() != old;
-        let starts_over = call.last_byte == Some(b'}') && text.as_str().starts_with('{');
-        if !name.is_empty() && (is_whole || differs(name, &call.name) || differs(id, &call.id) || starts_over) {
-            let mut early = take(&mut call.early);
-            self.calls_seen += 1;
-            self.call_bytes += id.word().len() + name.word().len();
-            *call = Call { key: self.calls_seen, id: id.word().into(), name: name.word().into(), ..Call::default() };
-            events.emit(Event::Call { key: call.key, id, name: name.as_text(), namespace: None, kind });
-            early.push(&text);
-            text = early;
-        }
-        if call.name.is_empty() {
-            self.call_bytes += text.as_str().len();
-            return call.early.push(&text);
-        }
-        // Groq writes `null` for no arguments.
-        let says_none = call.last_byte.is_none() && kind == CallKind::Function && text.as_str() == "null";
-        if !text.is_empty() && !says_none {
-            call.last_byte = text.as_str().bytes().last();
-            events.emit(Event::Arguments { key: call.key, text });
-        }
-        if is_whole {
-            events.emit(Event::End { key: call.key });
-        }
+        calls.items().for_each(|fragment| self.calls.read(fragment, is_whole, events));
     }
 
     fn stop(&mut self, reason: &str, choice: Json<'_>, events: &mut dyn Events) {
         self.details.flush(events);
         events.emit(Event::Stop(match reason {
-            _ if self.calls.values().any(|call| !call.early.is_empty()) => {
-                Stop::Unusable("a tool call with no name".into())
-            }
+            _ if self.calls.has_nameless() => Stop::Unusable("a tool call with no name".into()),
             "stop" | "eos" | "end_turn" => Stop::Done,
             "tool_calls" | "function_call" => Stop::ToolCalls,
             "length" | "model_length" => Stop::Length,

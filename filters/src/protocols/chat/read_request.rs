@@ -141,7 +141,7 @@ fn read_message(message: Json<'_>) -> Result<Turn<'_>, Error> {
     let mut reasoning = |text, opaque, form| {
         turn.blocks.push(Content::Reasoning(Reasoning { text, opaque, form, source: None }).into());
     };
-    let mut refusal = None;
+    let (mut refusal, mut images) = (None, None);
     for (key, value) in message.members().filter(|(_, value)| value.present().is_some()) {
         match (key, value.kind()) {
             ("role" | "content" | cache_control::KEY, _) => {}
@@ -155,6 +155,9 @@ fn read_message(message: Json<'_>) -> Result<Turn<'_>, Error> {
                 reasoning(Text::default(), Some(opaque), Form::Details);
             }
             ("refusal", Kind::String) => refusal = value.as_text().filled(),
+            (super::IMAGES, Kind::Array) if value.items().any(|image| image.has("image_url")) => {
+                images = Some(read_images(value)?)
+            }
             _ => extras.keep("", key, value),
         }
     }
@@ -163,13 +166,23 @@ fn read_message(message: Json<'_>) -> Result<Turn<'_>, Error> {
         true => turn.blocks = content_blocks,
         false => turn.blocks.extend(content_blocks),
     }
-    turn.blocks.extend(refusal.map(Block::text).into_iter().chain(calls));
+    turn.blocks.reserve_exact(calls.len());
+    turn.blocks.extend(refusal.map(Block::text).into_iter().chain(images).chain(calls));
     if let Some(last) = turn.blocks.last_mut() {
         last.cache = cache.or(last.cache);
     }
     extras.weigh(&["function_call"], USE_TOOLS);
     extras.weigh(&["parsed"], Weight::Quiet);
     Ok(Turn { spelling: Some(role.word()), bare: content.kind() != Kind::Array, extras, ..turn })
+}
+
+/// The images that a streamed reply gave, which stand beside its content.
+fn read_images(images: Json<'_>) -> Result<Block<'_>, Error> {
+    let mut blocks = images.list(read_part)?;
+    blocks.iter_mut().for_each(|block| block.extras.weigh(&["index"], Weight::Quiet));
+    let mut block = Block::native(images, super::IMAGES, Portable::Same(blocks));
+    block.set_standalone();
+    Ok(block)
 }
 
 fn read_result<'a>(message: Json<'a>, cache: Option<Ttl>, mut extras: Extras<'a>) -> Result<Turn<'a>, Error> {

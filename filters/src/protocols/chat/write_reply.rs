@@ -12,11 +12,12 @@ pub(crate) struct Writer {
     /// What every chunk starts with.
     prefix: String,
     calls_opened: u64,
+    images_sent: u64,
 }
 
 impl Writer {
     pub fn new(style: ReplyStyle) -> Self {
-        Self { usage_chunk: style.usage_chunk, prefix: String::new(), calls_opened: 0 }
+        Self { usage_chunk: style.usage_chunk, prefix: String::new(), calls_opened: 0, images_sent: 0 }
     }
 
     #[inline]
@@ -46,7 +47,15 @@ impl ReplyWriter for Writer {
                 self.calls_opened += 1;
                 self.call_chunk(out, |out| write_call(call, "", out));
             }
-            PartKind::Image { .. } => self.chunk(out, |out| out.key("images").list([part], write_content_part)),
+            PartKind::Image { .. } => {
+                // OpenAI's SDK joins the lists of deltas by `index`, and fails without one.
+                self.chunk(out, |out| {
+                    out.put(r#""images":[{"index":"#).count(self.images_sent);
+                    write_content_part(part, out);
+                    out.put("}]");
+                });
+                self.images_sent += 1;
+            }
             _ => {}
         }
     }
@@ -137,7 +146,8 @@ fn write_message(answer: &Answer, out: &mut Vec<u8>) {
 
     out.key("role").word("assistant");
     if answer.parts.iter().any(is_image) {
-        out.key("content").list(answer.parts.iter().filter(|part| is_text(part) || is_image(part)), write_content_part);
+        let parts = answer.parts.iter().filter(|part| is_text(part) || is_image(part));
+        out.key("content").list(parts, |out, part| out.object(|out| write_content_part(part, out)));
     } else if !write_joined(out, "content", is_text) {
         out.key("content").raw(if answer.has_calls() { "null" } else { r#""""# });
     }
@@ -154,13 +164,13 @@ fn write_message(answer: &Answer, out: &mut Vec<u8>) {
     }
 }
 
-fn write_content_part(out: &mut Vec<u8>, part: &Part) {
-    out.object(|out| match &part.kind {
-        PartKind::Image { mime } => out.put(r#""type":"image_url","image_url":"#).object(|out| {
+fn write_content_part(part: &Part, out: &mut Vec<u8>) {
+    match &part.kind {
+        PartKind::Image { mime } => out.separate().put(r#""type":"image_url","image_url":"#).object(|out| {
             out.key("url").joined(["data:", mime.as_str(), ";base64,", part.body.as_str()]);
         }),
-        _ => out.put(r#""type":"text","text":"#).text(&part.body),
-    });
+        _ => out.separate().put(r#""type":"text","text":"#).text(&part.body),
+    }
 }
 
 fn calls(answer: &Answer) -> impl Iterator<Item = (&CallHead, &Text<'static>)> {

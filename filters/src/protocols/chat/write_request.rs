@@ -71,7 +71,7 @@ fn write_tool(out: &mut Vec<u8>, tool: &Tool<'_>) {
 
 /// A message for each result, then one for the rest of the turn.
 fn write_turn(turn: &Turn<'_>, as_string: bool, out: &mut Vec<u8>) {
-    let mut standalone = 0;
+    let (mut standalone, mut images) = (0, None);
     for block in &turn.blocks {
         match &block.content {
             Content::Result(result) => out.object(|out| {
@@ -79,6 +79,10 @@ fn write_turn(turn: &Turn<'_>, as_string: bool, out: &mut Vec<u8>) {
                 write_content(result.content.iter(), result.bare, out);
                 cache_control::write_with_extras(block.cache, &block.extras, out);
             }),
+            Content::Native(native) if native.standalone && native.label == super::IMAGES => {
+                images = Some(native.source.raw());
+                continue;
+            }
             Content::Native(native) if native.standalone => out.raw(native.source.raw()),
             _ => continue,
         }
@@ -99,6 +103,7 @@ fn write_turn(turn: &Turn<'_>, as_string: bool, out: &mut Vec<u8>) {
             (first, _) => write_content(parts, as_string || first.is_none(), out),
         }
         write_reasoning(turn, out);
+        out.optional(super::IMAGES, images, Vec::raw);
         if turn.calls().next().is_some() {
             out.key("tool_calls").list(&turn.blocks, |out, block| {
                 if let Content::Call(call) = &block.content {

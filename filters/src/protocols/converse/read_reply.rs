@@ -16,7 +16,7 @@ impl ReplyReader for Reader {
             b"contentBlockDelta" => self.read_block(key(), data.get("delta"), events),
             b"contentBlockStart" => self.read_block(key(), data.get("start"), events),
             b"contentBlockStop" => self.close(key(), events),
-            b"messageStart" => {}
+            b"messageStart" => events.emit(Event::Start),
             b"messageStop" => self.read_stop(data, events),
             b"metadata" => read_metadata(data, events),
             other => events.emit(Event::Unknown(&String::from_utf8_lossy(other))),

@@ -101,6 +101,8 @@ impl Reader {
                     }
                     events.emit(Event::End { key });
                 }
+                // A draft, which the model may have thrown away.
+                "inlineData" if is_thought => events.emit(Event::Unknown("thought_image")),
                 "inlineData" if MediaKind::of(data.get("mimeType").word()) == MediaKind::Image => {
                     events.emit(Event::Image {
                         mime: data.get("mimeType").as_text(),

@@ -36,6 +36,11 @@ fn optional<'a, T>(object: Json<'a>, camel: &str, read: fn(Json<'a>) -> Result<T
     field(object, camel).present().map(read).transpose()
 }
 
+/// Protobuf's JSON may have a number in a string.
+fn number(value: Json<'_>) -> Result<f64, Error> {
+    value.word().parse().ok().filter(|number: &f64| number.is_finite()).map_or_else(|| value.number(), Ok)
+}
+
 fn gather<'a>(extras: &mut Extras<'a>, scope: &'static str, object: Json<'a>, known: &[&str]) {
     for (key, value) in object.members() {
         if value.present().is_some() && !known.iter().any(|camel| is(key, camel)) {
@@ -92,13 +97,15 @@ fn read_generation_config<'a>(request: &mut Request<'a>, config: Json<'a>) -> Re
     for (key, value) in config.members().filter(|(_, value)| value.present().is_some()) {
         let (sampling, named) = (&mut request.sampling, |camel| is(key, camel));
         match key {
-            "temperature" => sampling.temperature = Some(value.number()?),
+            "temperature" => sampling.temperature = Some(number(value)?),
             "seed" => sampling.seed = Some(value.number().map(|_| value)?),
-            _ if named("topP") => sampling.top_p = Some(value.number()?),
-            _ if named("topK") => sampling.top_k = Some(value.number()?),
-            _ if named("presencePenalty") => sampling.presence_penalty = Some(value.number()?),
-            _ if named("frequencyPenalty") => sampling.frequency_penalty = Some(value.number()?),
-            _ if named("maxOutputTokens") => request.max_tokens = Some(value.count()?),
+            _ if named("topP") => sampling.top_p = Some(number(value)?),
+            _ if named("topK") => sampling.top_k = Some(number(value)?),
+            _ if named("presencePenalty") => sampling.presence_penalty = Some(number(value)?),
+            _ if named("frequencyPenalty") => sampling.frequency_penalty = Some(number(value)?),
+            _ if named("maxOutputTokens") => {
+                request.max_tokens = Some(value.word().parse().or_else(|_| value.count())?)
+            }
             _ if named("stopSequences") => request.stop = value.list(Json::text)?,
             _ if named("thinkingConfig") => read_thinking(request, value.object()?)?,
             _ if wants_json && ["responseMimeType", "responseJsonSchema", "responseSchema"].into_iter().any(named) => {}
@@ -118,7 +125,7 @@ fn read_thinking<'a>(request: &mut Request<'a>, config: Json<'a>) -> Result<(), 
     if let Some(effort) = Effort::parse(field(config, "thinkingLevel").word()) {
         thinking.ask_for(effort);
     }
-    match optional(config, "thinkingBudget", Json::number)? {
+    match optional(config, "thinkingBudget", number)? {
         Some(..0.0) => thinking.mode = Some(Mode::Adaptive),
         Some(0.0) => thinking.mode = Some(Mode::Off),
         Some(budget) => thinking.mode = Some(Mode::Budget(budget as u64)),

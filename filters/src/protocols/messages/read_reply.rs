@@ -20,7 +20,10 @@ impl ReplyReader for Reader {
             "content_block_delta" => return self.delta(key(), data.get("delta"), events),
             "content_block_start" => self.open(key(), data.get("content_block"), events),
             "content_block_stop" => self.close(key(), events),
-            "message_start" => self.read_usage(data.get("message").get("usage"), events),
+            "message_start" => {
+                events.emit(Event::Start);
+                self.read_usage(data.get("message").get("usage"), events);
+            }
             "message_delta" => self.read_ending(data.get("delta"), data, events),
             "message_stop" => {
                 self.read_bedrock_members(data, events);

@@ -17,7 +17,23 @@ pub(crate) struct Reader {
 struct Progress {
     announced: bool,
     streamed: bool,
+    is_commentary: bool,
+    /// The deltas of a text or a call, until its `done` event, which may hold more.
+    so_far: Text<'static>,
     done: bool,
+}
+
+impl Progress {
+    fn said<'t>(&self, text: Text<'t>) -> Event<'t> {
+        if self.is_commentary { Event::Commentary(text) } else { Event::Text(text) }
+    }
+
+    /// What `whole` has beyond the deltas.
+    fn remainder(&mut self, whole: &Text<'_>) -> Option<Text<'static>> {
+        let so_far = std::mem::take(&mut self.so_far);
+        // Two events need not escape a character alike.
+        (so_far != *whole).then(|| whole.decode().strip_prefix(&*so_far.decode()).map(Text::plain))??.filled()
+    }
 }
 
 impl ReplyReader for Reader {
@@ -32,11 +48,14 @@ impl ReplyReader for Reader {
             other => return self.read_lifecycle(other, key, data, events),
         };
         let progress = self.items.entry(key).or_default();
-        // Arguments for a call that was never announced are read from its `done` event.
-        if progress.announced || !matches!(delta, Event::Arguments { .. }) {
-            progress.streamed |= !data.get("delta").is_empty();
-            events.emit(delta);
+        match &delta {
+            // Arguments for a call that was never announced are read from its `done` event.
+            Event::Arguments { .. } if !progress.announced => return,
+            Event::Text(text) | Event::Arguments { text, .. } => progress.so_far.push(text),
+            _ => {}
         }
+        progress.streamed |= !data.get("delta").is_empty();
+        events.emit(if let Event::Text(text) = delta { progress.said(text) } else { delta });
     }
 
     fn whole(&mut self, body: Json<'_>, events: &mut dyn Events) {
@@ -62,7 +81,8 @@ impl Reader {
             }
             "error" => events.emit(Event::Failure(Error::in_reply(data))),
             "" if data.has("error") => events.emit(Event::Failure(Error::in_reply(data))),
-            "created" | "queued" | "in_progress" | "keepalive" | "ping" => {}
+            "created" => events.emit(Event::Start),
+            "queued" | "in_progress" | "keepalive" | "ping" => {}
             // These restate an item, and an unknown item is reported once, when it is done.
             _ if data.has("output_index") => {}
             other => events.emit(Event::Unknown(other)),
@@ -76,6 +96,10 @@ impl Reader {
             "custom_tool_call" => (CallKind::Custom, item.get("name").as_text()),
             "tool_search_call" if item.get("execution").word() == "client" => {
                 (CallKind::ToolSearch, Text::escaped(TOOL_SEARCH))
+            }
+            "message" => {
+                self.items.entry(key).or_default().is_commentary = item.get("phase").word() == "commentary";
+                return;
             }
             _ => return,
         };
@@ -96,14 +120,19 @@ impl Reader {
         self.announce(key, item, events);
         let progress = self.items.entry(key).or_default();
         progress.done = true;
-        let unstreamed = |key| item.get(key).items().filter(|_| !progress.streamed);
+        let streamed = progress.streamed;
+        let unstreamed = |key| item.get(key).items().filter(|_| !streamed);
         match item.get("type").word() {
             "message" => {
                 unstreamed("content").for_each(|part| match part.get("type").word() {
-                    "output_text" | "text" => events.emit(Event::Text(part.get("text").as_text())),
+                    "output_text" | "text" => events.emit(progress.said(part.get("text").as_text())),
                     "refusal" => events.emit(Event::Refusal(part.get("refusal").as_text())),
                     other => events.emit(Event::Unknown(other)),
                 });
+                let texts = || Vec::from_iter(item.get("content").items().map(|part| part.get("text").word()));
+                if streamed && let Some(text) = progress.remainder(&Text::concat(&texts())) {
+                    events.emit(progress.said(text));
+                }
                 if item.get("content").items().any(|part| !part.get("annotations").is_empty()) {
                     events.emit(Event::Unknown("citations"));
                 }
@@ -114,11 +143,12 @@ impl Reader {
                 pieces.for_each(|piece| events.emit(Event::Thought(Text::escaped(piece), Form::Block)));
                 events.emit(Event::Seal(item.get("encrypted_content").as_text(), Form::Block));
             }
-            _ if progress.announced && progress.streamed => {}
             _ if progress.announced => {
                 let input = item.get("arguments").or(item.get("input"));
-                let text = if input.members().next().is_some() { Text::plain(input.raw()) } else { input.as_text() };
-                events.emit(Event::Arguments { key, text });
+                let whole = if input.members().next().is_some() { Text::plain(input.raw()) } else { input.as_text() };
+                if let Some(text) = if streamed { progress.remainder(&whole) } else { Some(whole) } {
+                    events.emit(Event::Arguments { key, text });
+                }
             }
             "image_generation_call" if item.has("result") => {
                 let format =
