@@ -11,7 +11,9 @@ use tolmach_filters::{Context, Endpoint, Error, Host, Incoming, Protocol};
 
 use super::{ConfigOption, Outcome};
 use crate::config::Config;
-use crate::providers::{Destination, Provider, Service};
+use crate::providers::{Destination, Intake, Provider, Service};
+
+const LARGEST_REPLY: usize = 1 << 20;
 
 #[derive(Args)]
 pub struct Check {
@@ -63,7 +65,9 @@ fn describe(config: &Config, out: &mut impl Write) -> io::Result<()> {
         writeln!(out, "  {pattern} -> {}", targets.join(", then "))?;
     }
     let others = if config.router.is_routes_only() { "refused" } else { "provider/model, then the built-in rules" };
-    writeln!(out, "  other names: {others}\n\nThe config is valid.")
+    writeln!(out, "  other names: {others}\n")?;
+    config.warnings.iter().try_for_each(|warning| writeln!(out, "warning: {warning}"))?;
+    writeln!(out, "The config is valid.")
 }
 
 fn traits(provider: &Provider) -> Vec<String> {
@@ -99,7 +103,7 @@ async fn call(config: &Config, destination: &Destination, name: &str) -> Result<
     let upstream_body = if destination.target.host() == Host::Echo {
         tolmach_filters::echo(&translation.request)?.into()
     } else {
-        let response = destination.call(translation.request).await?;
+        let response = destination.call(translation.request, &Intake::up_to(LARGEST_REPLY)).await?;
         reply.begin(response.headers());
         response.into_body()
     };

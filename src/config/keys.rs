@@ -88,6 +88,14 @@ pub(super) fn keyring(
     Ok(keyring)
 }
 
+/// Each glob in a key's `models`, after the place where it stands.
+pub(super) fn model_globs(entries: &BTreeMap<String, KeyEntry>) -> impl Iterator<Item = (String, String)> {
+    entries.iter().flat_map(|(name, entry)| {
+        let globs = entry.models.iter().flat_map(OneOrMany::as_slice);
+        globs.map(move |glob| (format!("keys.{name}.models"), glob.clone()))
+    })
+}
+
 /// For the names of keys and teams, which go into logs, labels and reports.
 pub fn check_name(name: &str) -> Result<(), String> {
     let fits = (1..=LONGEST_NAME).contains(&name.chars().count());

@@ -64,9 +64,15 @@ pub struct Config {
     pub media: MediaFetcher,
     /// The files that it was made from.
     pub watched: Vec<PathBuf>,
+    /// What is valid, but probably not meant.
+    pub warnings: Vec<String>,
 }
 
 impl Config {
+    pub fn log_warnings(&self) {
+        self.warnings.iter().for_each(|warning| log::warn!("{warning}"));
+    }
+
     /// Of the client port.
     pub fn scheme(&self) -> &'static str {
         if self.tls.is_some() { "https" } else { "http" }
@@ -128,6 +134,8 @@ impl Source {
 
         let client_key = self.client_key(file.client_key.as_ref(), &mut surroundings)?;
         let store = store::location(&file, &mut surroundings)?;
+        let priced = file.prices.0.iter().map(|(glob, _)| ("prices".to_owned(), glob.clone()));
+        let target_globs = Vec::from_iter(priced.chain(keys::model_globs(&file.keys)));
         let keys = keys::keyring(file.keys, client_key.as_ref(), &mut surroundings)?;
         if keys.is_empty() && !listen.ip().to_canonical().is_loopback() && !self.offline {
             return Err(Problem::at(
@@ -153,7 +161,12 @@ impl Source {
         let table = ModelTable::with_rules(file.models);
         let router = Router::new(providers, table, &file.routes, self.model.as_deref(), routes_only)?;
 
+        let warnings = target_globs.iter().filter_map(|(key, glob)| {
+            Some(format!("{key}: `{glob}` matches nothing: {}", router.doubt_provider_of(glob.trim())?))
+        });
+
         Ok(Config {
+            warnings: warnings.collect(),
             listen,
             admin,
             threads: file.threads.map_or_else(default_threads, |threads| threads.get().into()),

@@ -97,6 +97,10 @@ fn a_wrong_config_names_its_line_its_key_and_the_fix() {
         ("[limits]\nrequest_body = 0", "line 2: limits.request_body: `0` is not a size above zero"),
         ("[providers.a]\nkind = 'bedrok'", "line 2: providers.a.kind: unknown value `bedrok`; did you mean `bedrock`?"),
         ("\n[providers.a]\nregion = 'x'", "line 2: providers.a: the key `kind` is missing"),
+        (
+            "[providers.a]\nkind = 'bedrock'\nregion = 'us-east1'",
+            "line 3: providers.a.region: `us-east1` is not an AWS",
+        ),
         ("\n[providers.a]\nkind = 'bedrock'", "line 2: providers.a.region: no AWS region is set"),
         ("[providers.a]\nkind = 'gemini'", "line 1: providers.a.api_key: no key: set GEMINI_API_KEY"),
         ("[providers.a]\nkind = 'vertex'", "line 1: providers.a.project: no project"),
@@ -198,4 +202,12 @@ fn every_key_of_the_schema_is_documented() {
             assert!(forms.iter().any(|form| manual.contains(form)), "docs/configuration.md lacks {key}");
         }
     }
+}
+
+#[test]
+fn a_glob_on_a_provider_that_does_not_exist_gets_a_warning() {
+    let keys = "[keys.a]\nkey = { env = 'K' }\nmodels = ['AWS/*', 'a?s/x', 'echo/*', 'asw/*']";
+    let config = load(&format!("{AWS}{keys}\n[prices.'awss/x']\ninput = 1\noutput = 1"), &[("K", "k")]).unwrap();
+    let places = Vec::from_iter(config.warnings.iter().filter_map(|warning| warning.split(" matches").next()));
+    assert_eq!(places, ["prices: `awss/x`", "keys.a.models: `asw/*`"]);
 }

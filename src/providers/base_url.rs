@@ -1,9 +1,10 @@
 //! A provider's `base_url`, as people copy it from its vendor's documentation.
 
+use percent_encoding::percent_decode_str;
 use url::Url;
 
 use crate::config::file::{Kind, ProviderEntry};
-use crate::config::{Environment, Problem};
+use crate::config::{Environment, Problem, Secret};
 
 /// The address that replaces the service's usual one, if any.
 ///
@@ -53,4 +54,11 @@ fn parse(text: &str, kind: Kind) -> Result<Url, &'static str> {
     url.set_path(&path);
     url.set_fragment(None);
     Ok(url)
+}
+
+/// The values in its query, as sent and as read. Azure's version is the one that we know to be no secret.
+pub fn secrets(url: &Url) -> impl Iterator<Item = Secret> {
+    let pairs = url.query().unwrap_or_default().split('&').filter_map(|pair| pair.split_once('='));
+    let values = pairs.filter(|(name, _)| *name != "api-version").map(|(_, value)| value);
+    values.flat_map(|value| [Secret::new(value), Secret::new(percent_decode_str(value).decode_utf8_lossy())])
 }

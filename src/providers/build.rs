@@ -6,7 +6,7 @@ use url::Url;
 use super::credentials::{Credential, aws, google};
 use super::{ECHO, Network, Provider, Service, base_url};
 use crate::config::file::{Kind, ProviderEntry};
-use crate::config::{Problem, Surroundings, TextOrSecret};
+use crate::config::{Problem, Secret, Surroundings, TextOrSecret};
 
 /// Headers that describe the connection or the body, which are ours to set.
 const RESERVED_HEADERS: [&str; 13] = [
@@ -33,7 +33,7 @@ impl Provider {
             base_url: None,
             credential: Credential::None,
             headers: Vec::new(),
-            header_secrets: Vec::new(),
+            other_secrets: Vec::new(),
             network: network.clone(),
         }
     }
@@ -49,8 +49,7 @@ impl Provider {
         let service = service(&name, &entry, base_url.as_ref(), surroundings)?;
         let credential = Credential::of(&entry, &service, network, surroundings)?;
 
-        let mut network = network.clone();
-        network.http2 = entry.http2.unwrap_or(true);
+        let mut network = network.for_provider(entry.http2.unwrap_or(true));
         if let Some(path) = entry.ca_file.as_ref().filter(|_| !surroundings.offline) {
             surroundings
                 .read(path)
@@ -58,8 +57,8 @@ impl Provider {
                 .map_err(|why| Problem::at("ca_file", why))?;
         }
 
-        let (headers, header_secrets) = (Vec::new(), Vec::new());
-        let mut provider = Self { name, service, base_url, credential, headers, header_secrets, network };
+        let (headers, other_secrets) = (Vec::new(), base_url.iter().flat_map(base_url::secrets).collect());
+        let mut provider = Self { name, service, base_url, credential, headers, other_secrets, network };
         for (name, value) in &entry.headers {
             provider
                 .add_header(name, value, surroundings)
@@ -89,7 +88,9 @@ impl Provider {
             TextOrSecret::Text(text) => HeaderValue::try_from(text),
             TextOrSecret::Secret(source) => {
                 let secret = surroundings.secret(source)?;
-                self.header_secrets.push(secret.clone());
+                // A provider may quote the token without a scheme such as `Bearer`.
+                let token = secret.expose().split_once(' ').map(|(_, token)| Secret::new(token.trim()));
+                self.other_secrets.extend([secret.clone()].into_iter().chain(token));
                 super::credentials::sensitive(secret.expose())
             }
         };
@@ -105,9 +106,9 @@ fn service(name: &str, entry: &ProviderEntry, url: Option<&Url>, around: &Surrou
             {
                 return Err(Problem::at("guardrail", r#"needs an `id`, and a `version` such as "1" or "DRAFT""#));
             }
-            Service::Bedrock { region: aws_region(entry, around)?, guardrail: entry.guardrail.clone() }
+            Service::Bedrock { region: aws_region(entry, url, around)?, guardrail: entry.guardrail.clone() }
         }
-        Kind::Mantle => Service::Mantle { region: aws_region(entry, around)? },
+        Kind::Mantle => Service::Mantle { region: aws_region(entry, url, around)? },
         Kind::Gemini => Service::Gemini,
         Kind::Vertex => vertex(entry, around)?,
         Kind::Anthropic => Service::Anthropic,
@@ -118,11 +119,19 @@ fn service(name: &str, entry: &ProviderEntry, url: Option<&Url>, around: &Surrou
     })
 }
 
-fn aws_region(entry: &ProviderEntry, around: &Surroundings) -> Result<Option<String>, Problem> {
+fn aws_region(entry: &ProviderEntry, url: Option<&Url>, around: &Surroundings) -> Result<Option<String>, Problem> {
     let from_variables = || around.environment.first(&["AWS_REGION", "AWS_DEFAULT_REGION"]).map(|(_, r)| r.to_owned());
     let from_profile = || aws::profile_region(entry.profile.as_deref(), &around.environment);
     let region = entry.region.clone().or_else(from_variables).or_else(from_profile);
-    region.map(|region| host_label("region", &region, "us-east-1")).transpose()
+    let region = region.map(|region| host_label("region", &region, "us-east-1")).transpose()?;
+    let ends_in_number = |region: &String| region.rsplit_once('-').is_some_and(|(_, end)| end.parse::<u8>().is_ok());
+    match region {
+        // Only an address of the operator's own could serve it.
+        Some(region) if url.is_none() && !ends_in_number(&region) => {
+            Err(Problem::at("region", format!("`{region}` is not an AWS region; write its code, such as us-east-1")))
+        }
+        region => Ok(region),
+    }
 }
 
 fn vertex(entry: &ProviderEntry, around: &Surroundings) -> Result<Service, Problem> {

@@ -1,6 +1,7 @@
 //! One model at one provider: the peer to connect to and the header to send.
 
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use bytes::Bytes;
 use http::header::{CONTENT_LENGTH, InvalidHeaderValue};
@@ -13,12 +14,9 @@ use tolmach_filters::{Error, ErrorKind, Target, UpstreamRequest};
 use url::Url;
 
 use super::credentials::{Credential, Scope};
-use super::network::{self, Origin};
+use super::network::{self, Intake, Origin};
 use super::{Provider, Service};
 use crate::cost::Tariff;
-
-/// The most that a token count or a batch of embeddings may bring back.
-const LARGEST_SIDE_REPLY: usize = 256 << 20;
 
 pub struct Destination {
     pub provider: Arc<Provider>,
@@ -80,8 +78,14 @@ impl Destination {
         format!("{}{path}", self.base[..url::Position::AfterPath].trim_end_matches('/'))
     }
 
-    pub fn peer(&self) -> Box<HttpPeer> {
-        Box::new(self.origin.peer())
+    pub fn peer(&self, is_pooled: bool) -> Box<HttpPeer> {
+        Box::new(if is_pooled { self.origin.peer() } else { self.origin.unpooled_peer() })
+    }
+
+    /// The provider sent nothing for too long.
+    pub fn timed_out(&self, message: String) -> Error {
+        self.origin.retire_shared_connections();
+        Error::new(ErrorKind::Timeout, message)
     }
 
     /// Hashes the body if this provider signs it, so call it where the translation ran.
@@ -107,23 +111,29 @@ impl Destination {
         };
         self.provider.credential.authorize(&mut parts, &scope).await.map_err(|why| {
             let message = format!("the proxy has no credentials for provider `{}`: {why}", self.provider.name);
-            Error::new(ErrorKind::Credentials, message)
+            let error = Error::new(ErrorKind::Credentials, message);
+            // A source that has worked before may be back in a moment.
+            if self.provider.credential.was_ever_fetched() {
+                error.with_retry_after(Duration::from_secs(1))
+            } else {
+                error
+            }
         })?;
         Ok(parts.into())
     }
 
     /// Sends a request outside the proxy's phases and reads the whole reply. Any status but 2xx is an error.
-    pub async fn call(&self, request: UpstreamRequest) -> Result<Response<Bytes>, Error> {
+    pub async fn call(&self, request: UpstreamRequest, intake: &Intake) -> Result<Response<Bytes>, Error> {
         let request = self.prepare(request);
-        match self.call_once(&request).await {
-            Err(error) if error.kind() == ErrorKind::ExpiredCredentials => self.call_once(&request).await,
+        match self.call_once(&request, intake).await {
+            Err(error) if error.kind() == ErrorKind::ExpiredCredentials => self.call_once(&request, intake).await,
             result => result,
         }
     }
 
-    async fn call_once(&self, request: &Prepared) -> Result<Response<Bytes>, Error> {
+    async fn call_once(&self, request: &Prepared, intake: &Intake) -> Result<Response<Bytes>, Error> {
         let header = self.request_header(request).await?;
-        let reply = self.origin.exchange(header, request.body.clone(), LARGEST_SIDE_REPLY).await;
+        let reply = self.origin.exchange(header, request.body.clone(), intake).await;
         let reply = reply.map_err(|error| self.transport_error(&error))?;
         if !reply.status().is_success() {
             return Err(self.upstream_error(reply.status().as_u16(), reply.headers(), reply.body()));
@@ -134,15 +144,26 @@ impl Destination {
     /// The error for an upstream status other than 2xx, fit for the client.
     pub fn upstream_error(&self, status: u16, headers: &HeaderMap, body: &[u8]) -> Error {
         let now = jiff::Timestamp::now().as_second().unsigned_abs();
-        self.sanitize(Error::from_upstream(&self.target, status, headers, body, now))
+        let error = Error::from_upstream(&self.target, status, headers, body, now);
+        // A service that lacks the model says so in JSON.
+        let is_foreign = matches!(status, 404 | 405) && !matches!(body.trim_ascii_start(), [b'{' | b'[', ..]);
+        self.sanitize(if is_foreign { self.doubt_address(error) } else { error })
+    }
+
+    /// For a reply that looks like that of some other web server.
+    pub fn doubt_address(&self, error: Error) -> Error {
+        error.with_note(&format!(
+            "(This is not a model's API; check the `base_url` of provider `{}`.)",
+            self.provider.name
+        ))
     }
 
     /// Takes the provider's secrets out of an upstream's error. If it is about our credentials, also says where they
     /// came from and has them read again.
     pub fn sanitize(&self, mut error: Error) -> Error {
-        let Provider { name, credential, header_secrets, .. } = &*self.provider;
+        let Provider { name, credential, other_secrets, .. } = &*self.provider;
         credential.redact(&mut error);
-        header_secrets.iter().for_each(|secret| error.redact(secret.expose()));
+        other_secrets.iter().for_each(|secret| error.redact(secret.expose()));
         let kind = error.kind();
         if !matches!(kind, ErrorKind::Credentials | ErrorKind::ExpiredCredentials) {
             return error;

@@ -15,7 +15,7 @@ use http::{HeaderName, HeaderValue};
 use self::credentials::Credential;
 pub use self::destination::{Destination, Prepared};
 pub use self::media::MediaFetcher;
-pub use self::network::{Network, is_own_request};
+pub use self::network::{Intake, Network, is_own_request};
 pub use self::service::Service;
 use crate::config::file::{Kind, ProviderEntry};
 use crate::config::{Problem, Secret, Surroundings};
@@ -39,7 +39,8 @@ pub struct Provider {
     base_url: Option<url::Url>,
     credential: Credential,
     headers: Vec<(HeaderName, HeaderValue)>,
-    header_secrets: Vec<Secret>,
+    /// Those in its headers and in its URL.
+    other_secrets: Vec<Secret>,
     network: Network,
 }
 

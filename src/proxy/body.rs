@@ -7,11 +7,10 @@ use http::{HeaderMap, Version};
 use pingora::protocols::http::ServerSession;
 use tolmach_filters::{Error, ErrorKind};
 
-use super::{blocking, fault::Fault, memory::Reservation};
+use super::memory::{PEAK, Reservation};
+use super::{blocking, fault::Fault};
 use crate::config::Config;
 
-/// The memory that a body needs at its peak, as a multiple of its size: itself, its parse and its translation.
-pub const PEAK: usize = 3;
 /// How much is read before other connections get a turn, or decoded before the limits are checked.
 const STEP: usize = 512 << 10;
 
@@ -21,6 +20,8 @@ pub async fn read(client: &mut ServerSession, config: &Config, mut memory: Reser
     let encoding = Encoding::of(headers)?;
     let declared = headers.get(CONTENT_LENGTH).and_then(|value| value.to_str().ok()?.parse().ok()).unwrap_or(0);
     make_room(declared, limit, &mut memory)?;
+    // Only what arrives is held, or a few stalled uploads would turn everyone else away.
+    memory.set(0);
     invite(client).await?;
 
     let mut bytes = Vec::with_capacity(declared);

@@ -10,13 +10,10 @@ use http::HeaderMap;
 use pingora::protocols::http::ServerSession;
 use tolmach_filters::{Context, Endpoint, Error, ErrorKind, Fetched, Incoming, Usage};
 
-use super::body::{Body, PEAK};
+use super::body::Body;
 use super::retry::{Step, Tries};
-use super::{Gateway, admission, blocking, client, fault::Fault, memory::Reservation};
+use super::{Gateway, INLINE_LIMIT, admission, blocking, client, fault::Fault, memory::Reservation};
 use crate::{access::Caller, config::Config, routing::Destination, telemetry::Record};
-
-/// A larger request is translated on a blocking thread, so that it delays no other stream.
-const INLINE_LIMIT: usize = 1 << 20;
 
 /// One of the operations of [`Incoming`], for one destination.
 pub type Translate<T> = fn(&Incoming, &Destination, &Context) -> Result<T, Error>;
@@ -25,7 +22,7 @@ pub struct Call {
     request: Arc<Request>,
     plan: Plan,
     tries: Tries,
-    memory: Reservation,
+    pub memory: Reservation,
 }
 
 struct Request {
@@ -97,9 +94,10 @@ impl Call {
             match translated {
                 Err(error) if self.lacks(error.urls_to_fetch()) => {
                     admission::require_room(gateway, caller, endpoint.protocol)?;
-                    let fetch = Box::pin(self.request.config.media.fetch(error.urls_to_fetch()));
-                    self.plan.fetched.extend(client::attend(client, fetch).await??);
-                    self.memory.grow_to(self.size() * PEAK)?;
+                    let media = &self.request.config.media;
+                    let intake = media.intake();
+                    let fetch = Box::pin(self.memory.grow_with(&intake, media.fetch(error.urls_to_fetch(), &intake)));
+                    self.plan.fetched.extend(client::attend(client, fetch).await???);
                 }
                 translated => return Ok(translated?),
             }

@@ -161,18 +161,33 @@ impl Exchange {
         }
     }
 
-    /// Hands over the one usage record.
     pub(super) async fn end(&mut self, client: &mut ServerSession) {
-        if let Some(generation) = self.generation.take() {
-            generation.end(&self.gateway, &self.config, &mut self.record);
-        }
         self.record.status = client.response_written().map(|head| head.status.as_u16()).filter(|status| *status >= 200);
-        self.record.duration = self.record.started.elapsed();
-        self.gateway.account(&self.config, &mut self.record);
-        self.in_flight = None;
+        self.account();
         if self.upload_unread {
             Box::pin(client::linger(client, self.config.timeouts.client_read)).await;
         }
         ClientSocket::await_header(client, true);
+    }
+
+    /// Hands over the one usage record.
+    fn account(&mut self) {
+        let Some(_in_flight) = self.in_flight.take() else { return };
+        if let Some(generation) = self.generation.take() {
+            generation.end(&self.gateway, &self.config, &mut self.record);
+        }
+        self.record.duration = self.record.started.elapsed();
+        self.gateway.account(&self.config, &mut self.record);
+    }
+}
+
+/// A request that is cut off at shutdown never reaches the logging phase, and has still cost money.
+impl Drop for Exchange {
+    fn drop(&mut self) {
+        if self.in_flight.is_some() {
+            Fault::shutting_down().note_in(&mut self.record);
+            self.record.status = self.generation.as_ref().is_some_and(|it| it.relay.lock().is_open()).then_some(200);
+            self.account();
+        }
     }
 }

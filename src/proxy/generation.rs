@@ -29,6 +29,8 @@ pub struct Generation {
     /// How the next attempt differs from the failed one.
     next: Option<Step>,
     estimated_input: u64,
+    /// False once a pooled connection has proved dead.
+    trusts_pool: bool,
 }
 
 enum Outgoing {
@@ -101,6 +103,7 @@ impl Generation {
             outgoing: Some(outgoing),
             header: None,
             next: None,
+            trusts_pool: true,
             estimated_input,
         })
     }
@@ -137,7 +140,7 @@ impl Generation {
         match client::attend(client, destination.request_header(request)).await? {
             Ok(header) => {
                 self.header = Some(Box::new(header));
-                Ok(destination.peer())
+                Ok(destination.peer(self.trusts_pool))
             }
             Err(error) => {
                 self.relay.lock().stop(Fault::Transport(error));
@@ -200,6 +203,7 @@ impl Generation {
         if let Fault::Provider(error) | Fault::Transport(error) = fault {
             record.failures.push((destination.clone(), error.kind()));
         }
+        self.trusts_pool &= !matches!(fault, Fault::DeadConnection(_));
         self.next = Some(call.recover(destination, fault)).filter(|step| *step != Step::GiveUp);
         self.next.is_some()
     }

@@ -1,10 +1,17 @@
 //! The budget for bodies held in memory, so that a burst of large requests gets 503s instead of a kill.
 
+use std::future::poll_fn;
+use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
 use tolmach_filters::{Error, ErrorKind};
+
+use crate::providers::Intake;
+
+/// The memory that a body needs at its peak, as a multiple of its size: itself, its parse and its translation.
+pub const PEAK: usize = 3;
 
 #[derive(Default)]
 pub struct Memory {
@@ -46,6 +53,17 @@ impl Reservation {
         }
         self.held = bytes;
         Ok(())
+    }
+
+    /// Runs `work`, growing with what it reads into `intake`. Drops it as soon as there is no room.
+    pub async fn grow_with<T>(&mut self, intake: &Intake, work: impl Future<Output = T>) -> Result<T, Error> {
+        let (before, mut work) = (self.held, pin!(work));
+        poll_fn(|context| {
+            let progress = work.as_mut().poll(context);
+            self.grow_to(before + intake.received() * PEAK)?;
+            progress.map(Ok)
+        })
+        .await
     }
 
     /// Records what is in fact held, whether or not there is room.

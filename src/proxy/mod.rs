@@ -45,6 +45,9 @@ pub use self::exchange::CLIENT_IDLE_SECONDS;
 use self::{exchange::Exchange, generation::Generation};
 pub use self::{gateway::Gateway, socket::ClientSocket};
 
+/// A larger body is translated on a [`blocking`] thread.
+const INLINE_LIMIT: usize = 1 << 20;
+
 pub struct FilterChain(pub Arc<Gateway>);
 
 #[async_trait]

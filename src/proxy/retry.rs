@@ -45,6 +45,8 @@ impl Tries {
             kind if !is_targets_fault(kind) => Step::GiveUp,
             // The model may still be working on the first copy, and the client has waited long enough.
             ErrorKind::Timeout => Step::FailOver,
+            // Their source has had its own retries.
+            ErrorKind::Credentials => Step::FailOver,
             _ => self.pause(error, settings).filter(|_| spend()).map_or(Step::FailOver, Step::Repeat),
         }
     }

@@ -7,17 +7,19 @@ use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
 use http::Response;
 use pingora::protocols::http::ServerSession;
-use tolmach_filters::{Embedded, Endpoint, Error, ErrorKind, Host, UpstreamRequest, Usage};
+use tolmach_filters::{Embedded, Embedding, Endpoint, Error, Host, UpstreamRequest, Usage};
 
 use super::retry::{self, Step, Tries};
-use super::{Gateway, admission, call::Call, client, fault::Fault};
+use super::{Gateway, INLINE_LIMIT, admission, blocking, call::Call, client, fault::Fault};
 use crate::telemetry::{Attempt, Losses, Record};
-use crate::{access::Caller, config::Config, routing::Destination};
+use crate::{access::Caller, config::Config, providers::Intake, routing::Destination};
 
 /// An agent waits for its counts, and an estimate will do.
 const COUNT_TIMEOUT: Duration = Duration::from_secs(10);
 /// For models that embed one text a call.
 const PARALLEL_CALLS: usize = 8;
+/// What the calls of one request may bring back together.
+const LARGEST_REPLIES: usize = 256 << 20;
 
 pub fn list_models(config: &Config, caller: &Caller, endpoint: &Endpoint) -> Result<Vec<u8>, Error> {
     let listed = config.router.listed();
@@ -48,7 +50,8 @@ impl SideCall<'_> {
         let mut counted = None;
         if let Some(request) = count.request.take().filter(|_| destination.target.host() != Host::Echo) {
             let patience = COUNT_TIMEOUT.min(self.config.timeouts.first_byte);
-            let reply = self.attend(call_within(patience, &destination, request)).await?;
+            let intake = Intake::up_to(LARGEST_REPLIES);
+            let reply = self.attend(&intake, call_within(patience, &destination, request, &intake)).await?;
             counted = reply.ok().and_then(|reply| count.answer(reply.body()));
         }
         let losses = if counted.is_some() { Losses::default() } else { Losses::one("token_count", "estimated") };
@@ -70,15 +73,16 @@ impl SideCall<'_> {
             attempts.fetch_add(1, Relaxed);
             // Of the calls that the provider has been sent and has not refused.
             let billable = AtomicU64::new(0);
+            let intake = Intake::up_to(LARGEST_REPLIES);
             let calls = stream::iter(std::mem::take(&mut embedding.requests))
                 .map(|request| async {
                     let tokens = rough_tokens(&request);
                     billable.fetch_add(tokens, Relaxed);
-                    let reply = call_with_retries(gateway, config, &destination, request, &attempts).await;
+                    let reply = call_with_retries(gateway, config, &destination, request, &intake, &attempts).await;
                     reply.inspect_err(|_| _ = billable.fetch_sub(tokens, Relaxed))
                 })
                 .buffered(PARALLEL_CALLS);
-            let replies = self.attend(calls.try_collect::<Vec<_>>()).await;
+            let replies = self.attend(&intake, calls.try_collect::<Vec<_>>()).await;
             self.record.estimated.input = billable.into_inner();
 
             let first_reply = replies.iter().flatten().flatten().next();
@@ -88,10 +92,14 @@ impl SideCall<'_> {
                 losses: Losses::of(&embedding.degradations),
                 request_id: first_reply.and_then(|reply| client::request_id(reply.headers())),
             });
-            let answer = replies?.and_then(|replies| {
-                let replies: Vec<_> = replies.iter().map(|reply| (reply.headers(), &reply.body()[..])).collect();
-                embedding.answer(&replies).map_err(|error| destination.sanitize(error))
-            });
+            let answer = match replies? {
+                Ok(replies) if intake.received() <= INLINE_LIMIT => join(&embedding, &replies, &destination),
+                Ok(replies) => {
+                    let destination = destination.clone();
+                    blocking(move || join(&embedding, &replies, &destination)).await?
+                }
+                Err(error) => Err(error),
+            };
             match answer {
                 Ok(Embedded { body, usage, is_estimate }) => {
                     let none = Usage::default();
@@ -110,14 +118,19 @@ impl SideCall<'_> {
         }
     }
 
-    /// Awaits `work`, unless the client leaves or the proxy has to stop.
-    async fn attend<T>(&mut self, work: impl Future<Output = T>) -> Result<T, Fault> {
+    /// Awaits `work`, unless the client leaves, the proxy has to stop, or there is no memory for what it reads.
+    async fn attend<T>(&mut self, intake: &Intake, work: impl Future<Output = T>) -> Result<T, Fault> {
         let mut out_of_time = self.gateway.out_of_time.subscribe();
         tokio::select! {
-            result = client::attend(self.client, work) => Ok(result?),
+            result = client::attend(self.client, self.call.memory.grow_with(intake, work)) => Ok(result??),
             _ = out_of_time.wait_for(|out| *out) => Err(Fault::shutting_down()),
         }
     }
+}
+
+fn join(embedding: &Embedding, replies: &[Response<Bytes>], destination: &Destination) -> Result<Embedded, Error> {
+    let replies: Vec<_> = replies.iter().map(|reply| (reply.headers(), &reply.body()[..])).collect();
+    embedding.answer(&replies).map_err(|error| destination.sanitize(error))
 }
 
 /// For the hold on an embedding, and for one that is cut short.
@@ -130,11 +143,12 @@ async fn call_with_retries(
     config: &Config,
     destination: &Destination,
     request: UpstreamRequest,
+    intake: &Intake,
     attempts: &AtomicU32,
 ) -> Result<Response<Bytes>, Error> {
     let mut tries = Tries::for_side_call();
     loop {
-        let error = match call_within(config.timeouts.first_byte, destination, request.clone()).await {
+        let error = match call_within(config.timeouts.first_byte, destination, request.clone(), intake).await {
             Ok(reply) => return Ok(reply),
             Err(error) => error,
         };
@@ -151,9 +165,10 @@ async fn call_within(
     patience: Duration,
     destination: &Destination,
     request: UpstreamRequest,
+    intake: &Intake,
 ) -> Result<Response<Bytes>, Error> {
-    tokio::time::timeout(patience, destination.call(request)).await.unwrap_or_else(|_| {
+    tokio::time::timeout(patience, destination.call(request, intake)).await.unwrap_or_else(|_| {
         let message = format!("provider {} did not answer within {patience:?}", destination.provider.name());
-        Err(Error::new(ErrorKind::Timeout, message))
+        Err(destination.timed_out(message))
     })
 }

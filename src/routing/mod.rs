@@ -115,6 +115,13 @@ impl Router {
             .map(|(pattern, choices)| (pattern.as_str(), choices.iter().map(Choice::to_string).collect()))
     }
 
+    /// Why a glob on targets can match none, if it spells out a provider that does not exist.
+    pub fn doubt_provider_of(&self, glob: &str) -> Option<String> {
+        let (provider, _) = glob.split_once('/')?;
+        let is_unknown = !is_glob(provider) && !provider.eq_ignore_ascii_case(ECHO) && self.qualified(glob).is_none();
+        is_unknown.then(|| self.no_such_provider(glob))
+    }
+
     /// The order of resolution.
     fn choices(&self, name: &str) -> Result<Vec<Choice>, Error> {
         let of_route = |index: &usize| self.written[*index].1.clone();
@@ -126,9 +133,12 @@ impl Router {
         match chosen {
             Some(choices) => Ok(choices),
             None if self.routes_only => Err(self.not_found(name, "this proxy serves its configured routes only")),
-            None => builtin::choose(name, &self.providers, &self.table)
-                .map(|choice| vec![choice])
-                .map_err(|why| self.not_found(name, &why)),
+            None => match builtin::choose(name, &self.providers, &self.table) {
+                // The last rule takes any name, and so would take a misspelt provider's.
+                Ok(choice) if choice.is_no_bedrock_id(&self.table) => Err(self.no_such_provider(name)),
+                chosen => chosen.map(|choice| vec![choice]),
+            }
+            .map_err(|why| self.not_found(name, &why)),
         }
     }
 

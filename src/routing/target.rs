@@ -24,6 +24,12 @@ impl Choice {
         Self { provider: provider.clone(), model: Some(model.to_owned()), configured: false }
     }
 
+    /// Of Bedrock's ids, only an ARN has a slash.
+    pub fn is_no_bedrock_id(&self, table: &ModelTable) -> bool {
+        let is_wrong = |name: &str| !name.starts_with("arn:") && bedrock_id(name, table).contains('/');
+        matches!(self.provider.service, Service::Bedrock { .. }) && self.model.as_deref().is_some_and(is_wrong)
+    }
+
     pub fn destination(&self, asked: &str, client: Protocol, table: &ModelTable) -> Result<Destination, Error> {
         let Self { provider, configured, .. } = self;
         let name = self.model.as_deref().unwrap_or(asked);

@@ -183,3 +183,9 @@ fn vertex_has_a_host_for_each_kind_of_location() {
         assert_eq!(url, format!("https://{host}.googleapis.com/v1/projects/p/locations/{location}/x"));
     }
 }
+
+#[test]
+fn a_misspelt_provider_is_not_sent_to_bedrock() {
+    let (kind, message) = refusal(&router(ROUTES, &[]), "lcoal/phi");
+    assert!(kind == ErrorKind::NotFound && message.contains("did you mean `local`?"), "{message}");
+}

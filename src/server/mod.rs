@@ -5,6 +5,7 @@
 
 mod admin;
 mod embedded;
+mod http2;
 mod listener;
 mod reload;
 mod shutdown;
@@ -31,6 +32,7 @@ pub fn serve(load: Box<Loader>) -> Result<()> {
     let config = load()?;
     listener::raise_open_file_limit();
     let _logs = BatchedLogs::start()?;
+    config.log_warnings();
     let runtime = runtime()?;
     let served = runtime.block_on(serve_until_signalled(config, load.into()));
     // A reload may be stuck on a file.

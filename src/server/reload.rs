@@ -16,22 +16,26 @@ const POLL_INTERVAL: Duration = Duration::from_millis(500);
 
 pub async fn watch(load: Arc<Loader>, gateway: Arc<Gateway>, mut hangup: Signal) {
     let mut loaded = Stamps::of(&gateway);
-    let mut previous = loaded.clone();
+    let (mut previous, mut refusal) = (loaded.clone(), None);
     loop {
         let signalled = tokio::select! {
             _ = hangup.recv() => true,
             () = tokio::time::sleep(POLL_INTERVAL) => false,
         };
         let current = Stamps::of(&gateway);
-        // A file that is still being written may be valid and yet incomplete, so it must hold still first.
-        if signalled || (current != loaded && current == previous) {
-            let result = reload(load.clone(), &gateway).await;
-            gateway.metrics.count_reload(result.is_ok());
-            match result {
-                Ok(()) => log::info!("reloaded the configuration"),
-                Err(reason) => log::error!("keeping the old configuration, as the new one is refused: {reason}"),
+        let is_news = signalled || current != loaded;
+        // A file that is still being written may be valid and yet incomplete, so it must hold still first. A refused
+        // config is tried again, since it may name a file that has yet to arrive.
+        if signalled || (current == previous && (is_news || refusal.is_some())) {
+            let result = reload(load.clone(), &gateway).await.err();
+            if is_news || result != refusal {
+                gateway.metrics.count_reload(result.is_none());
+                match &result {
+                    None => log::info!("reloaded the configuration"),
+                    Some(reason) => log::error!("keeping the old configuration, as the new one is refused: {reason}"),
+                }
             }
-            loaded = Stamps::of(&gateway).preferring(&current);
+            (loaded, refusal) = (Stamps::of(&gateway).preferring(&current), result);
         }
         previous = current;
     }
@@ -48,6 +52,10 @@ async fn reload(load: Arc<Loader>, gateway: &Gateway) -> Result<(), String> {
     if new.store != old.store {
         return Err("a change of the store, or a first budget without one, needs a restart".into());
     }
+    if (new.threads, new.limits.recall) != (old.threads, old.limits.recall) {
+        log::warn!("a change of `threads` or `limits.recall` takes effect only after a restart");
+    }
+    new.log_warnings();
     gateway.config.store(Arc::new(new));
     Ok(())
 }

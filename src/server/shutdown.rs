@@ -11,7 +11,7 @@ use tokio::time::{sleep, timeout};
 use crate::proxy::Gateway;
 
 /// Open requests look at the deadline once a second, and then have their error to write.
-const LAST_WORDS: Duration = Duration::from_secs(3);
+pub const LAST_WORDS: Duration = Duration::from_secs(2);
 /// For HTTP/2 connections to flush their last frames and say goodbye.
 const LAST_FRAMES: Duration = Duration::from_secs(1);
 
@@ -48,8 +48,7 @@ impl Shutdown {
         if !finished {
             log::warn!("ending open requests with an error: {}", self.gateway.metrics.requests_in_flight());
             self.gateway.out_of_time.send_replace(true);
-            // A client that does not read is simply cut off.
-            let _ = timeout(LAST_WORDS, self.finished()).await;
+            let _ = timeout(LAST_WORDS + LAST_FRAMES, self.finished()).await;
         }
         if let Some(store) = &self.gateway.store {
             store.close();

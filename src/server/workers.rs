@@ -3,17 +3,17 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use pingora::apps::{HttpServerOptions, ServerApp};
-use pingora::protocols::http::v2::server::default_h2_options;
+use pingora::apps::ServerApp;
+use pingora::protocols::ALPN;
 use pingora::server::{ShutdownWatch, configuration::ServerConf};
 use pingora_proxy::HttpProxy;
 use tokio::net::TcpStream;
 use tokio::runtime::Handle;
 
-use super::Result;
 use super::listener::{self, Listener};
+use super::{Result, http2, shutdown::LAST_WORDS};
 use crate::config::Config;
-use crate::proxy::{CLIENT_IDLE_SECONDS, FilterChain, Gateway};
+use crate::proxy::{FilterChain, Gateway};
 
 /// One thread serves this many connections with little waiting, fewer wake-ups and one upstream pool.
 const LIGHT_LOAD: usize = 16;
@@ -49,8 +49,8 @@ impl Workers {
             }
         };
         tokio::select! {
-                    () = accept => {}
-                    () = stop => {}
+            () = accept => {}
+            () = stop => {}
         }
     }
 
@@ -74,7 +74,7 @@ impl Worker {
             .map_err(|_| "cannot read the system's root certificates; check SSL_CERT_FILE and SSL_CERT_DIR")?;
         let runtime = super::runtime()?;
         let worker = Self { runtime: runtime.handle().clone(), proxy: proxy.clone() };
-        let mut shutdown = shutdown.clone();
+        let (mut shutdown, mut out_of_time) = (shutdown.clone(), gateway.out_of_time.subscribe());
         std::thread::Builder::new().name("worker".into()).spawn(move || {
             runtime.block_on(async move {
                 // A dropped sender means the same.
@@ -82,8 +82,11 @@ impl Worker {
                 // Closes the connections that are between requests.
                 proxy.cleanup().await;
                 drop(shutdown);
-                std::future::pending::<()>().await;
+                let _ = out_of_time.wait_for(|out| *out).await;
+                tokio::time::sleep(LAST_WORDS).await;
             });
+            // Cuts off the clients that do not read. Their requests are recorded as they are dropped.
+            runtime.shutdown_background();
         })?;
         Ok(worker)
     }
@@ -106,8 +109,11 @@ impl Worker {
                     _ = stopping.wait_for(|stopping| *stopping) => None,
                 }
             });
-            let stream = opening.await?;
-            proxy.process_new(stream, &shutdown).await.map(drop)
+            let Some(stream) = opening.await else { return };
+            match stream.selected_alpn_proto() {
+                Some(ALPN::H2) => Box::pin(http2::serve(proxy, stream, &shutdown, header_timeout)).await,
+                _ => drop(proxy.process_new(stream, &shutdown).await),
+            }
         });
     }
 }
@@ -115,13 +121,5 @@ impl Worker {
 fn proxy(gateway: Arc<Gateway>) -> HttpProxy<FilterChain> {
     // The chain counts attempts itself.
     let conf = ServerConf { max_retries: usize::MAX, upstream_keepalive_pool_size: 256, ..ServerConf::default() };
-    let mut proxy = pingora_proxy::http_proxy(&Arc::new(conf), FilterChain(gateway));
-    let mut options = HttpServerOptions::default();
-    options.h2_idle_timeout = Some(Duration::from_secs(CLIENT_IDLE_SECONDS));
-    proxy.server_options = Some(options);
-    let mut http2 = default_h2_options();
-    // The default windows of 64 KB would make a large upload wait on round trips.
-    http2.max_concurrent_streams(1000).initial_window_size(1 << 20).initial_connection_window_size(4 << 20);
-    proxy.h2_options = Some(http2);
-    proxy
+    pingora_proxy::http_proxy(&Arc::new(conf), FilterChain(gateway))
 }

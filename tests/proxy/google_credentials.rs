@@ -100,7 +100,6 @@ async fn a_gcloud_login_is_found_and_read_again_after_a_refusal() {
 
     proxy.write(GCLOUD_FILE, google.user("second").to_string());
     google.vertex.next(Reply::error(401, "Request had invalid authentication credentials."));
-    proxy.ask(&ask()).await;
     assert_eq!(google.token(&proxy).await, "token-2");
     assert_eq!(form(&google.issuer.take_one())["refresh_token"], "second");
 }
@@ -146,4 +145,17 @@ async fn f67_a_revoked_login_says_what_to_run_and_quotes_no_secret() {
         assert_contains(outcome.assert_error(502), part);
     }
     assert!(!(proxy.log() + outcome.assert_error(502)).contains("marker-secret"));
+}
+
+#[tokio::test]
+async fn an_issuer_that_has_worked_and_is_down_leaves_the_client_free_to_retry() {
+    let google = Google::new(3600);
+    let proxy = google.launch().start().await;
+    google.token(&proxy).await;
+    google.issuer.next(Reply::whole(503, ""));
+    google.vertex.next(Reply::error(401, "Request had invalid authentication credentials."));
+    let outcome = proxy.ask(&ask()).await;
+    outcome.assert_error(502);
+    assert_eq!((outcome.header("retry-after"), outcome.header("x-should-retry")), (Some("1"), None));
+    until("the issuer to be asked again", async || proxy.send(ask()).await.status == 200).await;
 }

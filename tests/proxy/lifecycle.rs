@@ -119,3 +119,31 @@ async fn readiness_does_not_depend_on_a_provider() {
     }
     assert!(proxy.is_ready().await);
 }
+
+#[tokio::test]
+async fn a_secret_file_may_arrive_after_the_config_that_names_it() {
+    let (upstream, mut proxy) = start("").await;
+    let provider = format!("[providers.late]\nkind = 'openai'\nbase_url = '{}/v1'", upstream.url());
+    proxy.reconfigure(format!("{provider}\napi_key = {{ file = 'late-key' }}"));
+    proxy.logged("late-key").await;
+    proxy.write("late-key", API_KEY);
+    until("the provider to load", async || proxy.send(Chat.ask("late/gpt-4o")).await.status == 200).await;
+    assert_eq!(proxy.metrics().await.sum("tolmach_config_reloads_total", &[("result", "refused")]), 1.0);
+}
+
+#[tokio::test]
+async fn a_client_that_does_not_read_is_cut_off_at_the_deadline_and_still_recorded() {
+    let (upstream, mut proxy) = start("access_log = 'json'\n[shutdown]\ndrain = '100ms'").await;
+    upstream.always(crate::waiting::endless_text());
+    let _unread = proxy.open(Chat.ask("to-chat").streamed()).await;
+    until("the sockets to fill", async || {
+        let before = upstream.bytes();
+        tokio::time::sleep(Duration::from_millis(500)).await;
+        upstream.bytes() == before
+    })
+    .await;
+    proxy.signal("TERM");
+    assert!(proxy.exited().await.success());
+    let [record] = &proxy.records(1).await[..] else { panic!("{}", proxy.log()) };
+    assert!(record["outcome"] == "overloaded" && record["estimated_output"].as_u64() > Some(0), "{record}");
+}

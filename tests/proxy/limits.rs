@@ -1,5 +1,8 @@
 //! Input past a limit gets a clear refusal, and the proxy goes on serving.
 
+use tokio::io::AsyncWriteExt;
+
+use crate::media::{PNG, about};
 use crate::prelude::*;
 use crate::transport::{gzip, zstd};
 
@@ -93,4 +96,45 @@ async fn bytes_in_flight_past_the_limit_get_a_503_until_replies_begin() {
     for stream in streams {
         ask.read(&stream.unwrap().finish().await).assert_whole();
     }
+}
+
+#[tokio::test]
+async fn fetched_media_and_embeddings_count_as_bytes_in_flight_while_they_arrive() {
+    let (upstream, proxy) = start("[limits]\nin_flight = '2MiB'\n[media]\nallow = ['127.0.0.1']").await;
+    let (host, gate) = (StandIn::plain(), Gate::default());
+    let image = [PNG, &[0; 2 << 20]].concat();
+    // Without its end, only a refusal on the way can answer.
+    host.always(Reply::stream([Step::Send(image.into()), Step::Wait(gate.clone())]));
+    let with_image = about(&[&host.url()]);
+    let texts = vec!["text"; 200];
+    let embed = json!({"model": "openai/text-embedding-3-small", "input": texts, "dimensions": 2048});
+
+    // A request that is alone always has room, so another waits meanwhile.
+    upstream.next(Reply::default().held(Moment::BeforeHeader, &gate));
+    let other = Chat.ask("to-chat");
+    let crowded = async {
+        upstream.until_open_replies(1).await;
+        for request in [with_image.request(), Request::post("/v1/embeddings", embed.clone())] {
+            assert_contains(other.read(&proxy.send(request).await).assert_error(503), "limits.in_flight");
+        }
+        gate.open();
+    };
+    tokio::join!(proxy.ask(&other), crowded).0.assert_whole();
+    assert_eq!(upstream.requests(), 2, "our own refusal is not retried");
+
+    proxy.metrics_after(3).await;
+    proxy.ask(&with_image).await.assert_whole();
+    proxy.metrics_after(4).await;
+    let reply = proxy.send(Request::post("/v1/embeddings", embed)).await;
+    assert_eq!(reply.json()["data"].as_array().map(Vec::len), Some(200));
+}
+
+#[tokio::test]
+async fn an_upload_that_stalls_holds_only_what_has_arrived() {
+    let (_upstream, proxy) = start("[limits]\nin_flight = '4MiB'").await;
+    let mut stalled = tokio::net::TcpStream::connect(proxy.address).await.unwrap();
+    let head = "POST /v1/messages HTTP/1.1\r\nhost: localhost\r\ncontent-type: application/json\r\n";
+    stalled.write_all(format!("{head}content-length: 60000000\r\n\r\n{{").as_bytes()).await.unwrap();
+    until("the upload to begin", async || proxy.metrics().await.sum("tolmach_bytes_in_flight", &[]) > 0.0).await;
+    proxy.ask(&Chat.ask("to-chat").saying(&"x".repeat(100_000))).await.assert_whole();
 }

@@ -5,7 +5,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use crate::outbound::Tunnels;
 use crate::prelude::*;
 
-const PNG: &[u8] = b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR and the rest of an image";
+pub const PNG: &[u8] = b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR and the rest of an image";
 const ALLOW: &str = "[media]\nallow = ['127.0.0.1']";
 
 fn images(transport: Transport) -> StandIn {
@@ -14,7 +14,7 @@ fn images(transport: Transport) -> StandIn {
     host
 }
 
-fn about(urls: &[&str]) -> Ask {
+pub fn about(urls: &[&str]) -> Ask {
     let parts = urls.iter().map(|url| json!({"type": "image_url", "image_url": {"url": url}}));
     let content: Value = parts.chain([json!({"type": "text", "text": "What is this?"})]).collect();
     Chat.ask("to-invoke").with("messages", json!([{"role": "user", "content": content}]))

@@ -188,3 +188,33 @@ async fn f24_a_refused_signature_is_retried_once_without_reasoning() {
     assert_eq!(upstream.requests(), 2);
     assert!(outcome.header("x-tolmach-degradation").is_some(), "{outcome:?}");
 }
+
+#[tokio::test]
+async fn a_400_about_the_account_is_failed_over_and_a_403_about_the_prompt_is_not() {
+    let (first, spare, proxy) = start_with_spare("[retry]\ncooldown = 0").await;
+    for message in
+        ["Your credit balance is too low to access the API.", "User location is not supported for the API use."]
+    {
+        first.next(Reply::error(400, message));
+        proxy.ask(&Chat.ask("to-messages").saying(message)).await.assert_whole();
+    }
+    first.next(Reply::error(403, "This model requires moderation. Your input was flagged."));
+    assert_contains(proxy.ask(&Chat.ask("to-chat")).await.assert_error(403), "was flagged");
+    assert_eq!((first.requests(), spare.requests()), (3, 2));
+}
+
+#[tokio::test]
+async fn a_reply_from_some_other_web_server_points_at_the_base_url() {
+    let (upstream, proxy) = start(NO_RETRIES).await;
+    for (reply, status) in [
+        (Reply::whole(404, "404 page not found"), 404),
+        (Reply::whole(200, "<html>").header("content-type", "text/html"), 502),
+    ] {
+        upstream.always(reply);
+        for ask in [Chat.ask("to-chat"), Messages.ask("to-chat").streamed()] {
+            assert_contains(proxy.ask(&ask).await.assert_error(status), "`base_url` of provider `openai`");
+        }
+    }
+    upstream.always(Reply::error(404, "No such model"));
+    assert_eq!(proxy.ask(&Chat.ask("to-chat")).await.assert_error(404), "No such model");
+}

@@ -186,7 +186,9 @@ async fn exit_codes_are_a_shells() {
 
 #[tokio::test]
 async fn a_model_that_cannot_be_reached_stops_the_run_before_the_program_starts() {
-    let output = launch().run(&["run", "--model", "aws/some-model", "--", "/bin/echo", "started"], "").await;
-    assert!(!output.status.success() && output.stdout.is_empty());
-    assert_contains(&stderr(&output), "AWS_REGION");
+    for (model, lack) in [("aws/some-model", "AWS_REGION"), ("gemini-2.5-pro", "GEMINI_API_KEY")] {
+        let output = launch().run(&["run", "--model", model, "--", "/bin/echo", "started"], "").await;
+        assert!(!output.status.success() && output.stdout.is_empty());
+        assert_contains(&stderr(&output), lack);
+    }
 }

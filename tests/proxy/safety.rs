@@ -99,21 +99,25 @@ async fn a_request_that_loops_back_is_refused() {
 async fn f67_planted_secrets_reach_no_reply_log_line_or_metric() {
     const SESSION_TOKEN: &str = "session-token-90c1f7";
     const STATIC_HEADER: &str = "gateway-token-33aa17";
+    const IN_QUERY: &str = "query-key-5d21c8";
     const PROMPT: &str = "private-prompt-6e02";
-    let secrets = [API_KEY, CLIENT_KEY, SESSION_TOKEN, STATIC_HEADER, &aws_secret_of(AWS_KEY_ID)];
+    let secrets = [API_KEY, CLIENT_KEY, SESSION_TOKEN, STATIC_HEADER, IN_QUERY, &aws_secret_of(AWS_KEY_ID)];
 
     for transport in [Transport::Plain, Transport::Http2, Transport::UntrustedTls] {
         let upstream = StandIn::start(transport);
         let gateway = format!(
-            "[providers.gateway]\nkind = 'openai'\nbase_url = '{}/v1'\nheaders = {{ x-token = {{ env = 'TOKEN' }} }}",
+            "[providers.gateway]\nkind = 'openai'\nbase_url = '{}/v1?key={IN_QUERY}'\nheaders = {{ x-token = {{ env = 'TOKEN' }} }}",
             upstream.url()
         );
-        let launch = launch().env("RUST_LOG", "trace").env("TOLMACH_API_KEY", CLIENT_KEY).env("TOKEN", STATIC_HEADER);
+        let launch = launch()
+            .env("RUST_LOG", "trace")
+            .env("TOLMACH_API_KEY", CLIENT_KEY)
+            .env("TOKEN", format!("Bearer {STATIC_HEADER}"));
         let launch = launch.env("AWS_SESSION_TOKEN", SESSION_TOKEN).config(NO_RETRIES).config(gateway);
         let proxy = launch.upstream(&upstream).start().await;
 
         // The provider quotes all that it was sent, as AWS does when a signature is wrong.
-        let quote = |seen: &Seen| format!("{:?} {}", seen.headers, seen.text());
+        let quote = |seen: &Seen| format!("{} {:?} {}", seen.path, seen.headers, seen.text()).replace("Bearer ", "");
         let behaviours: [fn(&Seen, String) -> Reply; 8] = [
             |_, _| Reply::answer(Answer::saying([PROMPT])),
             |_, quote| Reply::error(400, &quote),

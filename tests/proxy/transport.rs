@@ -185,3 +185,27 @@ async fn f50_compressed_bodies_are_decoded() {
     let unknown = ask.request().header("content-encoding", "compress");
     ask.read(&proxy.send(unknown).await).assert_error(415);
 }
+
+#[tokio::test]
+async fn f59_a_whole_pool_of_dead_connections_fails_no_request() {
+    let (upstream, proxy) = start(NO_RETRIES).await;
+    let embed = Request::post("/v1/embeddings", json!({"model": "openai/text-embedding-3-small", "input": "text"}));
+    for request in [Chat.ask("to-chat").request(), embed] {
+        let gate = Gate::default();
+        upstream.always(Reply::default().held(Moment::BeforeHeader, &gate));
+        let release = async {
+            upstream.until_open_replies(4).await;
+            gate.open();
+        };
+        tokio::join!(join_all([(); 4].map(|()| proxy.send(&request))), release);
+
+        let pooled = upstream.connections();
+        upstream.respond_with(move |seen| match seen.connection < pooled {
+            true => Reply::default().failing(Moment::BeforeHeader, Fault::Reset),
+            false => Reply::default(),
+        });
+        for _ in 0..5 {
+            assert_eq!(proxy.send(&request).await.status, 200);
+        }
+    }
+}

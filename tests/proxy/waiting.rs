@@ -127,7 +127,9 @@ async fn a_client_that_stops_sending_is_cut_off() {
         socket.write_all(sent.as_bytes()).await.unwrap();
         let _ = timeout(PATIENCE / 2, socket.read_to_end(&mut Vec::new())).await.expect("the proxy should hang up");
     };
-    tokio::join!(stall(head.to_owned()), stall(format!("{head}content-length: 100\r\n\r\n{{")));
+    let http2_preface = "PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n";
+    let body_begun = format!("{head}content-length: 100\r\n\r\n{{");
+    join_all([head, &body_begun, http2_preface, &http2_preface[..8]].map(|sent| stall(sent.to_owned()))).await;
 }
 
 #[tokio::test]
@@ -182,7 +184,7 @@ async fn f58_a_client_that_leaves_during_the_back_off_gets_no_retry() {
     assert_eq!(upstream.requests(), 1);
 }
 
-fn endless_text() -> Reply {
+pub fn endless_text() -> Reply {
     let frame = Form::Chat.frames(&Answer::saying(["x".repeat(50_000)])).swap_remove(1);
     Reply::default().at(Moment::MidStream, Step::Repeat(frame))
 }
@@ -211,4 +213,14 @@ async fn a_client_that_stops_reading_is_cut_off() {
     let _unread = proxy.open(Chat.ask("to-chat").streamed()).await;
     upstream.until_open_replies(0).await;
     proxy.metrics_after(1).await;
+}
+
+#[tokio::test]
+async fn after_a_time_out_a_shared_connection_takes_no_more_requests_and_the_prompt_is_counted() {
+    let (upstream, proxy) = start_over(Transport::Http2, "access_log = 'json'\n[timeouts]\nfirst_byte = '1s'").await;
+    upstream.next(stalling(Moment::BeforeHeader));
+    proxy.ask(&Chat.ask("to-chat")).await.assert_error(504);
+    proxy.ask(&Chat.ask("to-chat")).await.assert_whole();
+    assert_eq!(upstream.connections(), 2);
+    assert!(proxy.records(2).await[0]["estimated_input"].as_u64() > Some(0), "{}", proxy.log());
 }

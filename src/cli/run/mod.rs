@@ -38,6 +38,10 @@ impl Run {
         };
         let config = source.load()?;
         let route = config.router.resolve(&self.model, Protocol::Chat)?;
+        if route.iter().all(|destination| !destination.provider.has_credential()) {
+            let (name, source) = (route[0].provider.name(), route[0].provider.credential_source());
+            return Err(format!("the credentials of provider `{name}` are {source}").into());
+        }
         // A conversation has to fit whichever target it falls back to.
         let models = || route.iter().map(|destination| destination.target.model());
         let context_window = models().map(|model| model.context_window).min().ok_or("the route has no target")?;

@@ -123,6 +123,14 @@ impl Credential {
         }
     }
 
+    pub fn was_ever_fetched(&self) -> bool {
+        match self {
+            Self::Aws(cache) => !cache.recent().is_empty(),
+            Self::Google(cache) => !cache.recent().is_empty(),
+            Self::None | Self::Missing { .. } | Self::Key { .. } => false,
+        }
+    }
+
     pub fn redact(&self, error: &mut Error) {
         match self {
             Self::None | Self::Missing { .. } => {}

@@ -1,6 +1,7 @@
 //! One request and its whole reply, for the calls that do not pass through the proxy's phases.
 
 use std::sync::LazyLock;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use bytes::Bytes;
 use http::Response;
@@ -11,24 +12,44 @@ use pingora_core::protocols::http::client::HttpSession;
 
 use super::Origin;
 
-/// The reply's body is longer than the caller allows.
+/// The replies' bodies are longer than their [`Intake`] allows.
 pub const TOO_LARGE: ErrorType = ErrorType::Custom("ReplyTooLarge");
 
 /// Made on first use, since it loads its own copy of the system's certificate authorities.
 static CONNECTOR: LazyLock<Connector> = LazyLock::new(|| Connector::new(None));
 
+/// Counts the bodies that one or more exchanges read, as they arrive.
+pub struct Intake {
+    limit: usize,
+    received: AtomicUsize,
+}
+
+impl Intake {
+    pub fn up_to(limit: usize) -> Self {
+        Self { limit, received: AtomicUsize::new(0) }
+    }
+
+    pub fn received(&self) -> usize {
+        self.received.load(Relaxed)
+    }
+
+    fn count(&self, bytes: usize) -> Result<()> {
+        let before = self.received.fetch_add(bytes, Relaxed);
+        if before + bytes > self.limit { Err(Error::new(TOO_LARGE)) } else { Ok(()) }
+    }
+}
+
 impl Origin {
     /// Redirects are not followed.
-    pub async fn exchange(&self, header: RequestHeader, body: Bytes, limit: usize) -> Result<Response<Bytes>> {
-        let peer = self.peer();
-        let mut may_retry = true;
+    pub async fn exchange(&self, header: RequestHeader, body: Bytes, intake: &Intake) -> Result<Response<Bytes>> {
+        let mut peer = self.peer();
         let mut session = loop {
             let (mut session, reused) = CONNECTOR.get_http_session(&peer).await?;
             session.set_read_timeout(Some(self.read_timeout));
             session.set_write_timeout(peer.options.write_timeout);
             match send(&mut session, header.clone(), body.clone()).await {
                 Ok(()) => break session,
-                Err(error) if reused && may_retry && is_dead_connection(&error) => may_retry = false,
+                Err(error) if reused && is_dead_connection(&error) => peer = self.unpooled_peer(),
                 Err(error) => return Err(error),
             }
         };
@@ -36,9 +57,7 @@ impl Origin {
         let head = session.response_header().ok_or_else(|| Error::new(ErrorType::InvalidHTTPHeader))?.as_owned_parts();
         let mut reply = Vec::new();
         while let Some(chunk) = session.read_response_body().await? {
-            if reply.len() + chunk.len() > limit {
-                return Err(Error::new(TOO_LARGE));
-            }
+            intake.count(chunk.len())?;
             reply.extend_from_slice(&chunk);
         }
         if let HttpSession::H1(session) = &mut session {

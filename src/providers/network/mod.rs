@@ -6,6 +6,7 @@ mod exchange;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::Path;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
@@ -22,7 +23,7 @@ use url::{Position, Url};
 
 use self::dial::Dialer;
 pub use self::dial::lookup;
-pub use self::exchange::TOO_LARGE;
+pub use self::exchange::{Intake, TOO_LARGE};
 use crate::config::{Environment, Problem, Timeouts};
 
 /// After this long a connection takes no new requests, so that a busy one too follows a change in DNS.
@@ -44,10 +45,12 @@ pub fn is_own_request(headers: &HeaderMap) -> bool {
 /// How to connect, to whichever host.
 #[derive(Clone)]
 pub struct Network {
-    pub(super) http2: bool,
+    http2: bool,
     outbound_proxy: Arc<Matcher>,
     authorities: Option<Arc<[WrappedX509]>>,
     timeouts: Timeouts,
+    /// How often shared connections have been given up.
+    retirements: Arc<AtomicU64>,
 }
 
 impl Network {
@@ -62,7 +65,18 @@ impl Network {
         let is_plain_http = proxy.split_once("://").is_none_or(|(scheme, _)| scheme.eq_ignore_ascii_case("http"));
         let matcher = Matcher::builder().https(proxy).no(exceptions).build_strict().ok().filter(|_| is_plain_http);
         let matcher = matcher.ok_or_else(|| Problem::outside(variable, "expected http://[user:password@]host:port"))?;
-        Ok(Self { http2: true, outbound_proxy: Arc::new(matcher), authorities: None, timeouts: timeouts.clone() })
+        Ok(Self {
+            http2: true,
+            outbound_proxy: Arc::new(matcher),
+            authorities: None,
+            timeouts: timeouts.clone(),
+            retirements: Arc::default(),
+        })
+    }
+
+    /// The same settings, for a provider whose faults must not cost the others their connections.
+    pub(super) fn for_provider(&self, http2: bool) -> Self {
+        Self { http2, retirements: Arc::default(), ..self.clone() }
     }
 
     /// Replaces the system's certificate authorities with those of a PEM file.
@@ -105,8 +119,9 @@ impl Network {
             idle: Duration::from_secs(30),
             interval: Duration::from_secs(10),
             count: 3,
+            // Probes are not sent while data waits to be acknowledged, so that wait gets the same limit.
             #[cfg(target_os = "linux")]
-            user_timeout: Duration::ZERO,
+            user_timeout: Duration::from_secs(60),
         });
         if tls && self.http2 {
             options.alpn = ALPN::H2H1;
@@ -114,7 +129,7 @@ impl Network {
             options.h2_stream_window_size = Some(H2_STREAM_WINDOW);
             options.h2_connection_window_size = Some(H2_STREAM_WINDOW * H2_STREAMS);
         }
-        Ok(Origin { peer, host, read_timeout: self.timeouts.first_byte })
+        Ok(Origin { peer, host, read_timeout: self.timeouts.first_byte, retirements: self.retirements.clone() })
     }
 }
 
@@ -123,12 +138,35 @@ pub struct Origin {
     peer: HttpPeer,
     host: HeaderValue,
     read_timeout: Duration,
+    retirements: Arc<AtomicU64>,
 }
 
 impl Origin {
     pub fn peer(&self) -> HttpPeer {
+        self.peer_at(STARTED.elapsed())
+    }
+
+    /// A connection of its own. Whatever killed one pooled connection has often killed them all.
+    pub fn unpooled_peer(&self) -> HttpPeer {
         let mut peer = self.peer.clone();
-        peer.group_key ^= STARTED.elapsed().as_secs() / CONNECTION_LIFETIME.as_secs();
+        (peer.group_key, peer.options.idle_timeout) = (fastrand::u64(..), Some(Duration::ZERO));
+        peer
+    }
+
+    /// After a time-out. An HTTP/1 connection ends with its request, but a hung HTTP/2 one would take the next ones too.
+    pub fn retire_shared_connections(&self) {
+        if self.peer.options.alpn == ALPN::H2H1 {
+            self.retirements.fetch_add(1, Relaxed);
+        }
+    }
+
+    /// Each period has a pool of its own. Its idle connections close with it, since no request could take them later.
+    fn peer_at(&self, uptime: Duration) -> HttpPeer {
+        let (seconds, period) = (uptime.as_secs(), CONNECTION_LIFETIME.as_secs());
+        let remaining = Duration::from_secs(period - seconds % period);
+        let mut peer = self.peer.clone();
+        peer.group_key ^= (seconds / period) ^ (self.retirements.load(Relaxed) << 32);
+        peer.options.idle_timeout = peer.options.idle_timeout.min(Some(remaining));
         peer
     }
 
@@ -161,6 +199,7 @@ pub fn describe(error: &pingora::Error) -> String {
         }
         ErrorType::ReadTimedout | ErrorType::WriteTimedout => "timed out".to_owned(),
         ErrorType::ConnectionClosed => "the connection closed before the reply was complete".to_owned(),
+        ErrorType::ReadError | ErrorType::WriteError => "the connection was reset".to_owned(),
         ErrorType::InvalidHTTPHeader => "the reply is not valid HTTP; check the URL's scheme and port".to_owned(),
         kind if *kind == TOO_LARGE => "the reply is too large".to_owned(),
         kind => format!("the connection failed ({})", kind.as_str()),
@@ -176,4 +215,19 @@ fn authorities(pem: &str) -> Result<Vec<CertificateDer<'static>>, String> {
     certificates
         .filter(|certificates| !certificates.is_empty() && certificates.iter().all(usable))
         .ok_or_else(|| "expected PEM certificates, each starting with -----BEGIN CERTIFICATE-----".to_owned())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn idle_connections_close_when_their_pool_is_replaced() {
+        let network = Network::new(&Environment::from_iter([("NO_PROXY", "*")]), &Timeouts::default()).unwrap();
+        let origin = network.origin(&"https://service.test".parse().unwrap()).unwrap();
+        let [early, late, next] = [0, 297, 300].map(|seconds| origin.peer_at(Duration::from_secs(seconds)));
+        assert!(early.group_key == late.group_key && late.group_key != next.group_key);
+        let idle_seconds = [early, late, next].map(|peer| peer.options.idle_timeout.unwrap().as_secs());
+        assert_eq!(idle_seconds, [50, 3, 50]);
+    }
 }

@@ -3,7 +3,6 @@
 use std::time::Duration;
 
 use tokio::time::Instant;
-use tolmach_filters::{Error, ErrorKind};
 
 use super::{Fault, Relay, State};
 
@@ -43,7 +42,7 @@ impl Relay {
             if now - self.heard_at >= patience {
                 let provider = self.attempt.destination.provider.name();
                 let message = format!("provider {provider} sent nothing for {patience:?} ({setting})");
-                self.stop(Fault::Transport(Error::new(ErrorKind::Timeout, message)));
+                self.stop(Fault::Transport(self.attempt.destination.timed_out(message)));
                 return Due::Halt;
             }
         }

@@ -7,7 +7,7 @@ mod output;
 
 use std::sync::Arc;
 
-use http::{HeaderMap, StatusCode, Version};
+use http::{HeaderMap, StatusCode, Version, header::CONTENT_TYPE};
 use tokio::time::Instant;
 use tolmach_filters::{Error, ErrorKind, Protocol, ReplyTranslator};
 
@@ -34,6 +34,7 @@ pub struct Relay {
     received: usize,
     /// The provider has the request and has not refused it, so it may bill for it.
     billable: bool,
+    is_web_page: bool,
     memory: Reservation,
     unsent: Vec<u8>,
     head_sent: bool,
@@ -78,6 +79,7 @@ impl Relay {
             state: State::Preparing,
             received: 0,
             billable: false,
+            is_web_page: false,
             unsent: Vec::new(),
             head_sent: false,
             client_lost: false,
@@ -124,6 +126,7 @@ impl Relay {
         self.attempt.request_id = client::request_id(headers);
         self.billable = status.is_success();
         if status.is_success() {
+            self.is_web_page = headers.get(CONTENT_TYPE).is_some_and(|kind| kind.as_bytes().starts_with(b"text/html"));
             self.translator.begin(headers);
             self.state = State::Answering;
         } else {
@@ -185,7 +188,9 @@ impl Relay {
             return self.stop(Fault::Refused(error));
         }
         if let Err(error) = result {
-            self.stop(Fault::Provider(self.attempt.destination.sanitize(error)));
+            let destination = &self.attempt.destination;
+            let error = if self.is_web_page && !self.has_output() { destination.doubt_address(error) } else { error };
+            self.stop(Fault::Provider(destination.sanitize(error)));
         }
     }
 
@@ -270,7 +275,11 @@ impl Relay {
         let counted = self.translator.usage();
         record.usage = counted.unwrap_or_default();
         // A provider that fails before any output does not bill; one that is abandoned does.
-        let billed = self.has_output() || (self.billable && record.outcome == Outcome::Cancelled);
+        let is_abandoned = match self.fault() {
+            Some(Fault::Transport(error)) => error.kind() == ErrorKind::Timeout,
+            fault => fault.and_then(Fault::upstream_error).is_none() && record.outcome != Outcome::Ok,
+        };
+        let billed = self.has_output() || (self.billable && is_abandoned);
         if billed && (counted.is_none() || !(self.is_done() || self.translator.is_complete())) {
             record.estimated.input = if record.usage.prompt() == 0 { estimated_input } else { 0 };
             record.estimated.output = self.translator.estimated_output_tokens().saturating_sub(record.usage.output);

@@ -13,10 +13,8 @@ use crate::traffic::{self, Exchange, HTTP2, Kind, PLAIN};
 
 const CLIENTS: usize = 64;
 const RELOADS: usize = 50;
-/// The cache of model output is small, so that it is full early and any later growth is a leak.
-/// Idle connections close soon, or their renewal every five minutes would count as growth too.
-const SETTINGS: &str =
-    "[timeouts]\nidle = '10s'\npool_idle = '3s'\n[retry]\nbackoff = '5ms'\n[limits]\nrecall = '1MiB'\n";
+/// Only so that stalls and retries do not hold the clients up.
+const SETTINGS: &str = "[timeouts]\nidle = '10s'\n[retry]\nbackoff = '5ms'\n";
 
 #[derive(Default)]
 struct Tally {

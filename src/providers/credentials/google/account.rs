@@ -16,7 +16,7 @@ use serde_json::{Value, json};
 use url::{Position, Url, form_urlencoded};
 
 use crate::config::read_text;
-use crate::providers::network::{self, Network};
+use crate::providers::network::{self, Intake, Network};
 
 const SCOPE: &str = "https://www.googleapis.com/auth/cloud-platform";
 const TOKEN_URL: &str = "https://oauth2.googleapis.com/token";
@@ -141,7 +141,7 @@ impl Endpoints {
             request.headers.insert(HeaderName::from_static(name), value);
         }
 
-        let reply = origin.exchange(request.into(), body.into(), LARGEST_REPLY).await;
+        let reply = origin.exchange(request.into(), body.into(), &Intake::up_to(LARGEST_REPLY)).await;
         let reply = reply.map_err(|error| format!("{host}: {}", network::describe(&error)))?;
         let answer: Value = serde_json::from_slice(reply.body()).unwrap_or_default();
         Grant::read(&answer).filter(|_| reply.status().is_success()).ok_or_else(|| {
