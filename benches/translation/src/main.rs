@@ -9,7 +9,7 @@ use std::process::ExitCode;
 
 use tolmach_oracle::pair::{CLIENTS, Pair};
 
-use crate::meter::{Caches, Cost};
+use crate::meter::{Cost, Growth, compare, measure, median};
 use crate::work::Work::{self, Reply, Request, Stream};
 
 const KB: usize = 1000;
@@ -58,18 +58,21 @@ fn main() -> ExitCode {
     for (title, work, size) in GROWTH.into_iter().filter(|row| only == "growth" || is_wanted(row)) {
         holds &= print_growth(title, work, size);
     }
+    let bare = compare([2 * MB, 20 * MB].map(work::bare_copy));
+    println!("  {:34}{:.1}", "for scale, a bare copy of 2 MB", bare.time);
     if holds { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }
 
 fn print_table(title: &str, work: Work, size: usize) -> bool {
-    let (costs, reading) = (work.costs(size, Caches::Warm), work.reading_costs(size));
+    let [costs, reading] =
+        [work.runs(size), work.reading_runs(size)].map(|runs| Vec::from_iter(runs.into_iter().map(measure)));
     let cell = |cost: &Cost| format!("{:>11.1} {:>5.2}", cost.nanos / 1000.0, cost.per_byte());
     let forms = Pair::matrix().step_by(CLIENTS.len()).map(|pair| pair.target.api().name());
-    let headings = forms.chain(reading.as_ref().map(|_| "reader alone"));
+    let headings = forms.chain(reading.first().map(|_| "reader alone"));
     println!("{title}: µs, and ns for each byte read and written");
     println!("{:11}{}", "", String::from_iter(headings.map(|heading| format!("{heading:>17}"))));
     for (row, client) in CLIENTS.iter().enumerate() {
-        let cells = costs[row..].iter().step_by(CLIENTS.len()).chain(reading.iter().map(|costs| &costs[row]));
+        let cells = costs[row..].iter().step_by(CLIENTS.len()).chain(reading.get(row));
         println!("  {:9}{}", client.name(), String::from_iter(cells.map(cell)));
     }
 
@@ -83,12 +86,13 @@ fn print_table(title: &str, work: Work, size: usize) -> bool {
 }
 
 fn print_growth(title: &str, work: Work, size: usize) -> bool {
-    let [small, large] = [size, size * 10].map(|size| work.costs(size, Caches::Emptied));
-    let measures: [fn(&Cost) -> f64; 2] = [|cost| cost.nanos, |cost| cost.peak as f64];
+    let sizes = work.runs(size).into_iter().zip(work.runs(size * 10));
+    let growths = Vec::from_iter(sizes.map(|(small, large)| compare([small, large])));
+    let measures: [fn(&Growth) -> f64; 2] = [|growth| growth.time, |growth| growth.memory];
     let mut holds = true;
     print!("  {title:34}");
     for measure in measures {
-        let growth = Vec::from_iter(small.iter().zip(&large).map(|(a, b)| measure(b) / measure(a)));
+        let growth = Vec::from_iter(growths.iter().map(measure));
         let (pair, worst) = Pair::matrix().zip(&growth).max_by(|a, b| a.1.total_cmp(b.1)).expect("pairs");
         print!("{:<5.1}{worst:<5.1}{:24}", median(&growth), name(pair));
         holds &= *worst <= MOST_GROWTH;
@@ -99,10 +103,4 @@ fn print_growth(title: &str, work: Work, size: usize) -> bool {
 
 fn name(pair: Pair) -> String {
     format!("{} to {}", pair.client.name(), pair.target.api().name())
-}
-
-fn median(figures: &[f64]) -> f64 {
-    let mut sorted = figures.to_vec();
-    sorted.sort_by(f64::total_cmp);
-    sorted[sorted.len() / 2]
 }

@@ -4,7 +4,6 @@ use std::alloc::{GlobalAlloc, Layout};
 use std::cell::Cell;
 use std::hint::black_box;
 use std::sync::LazyLock;
-use std::time::Duration;
 
 use cpu_time::ThreadTime;
 use mimalloc::MiMalloc;
@@ -24,35 +23,56 @@ impl Cost {
     }
 }
 
-/// What the processor's caches hold when a run starts.
-#[derive(Clone, Copy)]
-pub enum Caches {
-    Warm,
-    /// For comparing sizes, of which only the smaller would fit.
-    Emptied,
-}
+/// Does the work once, and returns the bytes that it read and wrote.
+pub type Run = Box<dyn FnMut() -> usize>;
 
 /// The quickest of five batches, which is the one that other processes disturbed least.
-/// `work` returns the bytes that it read and wrote.
-pub fn measure(caches: Caches, mut work: impl FnMut() -> usize) -> Cost {
-    const BATCH: Duration = Duration::from_millis(1);
+pub fn measure(mut run: Run) -> Cost {
+    const BATCH_NANOS: f64 = 1e6;
+    let first = first_cost(&mut run);
+    let runs = (BATCH_NANOS / first.nanos).clamp(1.0, 1000.0) as u32;
+    let batches = (0..5).map(|_| time(|| (0..runs).for_each(|_| _ = black_box(run()))));
+    Cost { nanos: batches.fold(f64::MAX, f64::min) / f64::from(runs), ..first }
+}
+
+/// How many times as much the larger of two inputs costs.
+pub struct Growth {
+    pub time: f64,
+    pub memory: f64,
+}
+
+/// The median of nine rounds. The sizes take turns, so that the machine's drift meets both alike, and start with the
+/// processor's caches emptied, which only the smaller would fit.
+pub fn compare(mut runs: [Run; 2]) -> Growth {
     static BALLAST: LazyLock<Vec<u8>> = LazyLock::new(|| vec![1; 96 << 20]);
+    let [small, large] = runs.each_mut().map(first_cost);
+    let round = |_| {
+        let [small, large] = runs.each_mut().map(|run| {
+            black_box(black_box(&BALLAST[..]).iter().step_by(64).max());
+            time(|| _ = black_box(run()))
+        });
+        large / small
+    };
+    Growth { time: median(&Vec::from_iter((0..9).map(round))), memory: large.peak as f64 / small.peak as f64 }
+}
+
+pub fn median(figures: &[f64]) -> f64 {
+    let mut sorted = figures.to_vec();
+    sorted.sort_by(f64::total_cmp);
+    sorted[sorted.len() / 2]
+}
+
+fn first_cost(run: &mut Run) -> Cost {
     HELD.set((0, 0));
+    let mut bytes = 0;
+    let nanos = time(|| bytes = run());
+    Cost { nanos, bytes, peak: HELD.get().1 as usize }
+}
+
+fn time(work: impl FnOnce()) -> f64 {
     let start = ThreadTime::now();
-    let bytes = work();
-    let peak = HELD.get().1 as usize;
-    let (runs, ballast) = match caches {
-        Caches::Warm => (BATCH.div_duration_f64(start.elapsed()).clamp(1.0, 1000.0) as u32, &[][..]),
-        Caches::Emptied => (1, &BALLAST[..]),
-    };
-    let batch = |_| {
-        black_box(black_box(ballast).iter().step_by(64).max());
-        let start = ThreadTime::now();
-        (0..runs).for_each(|_| _ = black_box(work()));
-        start.elapsed()
-    };
-    let quickest = (0..5).map(batch).min().unwrap_or_default();
-    Cost { nanos: quickest.as_nanos() as f64 / f64::from(runs), bytes, peak }
+    work();
+    start.elapsed().as_nanos() as f64
 }
 
 thread_local! {
