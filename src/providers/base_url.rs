@@ -6,6 +6,9 @@ use url::Url;
 use crate::config::file::{Kind, ProviderEntry};
 use crate::config::{Environment, Problem, Secret};
 
+/// Redacting a value such as `1` would garble every message.
+const SHORTEST_KEY: usize = 8;
+
 /// The address that replaces the service's usual one, if any.
 ///
 /// `OPENAI_BASE_URL` and its like are never read: users point those at this proxy.
@@ -56,9 +59,10 @@ fn parse(text: &str, kind: Kind) -> Result<Url, &'static str> {
     Ok(url)
 }
 
-/// The values in its query, as sent and as read. Azure's version is the one that we know to be no secret.
+/// The values in its query that could be keys, as sent and as read.
 pub fn secrets(url: &Url) -> impl Iterator<Item = Secret> {
     let pairs = url.query().unwrap_or_default().split('&').filter_map(|pair| pair.split_once('='));
-    let values = pairs.filter(|(name, _)| *name != "api-version").map(|(_, value)| value);
+    let values =
+        pairs.filter(|(name, value)| *name != "api-version" && value.len() >= SHORTEST_KEY).map(|(_, value)| value);
     values.flat_map(|value| [Secret::new(value), Secret::new(percent_decode_str(value).decode_utf8_lossy())])
 }
