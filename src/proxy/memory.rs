@@ -12,6 +12,8 @@ use crate::providers::Intake;
 
 /// The memory that a body needs at its peak, as a multiple of its size: itself, its parse and its translation.
 pub const PEAK: usize = 3;
+/// Less than this is not worth a system call.
+const WORTH_RETURNING: usize = 1 << 20;
 
 #[derive(Default)]
 pub struct Memory {
@@ -21,7 +23,7 @@ pub struct Memory {
 impl Memory {
     /// An empty share of a budget of `limit` bytes.
     pub(super) fn reservation(&self, limit: usize) -> Reservation {
-        Reservation { used: self.used.clone(), limit, held: 0 }
+        Reservation { used: self.used.clone(), limit, held: 0, was_refused: false }
     }
 
     pub fn used(&self) -> usize {
@@ -33,6 +35,7 @@ pub(super) struct Reservation {
     used: Arc<AtomicUsize>,
     limit: usize,
     held: usize,
+    was_refused: bool,
 }
 
 impl Reservation {
@@ -45,6 +48,7 @@ impl Reservation {
         let before = self.used.fetch_add(more, Relaxed);
         if before != self.held && before.saturating_add(more) > self.limit {
             self.used.fetch_sub(more, Relaxed);
+            self.was_refused = true;
             let message = format!(
                 "the proxy is holding as many request bytes as it may (limits.in_flight is {} bytes); try again shortly",
                 self.limit
@@ -77,6 +81,11 @@ impl Reservation {
 
 impl Drop for Reservation {
     fn drop(&mut self) {
+        // The allocator keeps freed pages for seconds, and those of a crowd of refused bodies would pass any limit.
+        if self.was_refused && self.held >= WORTH_RETURNING {
+            // SAFETY: it takes no pointer, and any thread may call it at any time.
+            unsafe { mimalloc::sys::mi_collect(true) };
+        }
         self.set(0);
     }
 }

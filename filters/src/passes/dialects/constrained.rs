@@ -38,7 +38,7 @@ pub(crate) struct Survey {
 
 impl Survey {
     pub fn can_be_closed(self) -> bool {
-        !self.open_ended && !(self.intersected && self.unclosed)
+        !(self.open_ended || (self.intersected && self.unclosed))
     }
 
     pub fn suits_claude(self) -> bool {
