@@ -43,7 +43,7 @@ impl Exchange {
         answer.tokens = Tokens { input: count(), cache_read: count(), cache_write: count(), output: count() };
         if kind == Kind::Ordinary && random.u8(..5) == 0 {
             // Of a real thought's size, which also fills the cache of model output within the first tenth.
-            answer.reasoning = vec![format!("thought {number} {}", "step ".repeat(random.usize(..1600)))];
+            answer.reasoning = vec![format!("thought {number} {}", "step ".repeat(random.usize(..4000)))];
             answer.call = Some(Call { name: "note".into(), arguments: vec![r#"{"n":"#.into(), format!("{number}}}")] });
         }
         Self { number, kind, form: random.choice(Form::ALL).unwrap(), suffix, answer }
