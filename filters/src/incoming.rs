@@ -144,6 +144,10 @@ impl<'a> Incoming<'a> {
             return Err(Error::invalid("expected at least one message").located(key));
         }
         request.stream = self.streams();
+        // Users of any SDK may add this header, to reach a feature of Claude's.
+        let lists = self.headers.get_all("anthropic-beta").into_iter().filter_map(|value| value.to_str().ok());
+        let betas = lists.flat_map(|list| list.split(',')).map(str::trim);
+        betas.filter(|beta| !beta.is_empty()).for_each(|beta| request.add_beta(beta));
         Ok(request)
     }
 

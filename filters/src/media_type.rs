@@ -52,11 +52,14 @@ pub(crate) fn normalised(declared: &str) -> Option<String> {
     }
 }
 
-/// The `charset` parameter, or else UTF-8.
-pub(crate) fn charset(declared: &str) -> &'static Encoding {
+/// UTF-8, unless the `charset` parameter names another and the bytes bear it out. Labels are often wrong.
+pub(crate) fn charset(declared: &str, bytes: &[u8]) -> &'static Encoding {
     let mut parameters = declared.split(';').filter_map(|parameter| parameter.split_once('='));
     let label = parameters.find(|(name, _)| name.trim().eq_ignore_ascii_case("charset"));
-    label.and_then(|(_, label)| Encoding::for_label(label.trim().trim_matches('"').as_bytes())).unwrap_or(UTF_8)
+    label
+        .and_then(|(_, label)| Encoding::for_label(label.trim().trim_matches('"').as_bytes()))
+        .filter(|named| !named.is_ascii_compatible() || str::from_utf8(bytes).is_err())
+        .unwrap_or(UTF_8)
 }
 
 /// Gemini takes a YouTube address with no media type.

@@ -1,7 +1,7 @@
 //! A reply so far, in order, as writers see it.
 
 use super::{Arguments, CallKind, Form, Stop, Usage};
-use crate::json::{Text, WriteJson};
+use crate::json::{Document, Kind, Text, WriteJson};
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Answer {
@@ -63,6 +63,13 @@ pub(crate) struct CallHead {
 impl Part {
     pub fn is_reasoning(&self) -> bool {
         matches!(self.kind, PartKind::Reasoning { .. })
+    }
+
+    /// A call whose arguments were cut off, or are no JSON object.
+    pub fn is_broken_call(&self) -> bool {
+        let is_sound = |arguments: Document<'_>| matches!(arguments.root().kind(), Kind::Object | Kind::Null);
+        matches!(&self.kind, PartKind::Call(call) if call.kind != CallKind::Custom)
+            && !Document::parse(self.body.decode()).is_ok_and(is_sound)
     }
 
     /// A call's arguments, for protocols that need an object.

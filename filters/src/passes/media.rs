@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::mem::take;
 
 use super::Job;
-use crate::conversation::{Block, Content, Media, MediaKind, Request, Source};
+use crate::conversation::{Block, Content, Media, MediaKind, Request, Role, Source};
 use crate::json::Text;
 use crate::media_type;
 use crate::protocols::converse;
@@ -19,7 +19,7 @@ pub(super) fn fit<'a>(request: &mut Request<'a>, job: &mut Job<'a>) -> Result<()
         return Ok(());
     }
     let mut pass = Pass { job, unfetched: Vec::new(), fetched_bytes: 0, names: HashMap::new() };
-    request.turns.iter_mut().try_for_each(|turn| pass.fit_blocks(&mut turn.blocks, false))?;
+    request.turns.iter_mut().try_for_each(|turn| pass.fit_blocks(&mut turn.blocks, turn.role != Role::Assistant))?;
     if pass.unfetched.is_empty() {
         return Ok(());
     }
@@ -36,17 +36,17 @@ struct Pass<'j, 'a> {
 }
 
 impl<'a> Pass<'_, 'a> {
-    fn fit_blocks(&mut self, blocks: &mut Vec<Block<'a>>, in_result: bool) -> Result<(), Error> {
+    fn fit_blocks(&mut self, blocks: &mut Vec<Block<'a>>, is_from_user: bool) -> Result<(), Error> {
         let mut has_media = false;
         for block in blocks.iter_mut() {
             match &mut block.content {
-                Content::Result(result) => self.fit_blocks(&mut result.content, true)?,
+                Content::Result(result) => self.fit_blocks(&mut result.content, false)?,
                 content => has_media |= matches!(content, Content::Media(_)),
             }
         }
         for mut block in if has_media { take(blocks) } else { Vec::new() } {
             if let Content::Media(media) = &mut block.content {
-                if let Some(text) = self.fit_media(media, in_result)? {
+                if let Some(text) = self.fit_media(media, is_from_user)? {
                     block.content = Content::Text(text);
                 } else if let Some(name) =
                     media.name.take_if(|_| self.job.api == Api::Gemini || media.kind != MediaKind::Document)
@@ -60,7 +60,7 @@ impl<'a> Pass<'_, 'a> {
     }
 
     /// Returns text, if that must take the media's place.
-    fn fit_media(&mut self, media: &mut Media<'a>, in_result: bool) -> Result<Option<Text<'a>>, Error> {
+    fn fit_media(&mut self, media: &mut Media<'a>, is_from_user: bool) -> Result<Option<Text<'a>>, Error> {
         let (api, target) = (self.job.api, self.job.target);
         let refuse = |media: &Media<'_>, why: &str| {
             media.origin.error(format!("this {} cannot be sent to {target}: {why}", media.kind.name()))
@@ -95,11 +95,11 @@ impl<'a> Pass<'_, 'a> {
         }
         let is_taken = self.job.native || (is_readable && takes_type(media, api));
         if !is_taken {
-            // A tool's screenshot must not end an agent's session for good.
-            if in_result {
+            // A tool's screenshot, or another model's drawing, must not end a session for good.
+            if !is_from_user {
                 self.job.notes.dropped(media.kind.name());
                 return Ok(Some(Text::concat(&[
-                    "[The tool returned an attachment that this model cannot read: ",
+                    "[An attachment that this model cannot read: ",
                     media.kind.name(),
                     "]",
                 ])));
@@ -221,7 +221,7 @@ fn plain_text<'a>(media: &Media<'a>, declared: &str) -> Option<Text<'a>> {
     match &media.source {
         Source::Base64(data) => {
             let bytes = encoding::decode(data.as_str())?;
-            let (text, _, is_malformed) = media_type::charset(declared).decode(&bytes);
+            let (text, _, is_malformed) = media_type::charset(declared, &bytes).decode(&bytes);
             (!is_malformed).then(|| Text::plain(&text))
         }
         Source::Plain(text) | Source::Url(text) => Some(text.clone()),

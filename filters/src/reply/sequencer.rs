@@ -30,7 +30,11 @@ pub(super) struct Sequencer {
     held: HeldText,
     has_reasoning: bool,
     has_text: bool,
-    after_commentary: bool,
+    /// Kept out of an answer that must be JSON.
+    commentary: Text<'static>,
+    in_commentary: bool,
+    /// Commentary has ended, and the client joins a reply's texts as they are.
+    owes_break: bool,
     call_ids: BTreeSet<String>,
     parts_seen: usize,
 
@@ -50,22 +54,15 @@ impl Events for Sequencer {
     fn emit(&mut self, event: Event<'_>) {
         let is_cut = self.stops.matched.is_some();
         match event {
-            Event::Text(text) => {
-                // These clients join a reply's texts as they are.
-                if take(&mut self.after_commentary) && matches!(self.setup.protocol, Protocol::Chat | Protocol::Gemini)
-                {
-                    self.text(PartKind::Text, &Text::escaped(r"\n\n"));
-                }
-                self.text(PartKind::Text, &text);
-            }
+            Event::Text(text) => self.text(PartKind::Text, &text),
             Event::Commentary(text) if self.setup.plan.asked_for_json && !self.relays => {
                 if self.count(&text) {
-                    self.notes.dropped("text_beside_answer");
+                    self.commentary.push(&text);
                 }
             }
             Event::Commentary(text) => {
-                self.after_commentary |= !text.is_empty();
                 self.text(PartKind::Text, &text);
+                self.in_commentary |= !text.is_empty();
             }
             Event::Refusal(text) => self.text(PartKind::Refusal, &text),
             Event::Thought(text, form) => {
@@ -94,6 +91,8 @@ impl Events for Sequencer {
                 }
             }
             Event::End { key } => {
+                self.owes_break |=
+                    take(&mut self.in_commentary) && matches!(self.setup.protocol, Protocol::Chat | Protocol::Gemini);
                 self.count_part();
                 self.flush_text();
                 self.lanes.end(key, &mut self.output);
@@ -144,7 +143,9 @@ impl Sequencer {
             held: HeldText::default(),
             has_reasoning: false,
             has_text: false,
-            after_commentary: false,
+            commentary: Text::default(),
+            in_commentary: false,
+            owes_break: false,
             call_ids: BTreeSet::new(),
             parts_seen: 0,
             new_ids: Vec::new(),
@@ -165,6 +166,13 @@ impl Sequencer {
             return Err(Error::upstream("the provider's reply ended before the answer was complete"));
         };
         self.flush_text();
+        let commentary = take(&mut self.commentary);
+        if self.call_ids.is_empty() && !self.has_text {
+            // With no answer after it, it is all that the model has said.
+            self.deliver(PartKind::Text, &commentary);
+        } else if !commentary.is_empty() {
+            self.notes.dropped("text_beside_answer");
+        }
         self.lanes.finish(&mut self.output);
         let has_calls = self.output.answer.has_calls();
         let stop = match self.stops.matched.take().map_or(stop, Stop::Sequence) {
@@ -214,6 +222,9 @@ impl Sequencer {
             return;
         }
         self.has_text = true;
+        if take(&mut self.owes_break) {
+            self.text(PartKind::Text, &Text::escaped(r"\n\n"));
+        }
         if self.relays {
             self.lanes.write(kind, &Text::default(), &mut self.output);
         } else if self.setup.plan.stops.is_empty() || kind == PartKind::Refusal {

@@ -222,6 +222,7 @@ fn a_data_url_is_read_however_it_is_written() {
         "data:text/csv;charset=ISO-8859-1,caf%E9 au lait",
         "data:text/plain;base64,//5jAGEAZgDpACAAYQB1ACAAbABhAGkAdAA=",
         "data:text/plain,%EF%BB%BFcafé au lait",
+        "data:text/plain;charset=US-ASCII,café au lait",
     ] {
         let sent = sending(Chat, json!([file(None, url)])).to(&claude());
         assert_eq!(sent.body["messages"][0]["content"][0]["source"]["data"], "café au lait", "{url}");

@@ -374,3 +374,36 @@ fn a_gemini_client_may_write_numbers_as_strings() {
     assert_eq!((&body["max_tokens"], &body["temperature"]), (&json!(50), &json!(0.5)));
     assert_has(&with(json!({"temperature": "NaN"})).refused(&claude()), "expected a number");
 }
+
+#[test]
+fn a_gemini_client_may_write_enums_as_numbers() {
+    let tool =
+        json!({"functionDeclarations": [{"name": "f", "parameters": {"type": 6, "properties": {"a": {"type": 1}}}}]});
+    let with = |mode: Value| {
+        ask(Gemini, json!({"tools": [tool], "toolConfig": {"functionCallingConfig": {"mode": mode}}})).to(&claude())
+    };
+    for (mode, choice, notes) in [
+        (json!(1), "auto", ""),
+        (json!(2), "any", ""),
+        (json!(3), "none", ""),
+        (json!("VALIDATED"), "auto", "mode=dropped"),
+    ] {
+        let sent = with(mode);
+        assert_eq!((&sent.body["tool_choice"]["type"], &*sent.notes), (&json!(choice), notes));
+        assert_eq!(
+            sent.body["tools"][0]["input_schema"],
+            json!({"type": "object", "properties": {"a": {"type": "string"}}})
+        );
+    }
+}
+
+#[test]
+fn any_client_may_ask_for_one_of_claudes_betas() {
+    const BETA: &str = "context-1m-2025-08-07";
+    for protocol in tolmach_filters::Protocol::ALL {
+        let request = ask(protocol, json!({})).header("anthropic-beta", BETA);
+        assert_eq!(request.to(&claude()).body["anthropic_beta"], json!([BETA]));
+        assert_eq!(request.to(&anthropic()).headers["anthropic-beta"], BETA);
+        assert_has(&request.to(&nova()).notes, BETA);
+    }
+}

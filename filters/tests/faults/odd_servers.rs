@@ -129,6 +129,7 @@ fn streamed_images_are_numbered_and_can_be_sent_back() {
     assert_eq!(each(&to_gemini.body["contents"][1]["parts"], "/inlineData/data"), json!([PNG, PNG]));
     assert_eq!(to_gemini.notes, "");
     assert_eq!(again.to(&server("qwen3")).body["messages"][1], answer);
+    assert_eq!(again.to(&bedrock("us.deepseek.r1-v1:0")).notes, "image=dropped");
 }
 
 #[test]
@@ -140,4 +141,55 @@ fn an_answer_that_begins_again_is_an_error() {
             assert_has(result.unwrap_err().message(), "began its answer again");
         }
     }
+}
+
+#[test]
+fn commentary_that_no_answer_follows_is_the_answer() {
+    let asides = ["{", "}"]
+        .map(|text| json!({"type": "message", "phase": "commentary", "content": output_message(text)["content"]}));
+    for (format, content) in [(Value::Null, "{\n\n}"), (json!({"type": "json_object"}), "{}")] {
+        let mut sent = ask(Chat, json!({"response_format": format})).to(&mantle());
+        assert_eq!(sent.whole(response(json!(asides)))["choices"][0]["message"]["content"], content);
+        assert!(sent.reply.degradations().is_empty());
+    }
+}
+
+#[test]
+fn an_id_may_follow_its_calls_name() {
+    let fragments = [(None, ""), (Some("a"), r#"{"x":"#), (Some("a"), "1}")];
+    assert_eq!(
+        calls_of(&fragments.map(|(id, piece)| chat_fragment(0, id, Some("f"), piece))),
+        [call("f", r#"{"x":1}"#)]
+    );
+}
+
+#[test]
+fn f54_a_cut_or_malformed_call_is_not_passed_off_as_finished() {
+    let cases = [(r#"{"a":"x"#, "max_tokens", "MAX_TOKENS"), (r#"{"a":"x"#, "tool_use", "MALFORMED_FUNCTION_CALL")];
+    for (arguments, stop, finish_reason) in cases {
+        let start = json!({"contentBlockIndex": 0, "start": {"toolUse": {"toolUseId": "a", "name": "f"}}});
+        let events = [
+            json!({"contentBlockStart": start}),
+            converse_delta(0, json!({"toolUse": {"input": arguments}})),
+            json!({"contentBlockStop": {"contentBlockIndex": 0}}),
+        ];
+        let stream = converse_stream(&events, stop);
+        let events = streamed(Responses).to(&nova()).stream(&stream);
+        let item = &events.last().unwrap()["response"]["output"][0];
+        assert_eq!((&item["status"], &item["arguments"]), (&json!("incomplete"), &json!(arguments)));
+        assert_eq!(pick(&events, "/item/status"), json!(["in_progress", "incomplete"]));
+
+        let chunks = streamed(Gemini).to(&nova()).stream(&stream);
+        assert_eq!(pick(&chunks, "/candidates/0/content/parts/0/functionCall"), json!([]));
+        assert_eq!(joined(&chunks, "/candidates/0/finishReason"), finish_reason);
+    }
+}
+
+#[test]
+fn an_image_that_converse_streams_in_pieces_arrives_whole() {
+    let piece = |base64| converse_delta(0, json!({"image": {"source": {"bytes": base64}}}));
+    let start = json!({"contentBlockStart": {"contentBlockIndex": 0, "start": {"image": {"format": "png"}}}});
+    let events =
+        streamed(Chat).to(&nova()).stream(&converse_stream(&[start, piece("YQ=="), piece("YmM=")], "end_turn"));
+    assert_eq!(joined(&events, "/choices/0/delta/images/0/image_url/url"), "data:image/png;base64,YWJj");
 }

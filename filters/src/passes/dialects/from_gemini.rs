@@ -20,6 +20,9 @@ const RENAMES: [(&str, &str); 11] = [
     ("ref", "$ref"),
 ];
 
+/// Numbered from 1 in Google's protocol buffers. Its older SDK sends the numbers.
+const TYPES: [&str; 7] = ["string", "number", "integer", "boolean", "array", "object", "null"];
+
 pub(crate) fn from_gemini(schema: &mut Schema<'_>) {
     let has_upper_case = |root: Json<'_>| root.get("type").word().contains(|c: char| c.is_ascii_uppercase());
     if !std::mem::take(&mut schema.openapi) && !schema.json.inspect(has_upper_case) {
@@ -38,11 +41,16 @@ pub(crate) fn from_gemini(schema: &mut Schema<'_>) {
 /// Upper-case types, snake_case keys, and counts in strings.
 fn respell(node: &mut Tree<'_>) {
     let Tree::Object(members) = node else { return };
-    members.retain(|(key, value)| value.text() != "null" || matches!(*key, "default" | "const"));
+    members.retain(|(key, value)| match (*key, value.text()) {
+        ("default" | "const", _) => true,
+        (_, "null") | ("type", "0" | r#""TYPE_UNSPECIFIED""#) => false,
+        _ => true,
+    });
     for (key, value) in members {
         *key = RENAMES.iter().find(|(old, _)| old == key).map_or(*key, |(_, new)| new);
         let Tree::Leaf(text) = value else { continue };
         match (*key, text.trim_matches('"').parse::<u64>()) {
+            ("type", Ok(number @ 1..=7)) => *text = format!(r#""{}""#, TYPES[number as usize - 1]).into(),
             ("type", _) => *text = text.to_ascii_lowercase().into(),
             ("$ref", _) => *text = text.replace("#/defs/", "#/$defs/").into(),
             (_, Ok(count)) if key.starts_with("min") || key.starts_with("max") => *text = count.to_string().into(),

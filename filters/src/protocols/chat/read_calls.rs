@@ -52,6 +52,9 @@ impl Calls {
             }
         };
         let (key, call) = (place as u64, &mut self.all[place]);
+        if call.id.is_empty() {
+            call.id = id.word().into();
+        }
         // Groq writes `null` for no arguments.
         let says_none = call.last_byte.is_none() && kind == CallKind::Function && text.as_str() == "null";
         if !text.is_empty() && !says_none {
@@ -104,7 +107,8 @@ impl Call {
     /// Whether a fragment that has a name only repeats it.
     fn goes_on(&self, id: &str, name: &str, text: &Text<'_>) -> bool {
         let starts_over = self.last_byte == Some(b'}') && !self.quoting.is_in_string && text.as_str().starts_with('{');
-        name == self.name && (id.is_empty() || id == self.id) && !starts_over
+        let has_no_other_id = id.is_empty() || id == self.id || (self.id.is_empty() && self.last_byte.is_none());
+        name == self.name && has_no_other_id && !starts_over
     }
 
     /// A server that gives ids would give a new call one too.

@@ -1,12 +1,14 @@
-use crate::Error;
 use crate::conversation::{CallKind, Event, Events, Form, Stop, Usage};
 use crate::json::{Json, Text};
 use crate::protocols::ReplyReader;
+use crate::{Error, encoding};
 
 #[derive(Debug, Default)]
 pub(crate) struct Reader {
     /// The open reasoning block's signature or redacted data so far.
     seal: Option<(Text<'static>, Form)>,
+    /// The open image block's format, and its bytes so far.
+    image: (String, Vec<u8>),
 }
 
 impl ReplyReader for Reader {
@@ -37,7 +39,7 @@ impl ReplyReader for Reader {
     }
 
     fn held_bytes(&self) -> usize {
-        self.seal.as_ref().map_or(0, |(opaque, _)| opaque.as_str().len())
+        self.seal.as_ref().map_or(0, |(opaque, _)| opaque.as_str().len()) + self.image.1.len()
     }
 }
 
@@ -60,12 +62,21 @@ impl Reader {
                     events.emit(Event::Unknown("citations"));
                 }
                 "citation" => events.emit(Event::Unknown("citations")),
-                "image" if value.get("source").has("bytes") && value.has("format") => {
-                    let mime = Text::concat(&["image/", value.get("format").word()]);
-                    events.emit(Event::Image { mime, base64: value.get("source").get("bytes").as_text() });
-                }
+                "image" => self.read_image(value, events),
                 other => events.emit(Event::Unknown(other)),
             }
+        }
+    }
+
+    /// A stream gives the format first, and then the bytes in pieces that are each base64.
+    fn read_image(&mut self, image: Json<'_>, events: &mut dyn Events) {
+        let (format, bytes) = &mut self.image;
+        if image.has("format") {
+            *format = format!("{:.32}", image.get("format").as_text().decode());
+        }
+        match encoding::decode(image.get("source").get("bytes").word()) {
+            Some(piece) if !image.has("error") && !image.get("source").has("s3Location") => bytes.extend(piece),
+            _ => events.emit(Event::Unknown("image")),
         }
     }
 
@@ -84,6 +95,11 @@ impl Reader {
     fn close(&mut self, key: u64, events: &mut dyn Events) {
         if let Some((opaque, form)) = self.seal.take() {
             events.emit(Event::Seal(opaque, form));
+        }
+        let (format, bytes) = std::mem::take(&mut self.image);
+        if !bytes.is_empty() {
+            let (mime, base64) = (Text::plain(&format!("image/{format}")), Text::escaped(encoding::encode(&bytes)));
+            events.emit(Event::Image { mime, base64 });
         }
         events.emit(Event::End { key });
     }

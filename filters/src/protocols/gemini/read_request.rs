@@ -170,11 +170,17 @@ fn read_choice<'a>(request: &mut Request<'a>, config: Json<'a>) -> Result<(), Er
     let Some(config) = config.present() else { return Ok(()) };
     let mut allowed =
         optional(config.object()?, "allowedFunctionNames", |names| names.list(Json::text))?.unwrap_or_default();
-    request.choice = Some(match config.get("mode").word().to_ascii_uppercase().as_str() {
-        "NONE" => Choice::None,
-        "ANY" if allowed.len() == 1 => Choice::named(allowed.remove(0)),
-        "ANY" => Choice::Required,
-        _ => Choice::Auto,
+    // Google's older SDK writes enums as numbers.
+    let mode = config.get("mode").raw().trim_matches('"').to_ascii_uppercase();
+    request.choice = Some(match mode.as_str() {
+        "NONE" | "3" => Choice::None,
+        "ANY" | "2" if allowed.len() == 1 => Choice::named(allowed.remove(0)),
+        "ANY" | "2" => Choice::Required,
+        "AUTO" | "1" | "MODE_UNSPECIFIED" | "0" | "NULL" => Choice::Auto,
+        _ => {
+            request.extras.keep("functionCallingConfig", "mode", config.get("mode"));
+            Choice::Auto
+        }
     });
     request.allowed_tools = (!allowed.is_empty()).then_some(allowed);
     request.choice_source = Some(config);

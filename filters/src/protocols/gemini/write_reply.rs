@@ -94,7 +94,7 @@ impl ReplyWriter for Writer {
     }
 
     fn close(&mut self, answer: &Answer, part: &Part, out: &mut Vec<u8>) {
-        if matches!(part.kind, PartKind::Call(_) | PartKind::Image { .. }) {
+        if matches!(part.kind, PartKind::Call(_) | PartKind::Image { .. }) && !part.is_broken_call() {
             self.chunk(answer, false, out, |writer, out| writer.write_part(answer, &answer.parts, out));
         }
     }
@@ -106,8 +106,11 @@ impl ReplyWriter for Writer {
 
     fn whole(&mut self, answer: &Answer, out: &mut Vec<u8>) {
         write_response(answer, true, out, |out| {
-            (1..=answer.parts.len()).for_each(|count| self.write_part(answer, &answer.parts[..count], out));
-            if answer.parts.is_empty() || self.has_uncarried(&answer.parts) {
+            let before = out.len();
+            for count in (1..=answer.parts.len()).filter(|count| !answer.parts[count - 1].is_broken_call()) {
+                self.write_part(answer, &answer.parts[..count], out);
+            }
+            if out.len() == before || self.has_uncarried(&answer.parts) {
                 self.write_last_part(answer, out);
             }
         });
@@ -158,10 +161,12 @@ fn write_response(answer: &Answer, is_last: bool, out: &mut Vec<u8>, parts: impl
     out.put("}");
 }
 
+/// Clients run any call that they get, so a broken one is left out and named here, as at Google.
 fn finish_reason(answer: &Answer) -> &'static str {
     match answer.stop {
         Some(Stop::Length | Stop::ContextFull) => "MAX_TOKENS",
         Some(Stop::Filtered) => "SAFETY",
+        _ if answer.parts.iter().any(Part::is_broken_call) => "MALFORMED_FUNCTION_CALL",
         _ if answer.parts.iter().any(|part| part.kind == PartKind::Refusal) => "SAFETY",
         _ => "STOP",
     }

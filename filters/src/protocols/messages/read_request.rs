@@ -28,10 +28,7 @@ pub(crate) fn read_request<'a>(body: Json<'a>, headers: &'a HeaderMap) -> Result
     }
     request.extras.weigh(&["thread", "resumption"], Weight::Essential("send the whole conversation in messages"));
 
-    let header_values = |name| headers.get_all(name).into_iter().filter_map(|value| value.to_str().ok());
-    let betas = header_values("anthropic-beta").flat_map(|list| list.split(',')).map(str::trim);
-    betas.filter(|beta| !beta.is_empty()).for_each(|beta| request.add_beta(beta));
-    request.api_version = header_values("anthropic-version").next();
+    request.api_version = headers.get("anthropic-version").and_then(|value| value.to_str().ok());
     Ok(request)
 }
 

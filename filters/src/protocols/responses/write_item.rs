@@ -65,7 +65,11 @@ pub(super) fn write_item(answer: &Answer, part: &Part, id: &str, stage: Stage, o
                 return out.key("encrypted_content").text(&carrier::pack_summary(&part.body));
             }
         }
-        out.key("status").word(if stage == Stage::Done { "completed" } else { "in_progress" });
+        out.key("status").word(match stage {
+            Stage::Added => "in_progress",
+            Stage::Done if part.is_broken_call() => "incomplete",
+            Stage::Done => "completed",
+        });
     });
 }
 
