@@ -1,18 +1,22 @@
 //! Turns a reader's events into an ordered answer, undoing what the request's passes did.
 
+mod calls;
+mod text;
+
 use std::collections::BTreeSet;
 use std::mem::take;
 use std::sync::Arc;
 
+use self::text::Commentary;
 use super::held_text::HeldText;
 use super::lanes::Lanes;
 use super::output::Output;
 use super::stops::StopFilter;
 use super::{Setup, annex};
-use crate::conversation::{CallHead, CallKind, Degradations, Event, Events, Form, PartKind, Stop, Usage};
+use crate::conversation::{Degradations, Event, Events, Form, PartKind, Stop, Usage};
 use crate::json::{Json, Text};
 use crate::protocols::{self, Patch};
-use crate::{Error, Protocol, digest, recall};
+use crate::{Error, Protocol};
 
 /// Far above any model's output, so that only a runaway upstream meets it.
 pub(super) const MAX_REPLY_BYTES: usize = 64 << 20;
@@ -30,11 +34,7 @@ pub(super) struct Sequencer {
     held: HeldText,
     has_reasoning: bool,
     has_text: bool,
-    /// Kept out of an answer that must be JSON.
-    commentary: Text<'static>,
-    in_commentary: bool,
-    /// Commentary has ended, and the client joins a reply's texts as they are.
-    owes_break: bool,
+    commentary: Commentary,
     call_ids: BTreeSet<String>,
     parts_seen: usize,
 
@@ -55,15 +55,7 @@ impl Events for Sequencer {
         let is_cut = self.stops.matched.is_some();
         match event {
             Event::Text(text) => self.text(PartKind::Text, &text),
-            Event::Commentary(text) if self.setup.plan.asked_for_json && !self.relays => {
-                if self.count(&text) {
-                    self.commentary.push(&text);
-                }
-            }
-            Event::Commentary(text) => {
-                self.text(PartKind::Text, &text);
-                self.in_commentary |= !text.is_empty();
-            }
+            Event::Commentary(text) => self.commentary(&text),
             Event::Refusal(text) => self.text(PartKind::Refusal, &text),
             Event::Thought(text, form) => {
                 if self.count(&text) && !is_cut {
@@ -91,8 +83,7 @@ impl Events for Sequencer {
                 }
             }
             Event::End { key } => {
-                self.owes_break |=
-                    take(&mut self.in_commentary) && matches!(self.setup.protocol, Protocol::Chat | Protocol::Gemini);
+                self.end_commentary();
                 self.count_part();
                 self.flush_text();
                 self.lanes.end(key, &mut self.output);
@@ -143,9 +134,7 @@ impl Sequencer {
             held: HeldText::default(),
             has_reasoning: false,
             has_text: false,
-            commentary: Text::default(),
-            in_commentary: false,
-            owes_break: false,
+            commentary: Commentary::default(),
             call_ids: BTreeSet::new(),
             parts_seen: 0,
             new_ids: Vec::new(),
@@ -166,13 +155,7 @@ impl Sequencer {
             return Err(Error::upstream("the provider's reply ended before the answer was complete"));
         };
         self.flush_text();
-        let commentary = take(&mut self.commentary);
-        if self.call_ids.is_empty() && !self.has_text {
-            // With no answer after it, it is all that the model has said.
-            self.deliver(PartKind::Text, &commentary);
-        } else if !commentary.is_empty() {
-            self.notes.dropped("text_beside_answer");
-        }
+        self.settle_commentary();
         self.lanes.finish(&mut self.output);
         let has_calls = self.output.answer.has_calls();
         let stop = match self.stops.matched.take().map_or(stop, Stop::Sequence) {
@@ -216,41 +199,6 @@ impl Sequencer {
         self.failure.is_none()
     }
 
-    #[inline]
-    fn text(&mut self, kind: PartKind, text: &Text<'_>) {
-        if !self.count(text) || self.stops.matched.is_some() {
-            return;
-        }
-        self.has_text = true;
-        if take(&mut self.owes_break) {
-            self.text(PartKind::Text, &Text::escaped(r"\n\n"));
-        }
-        if self.relays {
-            self.lanes.write(kind, &Text::default(), &mut self.output);
-        } else if self.setup.plan.stops.is_empty() || kind == PartKind::Refusal {
-            self.deliver(kind, text);
-        } else {
-            let passed = self.stops.pass(text, &self.setup.plan.stops);
-            self.deliver(kind, &passed);
-        }
-    }
-
-    #[inline]
-    fn deliver(&mut self, kind: PartKind, text: &Text<'_>) {
-        if kind == PartKind::Text && (self.setup.plan.json_answer.is_some() || self.setup.plan.compaction) {
-            self.held.text.push(text);
-        } else if !text.is_empty() {
-            self.lanes.write(kind, text, &mut self.output);
-        }
-    }
-
-    fn flush_text(&mut self) {
-        if !self.setup.plan.stops.is_empty() {
-            let held = self.stops.flush();
-            self.deliver(PartKind::Text, &held);
-        }
-    }
-
     fn seal(&mut self, opaque: Text<'_>, form: Form) {
         self.has_content = true;
         self.parts_seen += opaque.as_str().len() / PART_BYTES;
@@ -268,51 +216,6 @@ impl Sequencer {
             self.flush_text();
             self.lanes.insert(alone, Text::default(), &mut self.output);
         }
-    }
-
-    fn call(&mut self, key: u64, id: Json<'_>, name: Text<'_>, namespace: Option<Text<'_>>, kind: CallKind) {
-        self.has_content = true;
-        self.parts_seen += (id.raw().len() + name.as_str().len()) / PART_BYTES;
-        self.flush_text();
-        let setup = Arc::clone(&self.setup);
-        if let Some(json) = setup.plan.json_answer.as_ref().filter(|json| json.tool.as_deref() == Some(name.as_str())) {
-            return match std::mem::replace(&mut self.held.is_superseded, true) {
-                true => self.notes.dropped("second_answer"),
-                false => self.lanes.call(key, PartKind::Text, json.is_wrapped.then_some("value"), &mut self.output),
-            };
-        }
-        if setup.plan.forbids_calls {
-            return self.fail(Error::upstream("the model called a tool, though the request allowed none"));
-        }
-        let id = self.client_call_id(id);
-        let (head, unwrap) = match setup.plan.client_tools.get(name.as_str()) {
-            Some(tool) => {
-                let head = CallHead { id, name: tool.name.clone(), namespace: tool.namespace.clone(), kind: tool.kind };
-                (head, (tool.kind == CallKind::Custom).then_some("input"))
-            }
-            None => (CallHead { id, name: name.into_owned(), namespace: namespace.map(Text::into_owned), kind }, None),
-        };
-        match self.relays {
-            true => self.lanes.insert(PartKind::Call(head), Text::default(), &mut self.output),
-            false => self.lanes.call(key, PartKind::Call(head), unwrap, &mut self.output),
-        }
-    }
-
-    /// The upstream's id if it is new to the conversation. A Chat client's reasoning is stored
-    /// under a call's id, which must then be ours, since only ours cannot be guessed.
-    fn client_call_id(&mut self, upstream: Json<'_>) -> Text<'static> {
-        let (own, is_chat) = (upstream.word(), self.setup.protocol == Protocol::Chat);
-        let is_new = !own.is_empty() && !self.setup.plan.history_has_call(own) && !self.call_ids.contains(own);
-        let id = if is_new && !(is_chat && self.has_reasoning) {
-            own.to_owned()
-        } else {
-            let random = digest::token(&[&self.setup.seed[..], &self.call_ids.len().to_be_bytes()[..]], 26);
-            let id = format!("call_{}{random}", recall::ID_MARK);
-            self.new_ids.extend((self.relays && is_chat).then(|| (upstream.span(), id.clone())));
-            id
-        };
-        self.call_ids.insert(id.clone());
-        Text::escaped(id)
     }
 
     fn stop(&mut self, stop: Stop) {
