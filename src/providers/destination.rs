@@ -112,12 +112,8 @@ impl Destination {
         self.provider.credential.authorize(&mut parts, &scope).await.map_err(|why| {
             let message = format!("the proxy has no credentials for provider `{}`: {why}", self.provider.name);
             let error = Error::new(ErrorKind::Credentials, message);
-            // A source that has worked before may be back in a moment.
-            if self.provider.credential.was_ever_fetched() {
-                error.with_retry_after(Duration::from_secs(1))
-            } else {
-                error
-            }
+
+            if self.provider.credential.has_worked() { error.with_retry_after(Duration::from_secs(1)) } else { error }
         })?;
         Ok(parts.into())
     }

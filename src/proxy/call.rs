@@ -11,8 +11,9 @@ use pingora::protocols::http::ServerSession;
 use tolmach_filters::{Context, Endpoint, Error, ErrorKind, Fetched, Incoming, Usage};
 
 use super::body::Body;
+use super::memory::{PEAK, Reservation};
 use super::retry::{Step, Tries};
-use super::{Gateway, INLINE_LIMIT, admission, blocking, client, fault::Fault, memory::Reservation};
+use super::{Gateway, INLINE_LIMIT, admission, blocking, client, fault::Fault};
 use crate::{access::Caller, config::Config, routing::Destination, telemetry::Record};
 
 /// One of the operations of [`Incoming`], for one destination.
@@ -96,7 +97,8 @@ impl Call {
                     admission::require_room(gateway, caller, endpoint.protocol)?;
                     let media = &self.request.config.media;
                     let intake = media.intake();
-                    let fetch = Box::pin(self.memory.grow_with(&intake, media.fetch(error.urls_to_fetch(), &intake)));
+                    let fetch =
+                        Box::pin(self.memory.grow_with(&intake, PEAK, media.fetch(error.urls_to_fetch(), &intake)));
                     self.plan.fetched.extend(client::attend(client, fetch).await???);
                 }
                 translated => return Ok(translated?),

@@ -50,7 +50,7 @@ impl Reservation {
             self.used.fetch_sub(more, Relaxed);
             self.was_refused = true;
             let message = format!(
-                "the proxy is holding as many request bytes as it may (limits.in_flight is {} bytes); try again shortly",
+                "the proxy is holding as many bytes as it may (limits.in_flight is {} bytes); try again shortly",
                 self.limit
             );
             return Err(Error::new(ErrorKind::Overloaded, message).with_retry_after(Duration::from_secs(1)));
@@ -59,12 +59,17 @@ impl Reservation {
         Ok(())
     }
 
-    /// Runs `work`, growing with what it reads into `intake`. Drops it as soon as there is no room.
-    pub async fn grow_with<T>(&mut self, intake: &Intake, work: impl Future<Output = T>) -> Result<T, Error> {
+    /// Runs `work`, growing by `factor` times what it reads into `intake`. Drops it as soon as there is no room.
+    pub async fn grow_with<T>(
+        &mut self,
+        intake: &Intake,
+        factor: usize,
+        work: impl Future<Output = T>,
+    ) -> Result<T, Error> {
         let (before, mut work) = (self.held, pin!(work));
         poll_fn(|context| {
             let progress = work.as_mut().poll(context);
-            self.grow_to(before + intake.received() * PEAK)?;
+            self.grow_to(before + intake.received() * factor)?;
             progress.map(Ok)
         })
         .await

@@ -121,8 +121,10 @@ impl SideCall<'_> {
     /// Awaits `work`, unless the client leaves, the proxy has to stop, or there is no memory for what it reads.
     async fn attend<T>(&mut self, intake: &Intake, work: impl Future<Output = T>) -> Result<T, Fault> {
         let mut out_of_time = self.gateway.out_of_time.subscribe();
+        // These replies are paid for, so only the bytes themselves count.
+        let work = self.call.memory.grow_with(intake, 1, work);
         tokio::select! {
-            result = client::attend(self.client, self.call.memory.grow_with(intake, work)) => Ok(result??),
+            result = client::attend(self.client, work) => Ok(result??),
             _ = out_of_time.wait_for(|out| *out) => Err(Fault::shutting_down()),
         }
     }

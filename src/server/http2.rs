@@ -1,8 +1,10 @@
-//! A client's HTTP/2 connection, which closes when it has gone unused.
+//! A client's HTTP/2 connection, which closes when it has gone unused, and at shutdown only once its bytes have arrived.
 //!
 //! Pingora's own idle limit keeps each of its timers until the deadline, even once cancelled, which under load holds
 //! megabytes for each thread.
 
+use std::net::TcpStream;
+use std::os::fd::{AsRawFd, BorrowedFd};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -14,21 +16,50 @@ use pingora::protocols::http::v2::server::{H2Options, default_h2_options};
 use pingora::server::ShutdownWatch;
 use pingora_proxy::HttpProxy;
 use tokio::sync::watch;
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 
-use crate::proxy::{CLIENT_IDLE_SECONDS, FilterChain};
+use crate::config::Timeouts;
+use crate::proxy::{CLIENT_IDLE_SECONDS, FilterChain, Gateway};
 
-/// `patience` is the wait for the first request.
-pub async fn serve(proxy: Arc<HttpProxy<FilterChain>>, stream: Stream, shutdown: &ShutdownWatch, patience: Duration) {
+pub async fn serve(proxy: Arc<HttpProxy<FilterChain>>, stream: Stream, shutdown: &ShutdownWatch, gateway: &Gateway) {
+    let Timeouts { client_read, client_write, .. } = gateway.config.load().timeouts;
     let (open_requests, watched) = watch::channel(0);
-    let connection = Arc::new(Connection { proxy, open_requests });
+    let (connection, descriptor) = (Arc::new(Connection { proxy, open_requests }), stream.id());
+    let stay_for_delivery = async {
+        let _ = shutdown.clone().wait_for(|stopping| *stopping).await;
+        // SAFETY: the stream lives as long as the branch below, whose end cancels this one.
+        if let Ok(socket) = unsafe { BorrowedFd::borrow_raw(descriptor) }.try_clone_to_owned() {
+            let (open, mut watched) = (gateway.metrics.begin_request(), watched.clone());
+            tokio::spawn(async move {
+                let _ = watched.wait_for(|count| *count == 0).await;
+                let _ = timeout(client_write, until_delivered(socket.into())).await;
+                drop(open);
+            });
+        }
+        std::future::pending().await
+    };
     tokio::select! {
         biased;
+        () = stay_for_delivery => {}
         _ = connection.process_new(stream, shutdown) => {}
-        () = until_unused(watched, patience) => {}
+        () = until_unused(watched.clone(), client_read) => {}
     }
 }
 
+/// These clients write while they read. A write to a closed socket brings a reset, which discards what is still unsent.
+async fn until_delivered(socket: TcpStream) {
+    loop {
+        sleep(Duration::from_millis(20)).await;
+        let mut unacknowledged: libc::c_int = 0;
+        // SAFETY: it writes one int. Where sockets do not have it, it fails and writes nothing.
+        unsafe { libc::ioctl(socket.as_raw_fd(), libc::TIOCOUTQ, &raw mut unacknowledged) };
+        if unacknowledged == 0 || socket.peer_addr().is_err() {
+            return;
+        }
+    }
+}
+
+/// `patience` is the wait for the first request.
 async fn until_unused(mut open_requests: watch::Receiver<usize>, mut patience: Duration) {
     while let Ok(Ok(())) = timeout(patience, open_requests.changed()).await {
         let _ = open_requests.wait_for(|count| *count == 0).await;
@@ -65,7 +96,7 @@ impl HttpServerApp for Connection {
 
 #[cfg(test)]
 mod tests {
-    use tokio::time::{Instant, sleep};
+    use tokio::time::Instant;
 
     use super::*;
 

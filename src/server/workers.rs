@@ -12,7 +12,7 @@ use tokio::runtime::Handle;
 
 use super::listener::{self, Listener};
 use super::{Result, http2, shutdown::LAST_WORDS};
-use crate::config::Config;
+
 use crate::proxy::{FilterChain, Gateway};
 
 /// One thread serves this many connections with little waiting, fewer wake-ups and one upstream pool.
@@ -44,8 +44,8 @@ impl Workers {
         let accept = async {
             loop {
                 let connection = listener.accept().await;
-                let (config, shutdown) = (self.gateway.config.load_full(), self.shutdown.clone());
-                self.choose().serve(connection, &config, shutdown);
+                let (gateway, shutdown) = (self.gateway.clone(), self.shutdown.clone());
+                self.choose().serve(connection, gateway, shutdown);
             }
         };
         tokio::select! {
@@ -96,7 +96,8 @@ impl Worker {
         Arc::strong_count(&self.proxy).saturating_sub(2)
     }
 
-    fn serve(&self, connection: TcpStream, config: &Config, shutdown: ShutdownWatch) {
+    fn serve(&self, connection: TcpStream, gateway: Arc<Gateway>, shutdown: ShutdownWatch) {
+        let config = gateway.config.load();
         let (tls, header_timeout) = (config.tls.clone(), config.timeouts.client_read);
         let (connection, proxy) = (connection.into_std(), self.proxy.clone());
         self.runtime.spawn(async move {
@@ -111,7 +112,7 @@ impl Worker {
             });
             let Some(stream) = opening.await else { return };
             match stream.selected_alpn_proto() {
-                Some(ALPN::H2) => Box::pin(http2::serve(proxy, stream, &shutdown, header_timeout)).await,
+                Some(ALPN::H2) => Box::pin(http2::serve(proxy, stream, &shutdown, &gateway)).await,
                 _ => drop(proxy.process_new(stream, &shutdown).await),
             }
         });

@@ -147,3 +147,33 @@ async fn a_client_that_does_not_read_is_cut_off_at_the_deadline_and_still_record
     let [record] = &proxy.records(1).await[..] else { panic!("{}", proxy.log()) };
     assert!(record["outcome"] == "overloaded" && record["estimated_output"].as_u64() > Some(0), "{record}");
 }
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn sigterm_waits_until_a_slow_http2_client_has_its_reply() {
+    use tokio::io::copy;
+    use tokio::net::{TcpListener, TcpSocket};
+
+    let (upstream, mut proxy) = start("").await;
+    let (answer, ask) = (Answer::saying(["x".repeat(20_000)]), Chat.ask("to-chat"));
+    upstream.always(Reply::answer(answer.clone()));
+
+    // A link with little room, which carries nothing to the client at first.
+    let (link, socket) = (TcpListener::bind("127.0.0.1:0").await.unwrap(), TcpSocket::new_v4().unwrap());
+    socket.set_recv_buffer_size(4096).unwrap();
+    let (mut from_proxy, mut to_proxy) = socket.connect(proxy.address).await.unwrap().into_split();
+    let mut client = Connection::open_http2(link.local_addr().unwrap()).await.unwrap();
+    let (mut from_client, mut to_client) = link.accept().await.unwrap().0.into_split();
+    tokio::spawn(async move { copy(&mut from_client, &mut to_proxy).await });
+
+    let terminate = async {
+        proxy.logged("outcome=ok").await;
+        proxy.signal("TERM");
+        tokio::time::sleep(Duration::from_secs(2)).await;
+        assert!(proxy.is_running());
+        tokio::spawn(async move { copy(&mut from_proxy, &mut to_client).await });
+    };
+    let (reply, ()) = tokio::join!(client.send(ask.request()), terminate);
+    assert!(ask.read(&reply.unwrap()).is_answer(&answer));
+    assert!(proxy.exited().await.success());
+}

@@ -100,7 +100,7 @@ async fn bytes_in_flight_past_the_limit_get_a_503_until_replies_begin() {
 
 #[tokio::test]
 async fn fetched_media_and_embeddings_count_as_bytes_in_flight_while_they_arrive() {
-    let (upstream, proxy) = start("[limits]\nin_flight = '2MiB'\n[media]\nallow = ['127.0.0.1']").await;
+    let (upstream, proxy) = start("[limits]\nin_flight = '1MiB'\n[media]\nallow = ['127.0.0.1']").await;
     let (host, gate) = (StandIn::plain(), Gate::default());
     let image = [PNG, &[0; 2 << 20]].concat();
     // Without its end, only a refusal on the way can answer.

@@ -1,5 +1,7 @@
 //! Short-lived credentials: fetched once for everyone who waits, and again before they expire.
 
+use std::collections::BTreeSet;
+use std::fmt::Display;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, SystemTime};
 
@@ -17,7 +19,10 @@ const RETRY_REFRESH: Duration = Duration::from_secs(10);
 const QUIET: Duration = Duration::from_secs(1);
 const FETCH_TIMEOUT: Duration = Duration::from_secs(30);
 
-pub trait Source: Send + Sync + 'static {
+/// The sources that have ever given a credential, by description, since a reload builds new caches.
+static WORKED: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
+
+pub trait Source: Display + Send + Sync + 'static {
     type Value: Send + Sync;
 
     /// A fresh credential and its expiry, or what was tried and what to do.
@@ -90,6 +95,10 @@ impl<S: Source> Cache<S> {
         }
     }
 
+    pub fn has_worked(&self) -> bool {
+        lock(&WORKED).contains(&self.source().to_string())
+    }
+
     /// The credentials that requests in flight may carry.
     pub fn recent(&self) -> Vec<Arc<S::Value>> {
         let state = self.0.state();
@@ -107,6 +116,7 @@ impl<S: Source> Cache<S> {
                 Ok(Err(_)) => Err(format!("its source did not answer within {FETCH_TIMEOUT:?}")),
                 Err(_) => Err("fetching them was interrupted".to_owned()),
             };
+            lock(&WORKED).extend(result.is_ok().then(|| inner.source.to_string()));
             inner.state().settle(result)
         };
         let fetch = fetch.boxed().shared();
@@ -117,7 +127,7 @@ impl<S: Source> Cache<S> {
 
 impl<S: Source> Inner<S> {
     fn state(&self) -> MutexGuard<'_, State<S::Value>> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.state)
     }
 }
 
@@ -157,6 +167,10 @@ impl<T> Lease<T> {
             usable_until: Some(before_expiry(EXPIRY_MARGIN.min(life / 4))),
         }
     }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 fn is_recent(time: SystemTime) -> bool {

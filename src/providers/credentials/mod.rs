@@ -123,10 +123,11 @@ impl Credential {
         }
     }
 
-    pub fn was_ever_fetched(&self) -> bool {
+    /// Whether a failure to get it may well pass.
+    pub fn has_worked(&self) -> bool {
         match self {
-            Self::Aws(cache) => !cache.recent().is_empty(),
-            Self::Google(cache) => !cache.recent().is_empty(),
+            Self::Aws(cache) => cache.has_worked(),
+            Self::Google(cache) => cache.has_worked(),
             Self::None | Self::Missing { .. } | Self::Key { .. } => false,
         }
     }

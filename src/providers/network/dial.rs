@@ -4,6 +4,7 @@ use std::convert::Infallible;
 use std::future::{Ready, ready};
 use std::io;
 use std::net::{IpAddr, SocketAddr};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
 
@@ -24,6 +25,8 @@ use crate::providers::causes;
 
 /// Long enough for a burst of connections to share one look-up.
 const DNS_REUSE: Duration = Duration::from_secs(5);
+/// The wait for DNS when there is an older answer to fall back on.
+const DNS_PATIENCE: Duration = Duration::from_secs(2);
 /// The wait before the next address is tried beside a silent one (RFC 8305).
 const NEXT_ADDRESS_DELAY: Duration = Duration::from_millis(250);
 
@@ -33,6 +36,7 @@ pub struct Dialer {
     pinned: Option<Vec<SocketAddr>>,
     proxy: Option<Intercept>,
     resolved: Mutex<Option<(Instant, Vec<SocketAddr>)>>,
+    dialled: AtomicUsize,
 }
 
 #[async_trait]
@@ -48,14 +52,18 @@ impl L4Connect for Dialer {
 
 impl Dialer {
     pub fn new(origin: Uri, pinned: Option<Vec<SocketAddr>>, proxy: Option<Intercept>) -> Self {
-        Self { origin, pinned, proxy, resolved: Mutex::new(None) }
+        Self { origin, pinned, proxy, resolved: Mutex::new(None), dialled: AtomicUsize::new(0) }
     }
 
     async fn direct(&self) -> Result<TcpStream, String> {
-        let addresses = match &self.pinned {
+        let mut addresses = match &self.pinned {
             Some(addresses) => addresses.clone(),
             None => self.resolve(&self.origin).await?,
         };
+        // In turn within the preferred family, so that a retry gets past an address that accepts and then fails.
+        if let Some(preferred) = addresses.chunk_by_mut(|a, b| a.is_ipv4() == b.is_ipv4()).next() {
+            preferred.rotate_left(self.dialled.fetch_add(1, Relaxed) % preferred.len());
+        }
         let stream = connector(addresses).call(self.origin.clone()).await;
         stream.map(|stream| stream.into_inner()).map_err(|error| causes(&error))
     }
@@ -80,7 +88,10 @@ impl Dialer {
             return Ok(addresses.clone());
         }
         let port = uri.port_u16().unwrap_or(if uri.scheme_str() == Some("https") { 443 } else { 80 });
-        let addresses = match (lookup(host_of(uri), port).await, resolved.take()) {
+        let patience = if resolved.is_some() { DNS_PATIENCE } else { Duration::MAX };
+        let answer =
+            tokio::time::timeout(patience, lookup(host_of(uri), port)).await.unwrap_or_else(|late| Err(late.into()));
+        let addresses = match (answer, resolved.take()) {
             (Ok(addresses), _) | (Err(_), Some((_, addresses))) => addresses,
             (Err(error), None) => return Err(format!("cannot resolve {}: {error}", host_of(uri))),
         };
@@ -144,6 +155,16 @@ mod tests {
         let addresses = vec![dead.local_addr().unwrap(), alive];
         let dialer = Dialer::new("http://service.test".parse().unwrap(), Some(addresses), None);
         assert_eq!(dialer.direct().await.unwrap().peer_addr().unwrap(), alive);
+    }
+
+    #[tokio::test]
+    async fn new_connections_take_the_addresses_in_turn() {
+        let listeners = [(); 2].map(|()| std::net::TcpListener::bind("127.0.0.1:0").unwrap());
+        let [first, second] = listeners.each_ref().map(|listener| listener.local_addr().unwrap());
+        let dialer = Dialer::new("http://service.test".parse().unwrap(), Some(vec![first, second]), None);
+        for expected in [first, second, first] {
+            assert_eq!(dialer.direct().await.unwrap().peer_addr().unwrap(), expected);
+        }
     }
 
     #[tokio::test]

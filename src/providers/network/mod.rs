@@ -119,9 +119,9 @@ impl Network {
             idle: Duration::from_secs(30),
             interval: Duration::from_secs(10),
             count: 3,
-            // Probes are not sent while data waits to be acknowledged, so that wait gets the same limit.
+            // Any limit here would also cut off a busy server that leaves a request unread in its queue.
             #[cfg(target_os = "linux")]
-            user_timeout: Duration::from_secs(60),
+            user_timeout: Duration::ZERO,
         });
         if tls && self.http2 {
             options.alpn = ALPN::H2H1;

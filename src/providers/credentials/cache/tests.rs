@@ -11,6 +11,12 @@ struct Counter {
     down: AtomicBool,
 }
 
+impl Display for Counter {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        formatter.write_str("a counter")
+    }
+}
+
 impl Source for Counter {
     type Value = u32;
 
