@@ -50,3 +50,7 @@ on_files '*.py' ruff format --check
 on_files '*.py' mypy --strict --cache-dir "$tools/mypy"
 cargo deny --locked check licenses sources bans
 cargo clippy --locked --workspace --all-targets -- --deny warnings
+
+# The fuzzer is a workspace of its own. Nothing is linked here, so libFuzzer need not be built.
+cargo fmt --manifest-path fuzz/Cargo.toml --check
+CUSTOM_LIBFUZZER_PATH=./libunused.a cargo clippy --locked --manifest-path fuzz/Cargo.toml --target-dir target -- --deny warnings
