@@ -112,7 +112,6 @@ impl Destination {
         self.provider.credential.authorize(&mut parts, &scope).await.map_err(|why| {
             let message = format!("the proxy has no credentials for provider `{}`: {why}", self.provider.name);
             let error = Error::new(ErrorKind::Credentials, message);
-
             if self.provider.credential.has_worked() { error.with_retry_after(Duration::from_secs(1)) } else { error }
         })?;
         Ok(parts.into())

@@ -45,7 +45,7 @@ impl Tries {
             kind if !is_targets_fault(kind) => Step::GiveUp,
             // The model may still be working on the first copy, and the client has waited long enough.
             ErrorKind::Timeout => Step::FailOver,
-            // Their source has had its own retries.
+            // A fetch can take half a minute, so the next try is left to the client.
             ErrorKind::Credentials => Step::FailOver,
             _ => self.pause(error, settings).filter(|_| spend()).map_or(Step::FailOver, Step::Repeat),
         }

@@ -12,7 +12,6 @@ use tokio::runtime::Handle;
 
 use super::listener::{self, Listener};
 use super::{Result, http2, shutdown::LAST_WORDS};
-
 use crate::proxy::{FilterChain, Gateway};
 
 /// One thread serves this many connections with little waiting, fewer wake-ups and one upstream pool.

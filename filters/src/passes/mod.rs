@@ -16,7 +16,6 @@ mod pairing;
 mod reasoning;
 mod results;
 mod sampling;
-
 mod schemas;
 mod state;
 mod system;

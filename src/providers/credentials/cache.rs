@@ -2,11 +2,12 @@
 
 use std::collections::BTreeSet;
 use std::fmt::Display;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use futures::FutureExt;
 use futures::future::{BoxFuture, Shared};
+use parking_lot::{Mutex, MutexGuard};
 
 /// How long before its expiry a credential is replaced in the background, and how long before it is given up.
 const REFRESH_EARLY: Duration = Duration::from_secs(300);
@@ -96,7 +97,7 @@ impl<S: Source> Cache<S> {
     }
 
     pub fn has_worked(&self) -> bool {
-        lock(&WORKED).contains(&self.source().to_string())
+        WORKED.lock().contains(&self.source().to_string())
     }
 
     /// The credentials that requests in flight may carry.
@@ -116,7 +117,7 @@ impl<S: Source> Cache<S> {
                 Ok(Err(_)) => Err(format!("its source did not answer within {FETCH_TIMEOUT:?}")),
                 Err(_) => Err("fetching them was interrupted".to_owned()),
             };
-            lock(&WORKED).extend(result.is_ok().then(|| inner.source.to_string()));
+            WORKED.lock().extend(result.is_ok().then(|| inner.source.to_string()));
             inner.state().settle(result)
         };
         let fetch = fetch.boxed().shared();
@@ -127,7 +128,7 @@ impl<S: Source> Cache<S> {
 
 impl<S: Source> Inner<S> {
     fn state(&self) -> MutexGuard<'_, State<S::Value>> {
-        lock(&self.state)
+        self.state.lock()
     }
 }
 
@@ -167,10 +168,6 @@ impl<T> Lease<T> {
             usable_until: Some(before_expiry(EXPIRY_MARGIN.min(life / 4))),
         }
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 fn is_recent(time: SystemTime) -> bool {

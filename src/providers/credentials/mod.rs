@@ -117,7 +117,7 @@ impl Credential {
     pub fn refused(&self, expired: bool) {
         match self {
             Self::Aws(cache) => cache.refused(expired),
-            // Google answers a token that is no longer good like any other wrong one.
+            // Any refusal, since a fetch also reads the credentials file again, which may name another identity.
             Self::Google(cache) => cache.refused(true),
             Self::None | Self::Missing { .. } | Self::Key { .. } => {}
         }

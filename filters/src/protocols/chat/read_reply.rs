@@ -2,10 +2,10 @@ use std::mem::take;
 
 use super::read_calls::Calls;
 use super::{OUTPUT_TOKENS, PROMPT_TOKENS};
-use crate::Error;
-use crate::conversation::{Event, Events, Form, Media, MediaKind, Source, Stop};
+use crate::conversation::{Event, Events, Form, Stop};
 use crate::json::{Json, Kind, Text, WriteJson};
 use crate::protocols::{ReplyReader, openai};
+use crate::{Error, encoding};
 
 #[derive(Debug, Default)]
 pub(crate) struct Reader {
@@ -114,9 +114,9 @@ fn read_part(part: Json<'_>, events: &mut dyn Events) {
             let pieces = part.get("thinking").items();
             pieces.for_each(|piece| events.emit(Event::Thought(piece.get("text").as_text(), Form::Block)));
         }
-        other => match Media::at_url(MediaKind::Image, part.get("image_url").get("url").word(), part) {
-            Media { mime, source: Source::Base64(base64), .. } => events.emit(Event::Image { mime, base64 }),
-            _ => events.emit(Event::Unknown(other)),
+        other => match encoding::read_data_url(part.get("image_url").get("url").word()) {
+            Some((mime, base64)) => events.emit(Event::Image { mime, base64 }),
+            None => events.emit(Event::Unknown(other)),
         },
     }
 }
