@@ -23,6 +23,11 @@ class Agent:
     env: dict[str, str] = field(default_factory=dict)
     model: str = "house-model"
 
+    def install_settings(self, home: Path) -> None:
+        for name, text in self.settings.items():
+            (home / name).parent.mkdir(parents=True)
+            (home / name).write_text(text)
+
 
 def patch(path: Path, old: str, new: str) -> str:
     return f"*** Begin Patch\n*** Update File: {path.name}\n@@\n-{old}\n+{new}\n*** End Patch\n"

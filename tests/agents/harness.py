@@ -91,10 +91,12 @@ class Sandbox:
             "STAND_IN_KEY": API_KEY,
         }
 
-    def run(self, config: Path, model: str, command: Sequence[str], env: Mapping[str, str]) -> tuple[str, str]:
+    def run(
+        self, config: Path, model: str, command: Sequence[str], env: Mapping[str, str], options: Sequence[str] = ()
+    ) -> tuple[str, str]:
         """What the program printed, and the summary that Tolmach printed after it."""
         with subprocess.Popen(
-            [str(TOLMACH), "run", "--config", str(config), "--model", model, "--", *command],
+            [str(TOLMACH), "run", "--config", str(config), "--model", model, *options, "--", *command],
             cwd=self.project,
             env=self.environment() | dict(env),
             stdin=subprocess.DEVNULL,
@@ -118,8 +120,19 @@ class Sandbox:
         config = self.root / "tolmach.toml"
         config.write_text(CONFIG.format(url=stand_in.url, name=model, target=(UPSTREAMS | RESPONSES_ONLY)[upstream]))
         earlier = len(stand_in.visits)
-        try:
+        with self.watching(stand_in, upstream):
             out, summary = self.run(config, model, command, env)
+        visits = stand_in.visits[earlier:]
+        expect(len({visit.request.raw for visit in visits}) == len(visits), "a request was sent twice")
+        expect(f"requests: {len(visits)} (0 failed)" in summary, f"{len(visits)} requests arrived, but: {summary}")
+        return out
+
+    @contextmanager
+    def watching(self, stand_in: StandIn, upstream: str) -> Iterator[None]:
+        """Saves the requests that arrive meanwhile, and fails if one was refused."""
+        earlier = len(stand_in.visits)
+        try:
+            yield
         finally:
             visits = stand_in.visits[earlier:]
             for number, visit in enumerate(visits, earlier):
@@ -127,9 +140,6 @@ class Sandbox:
             # A refusal explains whatever else went wrong, so it is reported in its place.
             for number, visit in enumerate(visits, earlier):
                 expect(not visit.refusal, f"{upstream} refused request {number}: {visit.refusal}")
-        expect(len({visit.request.raw for visit in visits}) == len(visits), "a request was sent twice")
-        expect(f"requests: {len(visits)} (0 failed)" in summary, f"{len(visits)} requests arrived, but: {summary}")
-        return out
 
 
 @contextmanager

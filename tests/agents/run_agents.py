@@ -34,9 +34,7 @@ class Conversation:
     def __post_init__(self) -> None:
         self.edited, self.other = self.box.project / "a.txt", self.box.project / "b.txt"
         self.edited.write_text(f"{WORDS[0]}\n")
-        for name, text in self.agent.settings.items():
-            (self.box.home / name).parent.mkdir(parents=True)
-            (self.box.home / name).write_text(text)
+        self.agent.install_settings(self.box.home)
 
     def script(self, prompt: Prompt) -> Reply:
         """Reads two files in parallel, edits one, answers."""

@@ -7,9 +7,11 @@ from urllib.parse import unquote
 
 from . import aws
 from .claude_cache import PromptCache, as_blocks
-from .claude_rules import check_bedrock_body, check_body, thinks
-from .exchange import Call, Json, Prompt, Reply, Request, Result, Tool, halves, named_events, require, text_of
+from .claude_rules import check_bedrock_body, check_body, is_search, thinks
+from .exchange import Call, Json, Prompt, Reply, Request, Result, Search, Tool, halves, named_events, require, text_of
 from .form import API_KEY, Form
+
+ENCRYPTED = base64.b64encode(b"Only Anthropic can read this page.").decode()
 
 
 class Messages(Form):
@@ -34,7 +36,10 @@ class Messages(Form):
             require("thinking-binding-controls-2026-08-01" in betas, "block_binding needs its beta flag")
         prompt.reasons = thinks(prompt.model, body)
         prompt.cache = self.cache.use(request.raw)
-        prompt.tools = [Tool(tool["name"], tool["input_schema"]) for tool in body.get("tools", [])]
+        prompt.tools = [
+            Tool(tool["name"], tool["input_schema"]) for tool in body.get("tools", []) if not is_search(tool)
+        ]
+        prompt.can_search = any(map(is_search, body.get("tools", [])))
         prompt.output_schema = body.get("output_config", {}).get("format", {}).get("schema")
         for message in body["messages"]:
             turn = prompt.turn(message["role"] == "assistant")
@@ -49,6 +54,9 @@ class Messages(Form):
                         turn.signatures.append(block["data"])
                     case "tool_use":
                         turn.calls.append(Call(block["name"], block["input"], block["id"]))
+                    case "web_search_tool_result":
+                        pages = block["content"]
+                        require(all(page["encrypted_content"] == ENCRYPTED for page in pages), "not our own results")
                     case "tool_result":
                         require(not turn.text, "tool_result blocks must come first in their turn")
                         turn.results.append(Result(block["tool_use_id"], text_of(block.get("content"))))
@@ -61,7 +69,9 @@ class Messages(Form):
         content: list[Json] = []
         if reply.reasoning:
             content.append({"type": "thinking", "thinking": reply.reasoning, "signature": reply.signature})
-        if reply.text:
+        if reply.search:
+            content += searched(reply.search, reply)
+        elif reply.text:
             content.append({"type": "text", "text": reply.text})
         content += [
             {"type": "tool_use", "id": f"toolu_{call.id}", "name": call.name, "input": call.arguments}
@@ -106,6 +116,17 @@ class Invoke(Messages):
         return {"message": message}
 
 
+def searched(search: Search, reply: Reply) -> list[Json]:
+    call, page = f"srvtoolu_{reply.serial:024}", {"url": search.url, "title": search.title}
+    result = {"type": "web_search_result", "encrypted_content": ENCRYPTED, "page_age": None} | page
+    citation = {"type": "web_search_result_location", "cited_text": reply.text, "encrypted_index": ENCRYPTED} | page
+    return [
+        {"type": "server_tool_use", "id": call, "name": "web_search", "input": {"query": search.query}},
+        {"type": "web_search_tool_result", "tool_use_id": call, "content": [result]},
+        {"type": "text", "text": reply.text, "citations": [citation]},
+    ]
+
+
 def usage(prompt: Prompt) -> Json:
     assert prompt.cache
     sizes = [len(block) // 4 for block in prompt.cache.blocks]
@@ -138,7 +159,11 @@ def in_pieces(block: Json) -> tuple[Json, list[Json]]:
             deltas.append({"type": "signature_delta", "signature": block["signature"]})
             return {"thinking": "", "signature": ""}, deltas
         case "text":
-            return {"text": ""}, [{"type": "text_delta", "text": piece} for piece in halves(block["text"])]
+            deltas = [{"type": "citations_delta", "citation": citation} for citation in block.get("citations", [])]
+            empty: Json = {"text": "", "citations": []} if deltas else {"text": ""}
+            return empty, deltas + [{"type": "text_delta", "text": piece} for piece in halves(block["text"])]
+        case "web_search_tool_result":
+            return {}, []
         case _:
             pieces = halves(json.dumps(block["input"]))
             return {"input": {}}, [{"type": "input_json_delta", "partial_json": piece} for piece in pieces]

@@ -13,8 +13,11 @@ BLOCK_FIELDS = {
     "redacted_thinking": "data",
     "tool_use": "id name input caller",
     "tool_result": "tool_use_id content is_error",
+    "server_tool_use": "id name input caller",
+    "web_search_tool_result": "tool_use_id content caller",
 }
 TOOL_FIELDS = "type name description input_schema cache_control strict defer_loading eager_input_streaming"
+SEARCH_FIELDS = "type name max_uses allowed_domains blocked_domains user_location search_profile cache_control"
 BEDROCK_BETAS = """computer-use-2025-01-24 computer-use-2025-11-24 context-1m-2025-08-07 context-management-2025-06-27
     compact-2026-01-12 compact-2026-09-04 effort-2025-11-24 fine-grained-tool-streaming-2025-05-14
     tool-search-tool-2025-10-19 thinking-binding-controls-2026-08-01 thinking-display-updates-2026-08-18
@@ -32,10 +35,17 @@ def thinks(model: str, body: Json) -> bool:
     return not on_a_budget(model) or body.get("thinking", {}).get("type") == "enabled"
 
 
+def is_search(tool: Json) -> bool:
+    return bool(tool.get("type", "").startswith("web_search_"))
+
+
 def check_body(model: str, body: Json) -> None:
     require_known(body, f"{SHARED_FIELDS} model stream cache_control anthropic_version anthropic_beta", "body")
     (check_budget_model if on_a_budget(model) else check_adaptive_model)(body)
     for tool in body.get("tools", []):
+        if is_search(tool):
+            require_known(tool, SEARCH_FIELDS, "search tool")
+            continue
         require_known(tool, TOOL_FIELDS, "tool")
         require_match(r"[\w-]{1,128}", tool["name"], "tool name")
         require(not {"anyOf", "oneOf", "allOf"} & set(tool["input_schema"]), "a union at the root of input_schema")
@@ -83,6 +93,7 @@ def forces_a_tool(body: Json) -> bool:
 def check_bedrock_body(body: Json) -> None:
     require_known(body, f"{SHARED_FIELDS} anthropic_version anthropic_beta", "body")
     require(body["anthropic_version"] in ("bedrock-2023-05-31", "2026-10-21"), "unknown anthropic_version")
+    require(not any(map(is_search, body.get("tools", []))), "Bedrock has no web search tool")
     betas = body.get("anthropic_beta", [])
     require_known(betas, BEDROCK_BETAS, "invalid beta flag")
     if any("defer_loading" in tool for tool in body.get("tools", [])):

@@ -88,6 +88,8 @@ class Prompt:
     output_schema: Json | None = None
     reasons: bool = True
     wants_usage: bool = True
+    can_search: bool = False
+    """The provider's own search is among the tools."""
     cache: CacheUse | None = None
 
     def turn(self, from_model: bool) -> Turn:
@@ -103,12 +105,22 @@ class Prompt:
 
 
 @dataclass
+class Search:
+    """One that the provider has run itself, and the page that the reply's text rests on."""
+
+    query: str
+    url: str
+    title: str
+
+
+@dataclass
 class Reply:
     text: str
     calls: list[Call] = field(default_factory=list)
     serial: int = 0
     reasoning: str = ""
     signature: str = ""
+    search: Search | None = None
 
 
 Script = Callable[[Prompt], Reply]

@@ -27,7 +27,9 @@ class Gemini(Form):
         prompt = Prompt(model, verb.startswith("stream"))
         prompt.output_schema = body.get("generationConfig", {}).get("responseJsonSchema")
         for tool in body.get("tools", []):
-            for function in tool["functionDeclarations"]:
+            require_known(tool, "functionDeclarations googleSearch", "tool")
+            prompt.can_search |= "googleSearch" in tool
+            for function in tool.get("functionDeclarations", []):
                 require_match(r"[A-Za-z_][\w.:-]{0,127}", function["name"], "function name")
                 prompt.tools.append(Tool(function["name"], function.get("parametersJsonSchema", {"type": "object"})))
         for content in body["contents"]:
@@ -95,9 +97,22 @@ def signed_ending(reply: Reply) -> list[Json]:
     return parts
 
 
+def grounding(reply: Reply) -> Json:
+    if not reply.search:
+        return {}
+    support = {"segment": {"endIndex": len(reply.text.encode()), "text": reply.text}, "groundingChunkIndices": [0]}
+    metadata = {
+        "webSearchQueries": [reply.search.query],
+        "groundingChunks": [{"web": {"uri": reply.search.url, "title": reply.search.title}}],
+        "groundingSupports": [support],
+    }
+    return {"groundingMetadata": metadata}
+
+
 def chunk(prompt: Prompt, reply: Reply, parts: list[Json], **ending: str) -> Json:
+    last = ending | grounding(reply) if ending else {}
     return {
-        "candidates": [{"content": {"role": "model", "parts": parts}, "index": 0, **ending}],
+        "candidates": [{"content": {"role": "model", "parts": parts}, "index": 0, **last}],
         "usageMetadata": USAGE,
         "modelVersion": prompt.model,
         "responseId": f"response{reply.serial}",

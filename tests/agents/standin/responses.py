@@ -47,15 +47,17 @@ class Responses(Form):
         for key in ("prompt_cache_key", "safety_identifier", "user"):
             require(len(body.get(key, "")) <= 64, f"{key} is longer than 64 characters")
         prompt = Prompt(body["model"], body.get("stream", False), list(read_tools(body.get("tools", []))))
+        prompt.can_search = any(tool["type"] == "web_search" for tool in body.get("tools", []))
         for item in body["input"]:
             read_item(item, prompt)
         return prompt
 
     def whole(self, prompt: Prompt, reply: Reply) -> Json:
         summary = [{"type": "summary_text", "text": reply.reasoning}]
-        text = [{"type": "output_text", "text": reply.text, "annotations": []}]
+        text = [{"type": "output_text", "text": reply.text, "annotations": citations(reply)}]
         output: list[Json] = [
             {"type": "reasoning", "id": f"rs_{reply.serial}", "summary": summary, "encrypted_content": reply.signature},
+            *search_items(reply),
             {"type": "message", "id": f"msg_{reply.serial}", "role": "assistant", "content": text} | DONE,
             *(call_item(call) for call in reply.calls),
         ]
@@ -109,10 +111,26 @@ def read_item(item: Json, prompt: Prompt) -> None:
             prompt.turn(True).calls.append(Call(item["name"], arguments, item["call_id"]))
         case "function_call_output" | "custom_tool_call_output":
             prompt.turn(False).results.append(Result(item["call_id"], text_of(item["output"])))
+        case "web_search_call":
+            require_match(r"ws_\w+", item.get("id", "ws_0"), "search item id")
         case "additional_tools":
             prompt.tools += read_tools(item["tools"])
         case other:
             raise Refused(f"unknown item type {other}")
+
+
+def search_items(reply: Reply) -> list[Json]:
+    if not reply.search:
+        return []
+    action = {"type": "search", "query": reply.search.query}
+    return [{"type": "web_search_call", "id": f"ws_{reply.serial}", "action": action} | DONE]
+
+
+def citations(reply: Reply) -> list[Json]:
+    if not reply.search:
+        return []
+    page = {"url": reply.search.url, "title": reply.search.title}
+    return [{"type": "url_citation", "start_index": 0, "end_index": len(reply.text), **page}]
 
 
 def call_item(call: Call) -> Json:
@@ -133,6 +151,12 @@ def item_events(item: Json) -> Iterator[Json]:
         case "message":
             empty = {"content": []}
             inner = part_events(item["content"][0], "content_part", "output_text", "content_index")
+            place = {"content_index": 0, "annotation_index": 0}
+            for annotation in item["content"][0]["annotations"]:
+                inner.insert(-2, {"type": "output_text.annotation.added", "annotation": annotation} | place)
+        case "web_search_call":
+            empty = {"status": "in_progress"}
+            inner = [{"type": f"web_search_call.{stage}"} for stage in ("in_progress", "searching", "completed")]
         case "custom_tool_call":
             empty, inner = {"input": ""}, text_events("custom_tool_call_input", "input", item["input"])
         case _:
@@ -143,8 +167,9 @@ def item_events(item: Json) -> Iterator[Json]:
 
 
 def part_events(part: Json, part_family: str, text_family: str, index_key: str) -> list[Json]:
+    no_citations: Json = {"annotations": []} if "annotations" in part else {}
     events: list[Json] = [
-        {"type": f"{part_family}.added", "part": part | {"text": ""}},
+        {"type": f"{part_family}.added", "part": part | {"text": ""} | no_citations},
         *text_events(text_family, "text", part["text"]),
         {"type": f"{part_family}.done", "part": part},
     ]
