@@ -145,7 +145,7 @@ fn skip_space(bytes: &[u8], mut at: usize) -> usize {
     at
 }
 
-fn number_end(bytes: &[u8], start: usize) -> Option<usize> {
+pub(super) fn number_end(bytes: &[u8], start: usize) -> Option<usize> {
     let digits = |from: usize| {
         let count = bytes.get(from..)?.iter().take_while(|byte| byte.is_ascii_digit()).count();
         (count > 0).then_some(from + count)

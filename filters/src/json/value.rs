@@ -76,8 +76,13 @@ impl<'a> Json<'a> {
     }
 
     #[inline]
-    fn children(self, of: Kind) -> impl Iterator<Item = Json<'a>> + Clone {
-        let mut rest = if self.kind() == of { &self.nodes[1..] } else { &[] };
+    fn descendants(self, of: Kind) -> &'a [Node] {
+        if self.kind() == of { &self.nodes[1..] } else { &[] }
+    }
+
+    #[inline]
+    pub fn items(self) -> impl Iterator<Item = Json<'a>> + Clone {
+        let mut rest = self.descendants(Kind::Array);
         std::iter::from_fn(move || {
             let (nodes, after) = rest.split_at_checked(rest.first()?.size as usize)?;
             rest = after;
@@ -85,33 +90,33 @@ impl<'a> Json<'a> {
         })
     }
 
-    #[inline]
-    pub fn items(self) -> impl Iterator<Item = Json<'a>> + Clone {
-        self.children(Kind::Array)
-    }
-
     /// Keys are still escaped.
     #[inline]
     pub fn members(self) -> impl Iterator<Item = (&'a str, Json<'a>)> + Clone {
-        self.entries().map(|(key, value)| (key.word(), value))
-    }
-
-    #[inline]
-    fn entries(self) -> impl Iterator<Item = (Json<'a>, Json<'a>)> + Clone {
-        let mut children = self.children(Kind::Object);
-        std::iter::from_fn(move || Some((children.next()?, children.next()?)))
+        let mut rest = self.descendants(Kind::Object);
+        std::iter::from_fn(move || {
+            let (key, values) = rest.split_first()?;
+            let nodes = values.get(..values.first()?.size as usize)?;
+            rest = &values[nodes.len()..];
+            let key = &self.document[key.start as usize + 1..key.end as usize - 1];
+            Some((key, Json { document: self.document, nodes }))
+        })
     }
 
     #[inline]
     pub fn get(self, key: &str) -> Json<'a> {
-        self.entries().find(|(name, _)| name.spells(key)).map_or(Json::ABSENT, |(_, value)| value)
-    }
-
-    /// For a key. Its length is in the index, so most keys are ruled out without reading the text.
-    #[inline]
-    fn spells(self, word: &str) -> bool {
-        let Range { start, end } = self.span();
-        end - start == word.len() + 2 && self.document.as_bytes()[start + 1..end - 1] == *word.as_bytes()
+        let mut at = if self.kind() == Kind::Object { 1 } else { self.nodes.len() };
+        while let Some([name, value, ..]) = self.nodes.get(at..) {
+            let next = at + 1 + value.size as usize;
+            // A key's length is in the index, so most are ruled out without reading the text.
+            if (name.end - name.start) as usize == key.len() + 2
+                && self.document.as_bytes()[name.start as usize + 1..].starts_with(key.as_bytes())
+            {
+                return Json { document: self.document, nodes: &self.nodes[at + 1..next] };
+            }
+            at = next;
+        }
+        Json::ABSENT
     }
 
     pub fn has(self, key: &str) -> bool {
@@ -143,9 +148,7 @@ impl<'a> Json<'a> {
         if self.kind() != Kind::Number {
             return None;
         }
-        // Some clients write 1024.0.
-        let whole = || self.raw().parse().ok().filter(|n: &f64| *n >= 0.0 && n.fract() == 0.0).map(|n| n as u64);
-        self.raw().parse().ok().or_else(whole)
+        self.raw().parse().ok().or_else(|| whole_number(self.raw()))
     }
 
     pub fn is_true(self) -> bool {
@@ -213,4 +216,10 @@ impl<'a> Json<'a> {
     pub fn optional<T>(self, key: &str, read: impl FnOnce(Self) -> Result<T, Error>) -> Result<Option<T>, Error> {
         self.get(key).present().map(read).transpose()
     }
+}
+
+/// Some clients write 1024.0.
+#[cold]
+fn whole_number(text: &str) -> Option<u64> {
+    text.parse().ok().filter(|n: &f64| *n >= 0.0 && n.fract() == 0.0).map(|n| n as u64)
 }

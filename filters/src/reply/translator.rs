@@ -10,7 +10,7 @@ use super::Setup;
 use super::sequencer::{MAX_REPLY_BYTES, Sequencer, too_large};
 use crate::conversation::{Degradations, Event, Events, PartKind, Usage, UsageDetails};
 use crate::framing::{Frame, Framing, MAX_EVENT_BYTES};
-use crate::json::{Index, Json};
+use crate::json::{Index, Json, Series, Syntax};
 use crate::protocols::{self, Opening, ReplyReader, invoke, relay_json};
 use crate::reasoning::recall;
 use crate::stored::{Draft, StoredResponse};
@@ -37,9 +37,8 @@ struct State {
     setup: Arc<Setup>,
     reader: Box<dyn ReplyReader>,
     sequencer: Sequencer,
-    index: Index,
-    /// The event inside an InvokeModel chunk.
-    unwrapped: Vec<u8>,
+    /// Taken out while an event is read.
+    buffers: Option<Box<Buffers>>,
     /// Relayed events that come ahead of any content. While they wait, a retry is still possible.
     preamble: Vec<u8>,
     /// How beats have opened the client's stream.
@@ -49,6 +48,15 @@ struct State {
     client_knows_of_failure: bool,
     entries_taken: bool,
     to_store: Option<Box<StoredResponse>>,
+}
+
+/// What one event of a stream leaves for the next.
+#[derive(Debug, Default)]
+struct Buffers {
+    events: Series,
+    /// InvokeModel's wrappers, and the event inside the last one.
+    chunks: Series,
+    unwrapped: Vec<u8>,
 }
 
 impl ReplyTranslator {
@@ -68,8 +76,7 @@ impl ReplyTranslator {
             },
             setup,
             sequencer,
-            index: Index::default(),
-            unwrapped: Vec::new(),
+            buffers: None,
             preamble: Vec::new(),
             opening,
             has_output: false,
@@ -313,12 +320,13 @@ impl State {
             }
             Frame::Event { name, data } => (name, data),
         };
-        let (mut index, mut unwrapped) = (take(&mut self.index), take(&mut self.unwrapped));
-        let data = if self.setup.api == Api::Invoke { unwrap_chunk(data, &mut index, &mut unwrapped)? } else { data };
-        self.read_event(name, parse(data, &mut index)?)?;
-        // An open stream keeps small buffers only.
-        if data.len() < 2048 {
-            (self.index, self.unwrapped) = (index, unwrapped);
+        let mut buffers = self.buffers.take().unwrap_or_default();
+        let Buffers { events, chunks, unwrapped } = &mut *buffers;
+        let is_wrapped = self.setup.api == Api::Invoke;
+        let data = if is_wrapped { unwrap_chunk(data, chunks, unwrapped)? } else { data };
+        self.read_event(name, events.parse(text_of(data)?).map_err(malformed)?)?;
+        if events.is_reusable() && (chunks.is_reusable() || !is_wrapped) {
+            self.buffers = Some(buffers);
         }
         Ok(())
     }
@@ -365,7 +373,7 @@ impl State {
 
     fn read_whole(&mut self, body: &[u8]) -> Result<(), Error> {
         let mut index = Index::default();
-        let body = parse(body, &mut index)?;
+        let body = index.parse(text_of(body)?).map_err(malformed)?;
         self.reader.whole(body, &mut self.sequencer);
         self.sequencer.failure.take().map_or(Ok(()), Err)?;
         self.complete(Some(body))
@@ -419,16 +427,18 @@ impl State {
     }
 }
 
-fn parse<'a>(bytes: &'a [u8], index: &'a mut Index) -> Result<Json<'a>, Error> {
-    let text =
-        simdutf8::basic::from_utf8(bytes).map_err(|_| Error::upstream("the provider sent text that is not UTF-8"))?;
-    index.parse(text).map_err(|syntax| Error::upstream(format!("the provider sent malformed JSON: {}", syntax.problem)))
+fn text_of(bytes: &[u8]) -> Result<&str, Error> {
+    simdutf8::basic::from_utf8(bytes).map_err(|_| Error::upstream("the provider sent text that is not UTF-8"))
+}
+
+fn malformed(syntax: Syntax) -> Error {
+    Error::upstream(format!("the provider sent malformed JSON: {}", syntax.problem))
 }
 
 /// InvokeModel wraps each event as `{"bytes": base64}`.
-fn unwrap_chunk<'a>(chunk: &[u8], index: &mut Index, event: &'a mut Vec<u8>) -> Result<&'a [u8], Error> {
+fn unwrap_chunk<'a>(chunk: &[u8], chunks: &mut Series, event: &'a mut Vec<u8>) -> Result<&'a [u8], Error> {
     event.clear();
-    let encoded = parse(chunk, index)?.get("bytes").as_text();
+    let encoded = chunks.parse(text_of(chunk)?).map_err(malformed)?.get("bytes").as_text();
     if encoded.is_empty() {
         return Ok(b"{}");
     }
