@@ -76,7 +76,7 @@ pub(crate) fn relay(
     let mut ceiling = Ceiling::of(&options, &request.body, window, model.max_output.map(u64::from));
     // A vendor's own body has no blocks to look at, so its estimate is all that is known of it.
     ceiling.tighten(&options, &[], estimate, window);
-    ceiling.output = ceiling.output.saturating_mul(candidates(body)).min(u32::MAX.into());
+    ceiling = ceiling.for_candidates(candidates(body));
     ceiling.defies_estimate = true;
     ceiling.units = units(body, target);
     if body.raw().contains("s3Location") {

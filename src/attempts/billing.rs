@@ -118,7 +118,8 @@ pub fn estimate(
     if matches!(fault, Some(Fault::ClientLeft | Fault::Refused(_))) {
         // A model that has shown nothing is reasoning, or writing a whole reply.
         let unseen = if quote.streams { silence.saturating_sub(USUAL_LATENCY) } else { silence };
-        output += (unseen.as_secs_f64() * TOKENS_A_SECOND) as u64;
+        let pace = TOKENS_A_SECOND * f64::from(quote.ceiling.candidates.max(1));
+        output += (unseen.as_secs_f64() * pace) as u64;
     }
     let output = output.min(quote.ceiling.output);
     let prompt = if counted.prompt() == 0 { split(quote.estimated_input) } else { Usage::default() };

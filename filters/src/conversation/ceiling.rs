@@ -18,6 +18,8 @@ pub struct Ceiling {
     pub prompt: u64,
     /// Generated tokens, over all candidates.
     pub output: u64,
+    /// How many candidates are generated side by side, if that is more than one.
+    pub candidates: u16,
     /// Web searches.
     pub searches: u64,
     /// It asks for a cache of the provider's longer lifetime.
@@ -35,15 +37,23 @@ impl Ceiling {
     pub(crate) fn of(request: &Request<'_>, body: &[u8], window: u64, longest_output: Option<u64>) -> Self {
         let cap = [request.max_tokens, longest_output].into_iter().flatten().min().unwrap_or(window);
         let searches_always = request.extras.get("web_search_options").map_or(0, |_| 1);
-        Self {
+        let ceiling = Self {
             prompt: window.max(body.len() as u64),
-            output: cap.saturating_mul(candidates(request)).min(u32::MAX.into()),
+            output: cap,
+            candidates: 1,
             searches: request.tools.iter().map(most_searches).sum::<u64>() + searches_always,
             writes_long_cache: true,
             is_background: unquoted(request, "background").is_some_and(|flag| !matches!(flag, "false" | "0")),
             defies_estimate: true,
             units: None,
-        }
+        };
+        ceiling.for_candidates(candidates(request))
+    }
+
+    /// From the ceiling of one candidate.
+    pub(crate) fn for_candidates(self, count: u64) -> Self {
+        let output = self.output.saturating_mul(count).min(u32::MAX.into());
+        Self { output, candidates: count.try_into().unwrap_or(u16::MAX), ..self }
     }
 
     /// Looks at each block of the prompt. `estimate` is at four bytes a token.

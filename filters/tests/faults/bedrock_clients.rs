@@ -212,6 +212,41 @@ fn another_vendors_body_is_relayed_to_bedrock_alone_and_metered() {
 }
 
 #[test]
+fn every_candidate_of_another_vendors_body_is_in_its_ceiling() {
+    let most_output = |members: &str| {
+        let request = ask(Invoke, json!({})).raw(&format!(r#"{{"prompt": "Hi"{members}}}"#));
+        request.with(|incoming, context| incoming.translate(&llama(), context)).unwrap().ceiling.output
+    };
+    let of_one = most_output("");
+    assert!(of_one > 0);
+    for (members, candidates) in [
+        (r#", "num_generations": 5"#, 5),
+        (r#", "n": "3""#, 3),
+        (r#", "n": 2, "num_generations": 4.0"#, 4),
+        (r#", "n": 0"#, 1),
+        (r#", "n": -7, "num_generations": null"#, 1),
+    ] {
+        assert_eq!(most_output(members), of_one * candidates, "{members}");
+    }
+    assert_eq!(most_output(r#", "n": 1e300"#), u64::from(u32::MAX));
+}
+
+#[test]
+fn a_prompt_makes_claudes_body_a_vendors_own_only_without_messages() {
+    let text_completion = r#"{"anthropic_version": "bedrock-2023-05-31", "prompt": "Human: Hi"}"#;
+    let request = ask(Invoke, json!({})).raw(text_completion);
+    assert_eq!(request.to(&claude()).raw, text_completion);
+    assert_has(&request.refused(&gemini()), "only Bedrock takes");
+
+    // Beside messages it is one more field, so it does not get a body past what a key may not do.
+    let mut request = ask(Invoke, json!({"prompt": "Other"}));
+    let sent = request.to(&gemini());
+    assert_eq!((&sent.body["contents"][0]["parts"][0]["text"], &*sent.notes), (&json!("Hi"), "prompt=dropped"));
+    request.key_name = Some("team");
+    assert_has(&request.refused(&claude()), "a client key cannot use this");
+}
+
+#[test]
 fn another_vendors_stream_is_whole_only_with_its_metrics() {
     let metrics = json!({"inputTokenCount": 11, "outputTokenCount": 4});
     let chunks =

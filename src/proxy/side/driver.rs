@@ -1,7 +1,8 @@
 //! Drives the attempts of all but generation. An attempt may take many calls, and Pingora's phases send one.
 
+use std::pin::pin;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use pingora::protocols::http::ServerSession;
 
@@ -85,12 +86,31 @@ impl SideCall<'_> {
         let first_byte = self.snapshot.config.timeouts.first_byte;
         let time_limit = O::FALLS_BACK_AFTER.map_or(first_byte, |limit| limit.min(first_byte));
         let (limit, request_size) = (batch.limit.clone(), 2 * self.call.size());
+        let grace = self.attempts.grace().filter(|_| batch.operation.is_left_to_finish());
         let calls = batch.send(destination, self.attempts.trusts_pool(), time_limit);
         let calls = self.call.memory.count_with(&limit, request_size, calls);
         let mut out_of_time = self.gateway.out_of_time.subscribe();
         tokio::select! {
-            sent = attend(self.client, calls) => sent.unwrap_or(Err((Fault::ClientLeft, Progress::Sent))),
+            sent = attend_with_grace(self.client, calls, grace) => sent,
             _ = out_of_time.wait_for(|out| *out) => Err((Fault::shutting_down(), Progress::Sent)),
         }
+    }
+}
+
+/// If the client leaves, the calls get `grace` to bring their true counts.
+async fn attend_with_grace(
+    client: &mut ServerSession,
+    calls: impl Future<Output = Sent>,
+    grace: Option<Duration>,
+) -> Sent {
+    let mut calls = pin!(calls);
+    if let Ok(sent) = attend(client, &mut calls).await {
+        return sent;
+    }
+    let Some(grace) = grace else { return Err((Fault::ClientLeft, Progress::Sent)) };
+    match tokio::time::timeout(grace, calls).await {
+        // The provider may have declined, and then bills nothing.
+        Ok(Err((_, progress))) => Err((Fault::ClientLeft, progress)),
+        _ => Err((Fault::ClientLeft, Progress::Sent)),
     }
 }

@@ -39,6 +39,11 @@ pub trait Operation: Sized + Send + Sync + 'static {
         None
     }
 
+    /// Whether its calls go on for a key with a budget when the client leaves, since no estimate of them is close.
+    fn is_left_to_finish(&self) -> bool {
+        false
+    }
+
     /// What follows the body of its call.
     fn tail(&self) -> Vec<Bytes> {
         Vec::new()

@@ -32,6 +32,12 @@ impl Operation for TaskRequest {
         Ok((body, counts_of(metered, true)))
     }
 
+    /// Of a completion's length only the cap is known. Images and sound have units to go by.
+    fn is_left_to_finish(&self) -> bool {
+        let ceiling = self.forecast.ceiling;
+        !self.forecast.streams && ceiling.units.is_none() && ceiling.output > 0
+    }
+
     fn tail(&self) -> Vec<Bytes> {
         self.tail.clone()
     }

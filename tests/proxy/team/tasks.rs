@@ -153,3 +153,46 @@ async fn a_key_reaches_only_its_own_models() {
     }
     assert_eq!(upstream.requests(), 0);
 }
+
+/// Asks for 100 completions, and leaves once the provider has had the request for `wait`.
+async fn abandon_completions(upstream: &StandIn, proxy: &Proxy, name: &str, wait: Duration) {
+    let body = json!({"model": "davinci-002", "prompt": "Tell", "n": 100, "max_tokens": 1000});
+    let patience = async {
+        upstream.until_open_replies(1).await;
+        tokio::time::sleep(wait).await;
+    };
+    tokio::select! {
+        reply = proxy.send(from(name, Request::post("/v1/completions", body))) => panic!("{reply:?} was to be held"),
+        () = patience => {}
+    }
+}
+
+#[tokio::test]
+async fn abandoned_completions_are_left_to_finish_for_a_budget() {
+    let (upstream, proxy) = start(&(JSON_LOG.to_owned() + &key("budget", BUDGET))).await;
+    let usage = json!({"prompt_tokens": 1, "completion_tokens": 99_999});
+    let cases = [
+        (Reply::json(200, json!({"choices": [{"text": "a"}], "usage": usage})), (0.2, "listed")),
+        (Reply::error(500, "On fire"), (-1.0, "listed")),
+    ];
+    for (index, (reply, cost)) in cases.into_iter().enumerate() {
+        let gate = Gate::default();
+        upstream.next(reply.held(Moment::BeforeHeader, &gate));
+        abandon_completions(&upstream, &proxy, "budget", Duration::ZERO).await;
+        tokio::time::sleep(Duration::from_millis(300)).await;
+        gate.open();
+        let record = &proxy.records(index + 1).await[index];
+        assert_eq!((cost_of(record), upstream.requests()), (cost, index + 1), "{record}");
+    }
+}
+
+#[tokio::test]
+async fn every_candidate_of_an_abandoned_completion_is_in_its_estimate() {
+    let (upstream, proxy) = start(&(JSON_LOG.to_owned() + &key("free", ""))).await;
+    upstream.next(Reply::default().failing(Moment::BeforeHeader, Fault::Stall));
+    abandon_completions(&upstream, &proxy, "free", Duration::from_millis(400)).await;
+    let record = &proxy.records(1).await[0];
+    // Each has had time for 20 tokens at least.
+    assert!(record["estimated_output"].as_u64() >= Some(100 * 20), "{record}");
+    upstream.until_open_replies(0).await;
+}

@@ -79,7 +79,7 @@ impl Forecast {
         let cap = body.get("max_tokens").as_count().unwrap_or(model.context_window.into());
         let candidates = choices(body)?.max(capped(body, "best_of")? * prompts(body));
         let mut forecast = Self::of_tokens(tokens(body.get("prompt")) + tokens(body.get("suffix")), 0);
-        forecast.ceiling.output = cap.saturating_mul(candidates).min(u32::MAX.into());
+        forecast.ceiling = Ceiling { output: cap, ..forecast.ceiling }.for_candidates(candidates);
         Ok(forecast)
     }
 
