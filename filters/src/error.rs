@@ -89,6 +89,8 @@ struct Details {
     address: Option<usize>,
     /// The provider's own code.
     code: Option<String>,
+    /// The status and the code or type that the provider gave, whatever the client is told.
+    answer: Option<(u16, Option<String>)>,
     retry_after: Option<Duration>,
     /// None for an error of our own.
     upstream: Option<Upstream>,
@@ -105,8 +107,10 @@ pub(crate) struct Upstream {
     pub body: String,
     /// The tokens of a prompt that is too long, and the most that the model takes.
     pub overflow: Option<(u64, u64)>,
-    /// It is about the provider's account, and quotes nothing of the request.
+    /// It is about the provider's account.
     pub is_about_account: bool,
+    /// What we have added to the end of its message.
+    pub notes: String,
 }
 
 impl Error {
@@ -119,6 +123,7 @@ impl Error {
             path: None,
             address: None,
             code: None,
+            answer: None,
             retry_after: None,
             upstream: None,
             is_final: false,
@@ -153,14 +158,16 @@ impl Error {
     /// Adds a sentence to the message.
     pub fn with_note(mut self, note: &str) -> Self {
         self.0.message.extend([" ", note]);
+        self.0.upstream.iter_mut().for_each(|upstream| upstream.notes.extend([" ", note]));
         self
     }
 
     /// Removes a secret that a provider may have echoed, as it is or as part of a URL.
     pub fn redact(&mut self, secret: &str) {
         let in_url = utf8_percent_encode(secret, SEGMENT).to_string();
-        let Details { message, code, upstream, .. } = &mut *self.0;
-        for text in [Some(message), code.as_mut(), upstream.as_mut().map(|it| &mut it.body)].into_iter().flatten() {
+        let Details { message, code, answer, upstream, .. } = &mut *self.0;
+        let (body, name) = (upstream.as_mut().map(|it| &mut it.body), answer.as_mut().and_then(|it| it.1.as_mut()));
+        for text in [Some(message), code.as_mut(), name, body].into_iter().flatten() {
             if !secret.is_empty() {
                 *text = text.replace(secret, "[redacted]");
             }
@@ -175,12 +182,12 @@ impl Error {
         self.0.kind
     }
 
-    /// For the client. It may quote the prompt, so keep it out of logs.
+    /// For the client. It may quote the prompt, so log [`Self::reason`] instead.
     pub fn message(&self) -> &str {
         &self.0.message
     }
 
-    /// Whether the provider says that its account is not set up for this, in words that are safe to log.
+    /// Whether the provider says that its account is not set up for this.
     pub fn is_about_account(&self) -> bool {
         self.0.upstream.as_ref().is_some_and(|upstream| upstream.is_about_account)
     }
@@ -223,6 +230,15 @@ impl Error {
     ) -> Self {
         (self.0.upstream, self.0.code, self.0.retry_after) = (Some(upstream), code, delay);
         self
+    }
+
+    pub(crate) fn answered_with(mut self, status: u16, code: Option<String>) -> Self {
+        self.0.answer = Some((status, code));
+        self
+    }
+
+    pub(crate) fn provider_status_and_code(&self) -> (Option<u16>, Option<&str>) {
+        self.0.answer.as_ref().map_or((None, None), |(status, code)| (Some(*status), code.as_deref()))
     }
 
     pub(crate) fn in_protocol(mut self, protocol: Option<Protocol>) -> Self {

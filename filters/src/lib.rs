@@ -83,6 +83,7 @@ pub use endpoint::{Endpoint, Operation};
 pub use endpoints::{Embedded, Embedding, Forecast, Metered, TaskRequest, TaskStream, TokenCount};
 pub use envelope::UpstreamRequest;
 pub use error::{Error, ErrorKind};
+pub use failure::Reason;
 pub use incoming::{Incoming, Translation};
 pub use protocol::{Api, Host, Protocol};
 pub use reasoning::recall::Recall;

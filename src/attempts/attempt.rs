@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use http::HeaderValue;
-use tolmach_filters::{Ceiling, Degradations, ErrorKind, Usage, UsageDetails};
+use tolmach_filters::{Ceiling, Degradations, ErrorKind, Reason, Usage, UsageDetails};
 
 use super::Fault;
 use crate::accounting::Cost;
@@ -83,6 +83,8 @@ pub struct Attempt {
     pub first_output: Option<Instant>,
     pub duration: Duration,
     pub outcome: Outcome,
+    /// Why it failed. `None` if it did not, or if the client left.
+    pub reason: Option<Box<Reason>>,
     /// The provider, or the way to it, is why it failed.
     pub is_upstream_failure: bool,
     /// What the provider counted.

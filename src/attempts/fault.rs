@@ -40,20 +40,6 @@ impl Fault {
             Self::Refused(_) | Self::ClientLeft => None,
         }
     }
-
-    /// Why it failed, where that is safe to log.
-    pub fn cause(&self) -> Option<&str> {
-        let in_own_words = match self {
-            Self::Transport(_) | Self::DeadConnection(_) => true,
-            Self::Provider(error) => {
-                error.is_about_account()
-                    || matches!(error.kind(), ErrorKind::Credentials | ErrorKind::ExpiredCredentials)
-            }
-            Self::Refused(error) => error.kind() == ErrorKind::Overloaded,
-            Self::ClientLeft => false,
-        };
-        self.error().filter(|_| in_own_words).map(Error::message)
-    }
 }
 
 impl From<Error> for Fault {

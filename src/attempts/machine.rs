@@ -160,6 +160,15 @@ impl Attempts {
         Step::Stop
     }
 
+    /// Records why the attempt that has just ended failed, if it did. `request` is the body that it sent, if still held.
+    pub fn explain(&mut self, request: Option<&[u8]>) {
+        if let (Some((fault, progress)), Some(attempt)) = (&self.failure, self.ended.last_mut()) {
+            // From the first output on, an error may quote the reply too.
+            let request = request.filter(|_| *progress != Progress::Output);
+            attempt.reason = fault.error().map(|error| Box::new(error.reason(request)));
+        }
+    }
+
     /// If no change of rules would help, decides what follows as for any other failure.
     pub fn after_repair(&mut self, is_mended: bool, now: Instant) -> Step {
         let Some(refusal) = self.fault().and_then(Fault::upstream_error).cloned() else { return Step::Stop };
@@ -229,6 +238,7 @@ impl Attempts {
             first_output: ending.first_output,
             duration,
             outcome: Outcome::of(ending.fault.as_ref()),
+            reason: None,
             is_upstream_failure: !self.is_optional
                 && matches!(ending.fault, Some(Fault::Provider(_) | Fault::Transport(_))),
             usage,

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use http::header::UPGRADE;
-use http::{HeaderName, HeaderValue, Response};
+use http::{HeaderValue, Response};
 use pingora::protocols::http::ServerSession;
 use pingora::upstreams::peer::HttpPeer;
 use tolmach_filters::{Embedding, Endpoint, Error, ErrorKind, Operation, Protocol, TaskRequest, TokenCount};
@@ -16,8 +16,6 @@ use crate::attempts::{Attempts, Fault};
 use crate::gateway::{Gateway, Snapshot};
 use crate::telemetry::{InFlight, Record};
 use crate::{access, providers};
-
-const TRACEPARENT: HeaderName = HeaderName::from_static("traceparent");
 
 pub struct Exchange {
     gateway: Arc<Gateway>,
@@ -145,7 +143,7 @@ impl Exchange {
             Ok(endpoint) => (endpoint.protocol, Some(endpoint.operation)),
             Err(_) => (Protocol::guess(request.uri.path(), &request.headers), None),
         };
-        self.record.traceparent = request.headers.get(TRACEPARENT).cloned();
+        self.record.note_ids(&request.headers);
         if providers::is_own_request(&request.headers) {
             // A 400, since the sending side would retry a 5xx.
             let message = "this request has looped back to the Tolmach process that sent it: a provider's base_url, \
@@ -211,12 +209,13 @@ impl Exchange {
     async fn refuse(&mut self, client: &mut ServerSession, fault: &Fault) {
         self.record.note(fault);
         match fault.error() {
-            Some(error) => self.reply(client, error.response(self.record.protocol)).await,
+            Some(error) => self.reply(client, self.record.id.mark(error).response(self.record.protocol)).await,
             None => self.abandon(client).await,
         }
     }
 
     async fn reply(&mut self, client: &mut ServerSession, mut response: Response<Vec<u8>>) {
+        self.record.id.add_to(response.headers_mut());
         if let Some(attempt) = self.attempts.history().last() {
             response::describe(response.headers_mut(), self.record.protocol, &attempt.provenance);
         }
@@ -256,8 +255,7 @@ impl Exchange {
             generation.end_attempt(&mut self.attempts, &mut self.record);
             generation.relay.lock().fault().into_iter().for_each(|fault| self.record.note(fault));
         }
-        self.record.attempts = self.attempts.take_history();
-        self.record.duration = self.record.started.elapsed();
+        self.record.close(self.attempts.take_history());
         self.gateway.report(&self.snapshot, &self.record);
     }
 }

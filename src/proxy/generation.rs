@@ -205,6 +205,8 @@ impl Generation {
         if let Some(call) = self.call.take_if(|_| ending.fault.is_none()) {
             call.settle(attempts, record);
         }
-        attempts.end(ending, Instant::now(), Moment::now)
+        let step = attempts.end(ending, Instant::now(), Moment::now);
+        attempts.explain(self.body().as_deref());
+        step
     }
 }

@@ -20,6 +20,10 @@ pub fn write(format: AccessLog, record: &Record) {
     }
 }
 
+fn bounded(value: &str) -> &str {
+    &value[..value.floor_char_boundary(MAX_VALUE)]
+}
+
 struct Line {
     json: bool,
     text: String,
@@ -40,6 +44,8 @@ impl Line {
     }
 
     fn describe(&mut self, record: &Record) {
+        self.word("id", Some(record.id.as_str()));
+        self.word("client_request_id", record.client_id());
         self.word("protocol", Some(record.protocol.name()));
         self.word("operation", Some(record.operation_name()));
         self.word("key", record.caller.name());
@@ -82,7 +88,33 @@ impl Line {
         self.word("failures", Some(failures.join(", ")).as_deref().filter(|list| !list.is_empty()));
         self.word("repairs", Some(record.repairs.join(", ")).as_deref().filter(|fields| !fields.is_empty()));
         self.word("cause", record.cause.as_deref());
+        self.reasons(&record.attempts);
         self.header("traceparent", record.traceparent.as_ref());
+    }
+
+    /// In JSON one list, and in text one field for each failed attempt.
+    fn reasons(&mut self, attempts: &[Attempt]) {
+        let mut list = Vec::new();
+        for (attempt, reason) in attempts.iter().filter_map(|attempt| Some((attempt, attempt.reason.as_ref()?))) {
+            let (number, target) = (attempt.provenance.number, &attempt.destination().label);
+            if self.json {
+                list.push(serde_json::json!({
+                    "attempt": number,
+                    "target": bounded(target),
+                    "outcome": attempt.outcome.name(),
+                    "status": reason.status,
+                    "code": reason.code,
+                    "message": reason.message,
+                    "request_id": attempt.provenance.request_id.as_ref().and_then(|id| id.to_str().ok()).map(bounded),
+                }));
+            } else {
+                self.word(&format!("reason_{number}"), Some(&format!("{target} {reason}")));
+            }
+        }
+        if !list.is_empty() {
+            self.name("reasons");
+            let _ = write!(self.text, "{}", serde_json::Value::from(list));
+        }
     }
 
     fn name(&mut self, name: &str) {
@@ -91,7 +123,7 @@ impl Line {
 
     fn word(&mut self, name: &str, value: Option<&str>) {
         let Some(value) = value else { return };
-        let value = &value[..value.floor_char_boundary(MAX_VALUE)];
+        let value = bounded(value);
         self.name(name);
         if self.json {
             let _ = write!(self.text, "{}", serde_json::Value::from(value));
@@ -133,9 +165,10 @@ mod tests {
 
     #[test]
     fn a_model_name_stays_one_value() {
+        let awkward = record(AWKWARD);
         assert_eq!(
-            Line::of(&record(AWKWARD), false),
-            r#"request protocol=chat operation=none model="x\" status=500\n\u{1b}[2J" status=200 outcome=ok duration_ms=0"#
+            Line::of(&awkward, false).replace(awkward.id.as_str(), "ID"),
+            r#"request id=ID protocol=chat operation=none model="x\" status=500\n\u{1b}[2J" status=200 outcome=ok duration_ms=0"#
         );
         let parsed: serde_json::Value = serde_json::from_str(&Line::of(&record(AWKWARD), true)).unwrap();
         assert_eq!((parsed["model"].as_str(), parsed["status"].as_u64()), (Some(AWKWARD), Some(200)));

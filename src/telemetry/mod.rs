@@ -1,6 +1,7 @@
 //! What the proxy says about itself. Each request ends in one [`Record`], which every sink reads.
 
 pub mod access_log;
+mod id;
 mod logging;
 mod metrics;
 mod record;
@@ -9,6 +10,7 @@ mod spend;
 mod totals;
 mod vocabulary;
 
+pub use id::RequestId;
 pub use logging::{BatchedLogs, init_logging};
 pub use metrics::{InFlight, Metrics};
 pub use record::{Record, Sink};

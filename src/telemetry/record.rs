@@ -2,12 +2,23 @@
 
 use std::time::{Duration, Instant};
 
-use http::HeaderValue;
+use http::{HeaderMap, HeaderName, HeaderValue};
 use tolmach_filters::{Degradation, Operation, Protocol, Usage};
 
+use super::RequestId;
 use crate::access::Caller;
 use crate::accounting::Cost;
 use crate::attempts::{Attempt, Fault, Outcome};
+
+const TRACEPARENT: HeaderName = HeaderName::from_static("traceparent");
+/// Where proxies and the SDKs of OpenAI, Azure and AWS put an id of their own.
+static CLIENT_IDS: [HeaderName; 4] = [
+    HeaderName::from_static("x-request-id"),
+    HeaderName::from_static("x-client-request-id"),
+    HeaderName::from_static("x-ms-client-request-id"),
+    HeaderName::from_static("amz-sdk-invocation-id"),
+];
+const MAX_CLIENT_ID: usize = 128;
 
 /// Receives each request's record, exactly once. It runs on a worker thread and must not block.
 pub trait Sink: Send + Sync {
@@ -15,6 +26,9 @@ pub trait Sink: Send + Sync {
 }
 
 pub struct Record {
+    pub id: RequestId,
+    /// The client's own id for the request; [`Self::client_id`] gives it as bounded text.
+    pub client_id: Option<HeaderValue>,
     pub started: Instant,
     pub protocol: Protocol,
     /// `None` if the path matched no endpoint.
@@ -31,7 +45,7 @@ pub struct Record {
     /// `None` if the client left before a header went out.
     pub status: Option<u16>,
     pub outcome: Outcome,
-    /// Why it failed, where that is in the proxy's own words: a provider's may quote the prompt.
+    /// Why it failed: the proxy's own refusal, or else the message of the last attempt's reason.
     pub cause: Option<String>,
     pub duration: Duration,
 }
@@ -39,6 +53,8 @@ pub struct Record {
 impl Record {
     pub fn begin() -> Self {
         Self {
+            id: RequestId::fresh(),
+            client_id: None,
             started: Instant::now(),
             protocol: Protocol::Chat,
             operation: None,
@@ -55,9 +71,32 @@ impl Record {
         }
     }
 
+    /// Takes the ids that the client has given the request.
+    pub fn note_ids(&mut self, headers: &HeaderMap) {
+        self.traceparent = headers.get(TRACEPARENT).cloned();
+        self.client_id = CLIENT_IDS.iter().find_map(|name| headers.get(name)).cloned();
+    }
+
     pub fn note(&mut self, fault: &Fault) {
         self.outcome = Outcome::of(Some(fault));
-        self.cause = fault.cause().map(str::to_owned);
+        self.cause = match fault {
+            Fault::Refused(error) => error.reason(None).message,
+            _ => None,
+        };
+    }
+
+    /// The request is over.
+    pub fn close(&mut self, attempts: Vec<Attempt>) {
+        self.attempts = attempts;
+        self.duration = self.started.elapsed();
+        if self.cause.is_none() && matches!(self.outcome, Outcome::Failed(_)) {
+            self.cause = self.attempts.last().and_then(|attempt| attempt.reason.as_ref()?.message.clone());
+        }
+    }
+
+    pub fn client_id(&self) -> Option<&str> {
+        let id = self.client_id.as_ref()?.to_str().ok()?;
+        Some(&id[..id.len().min(MAX_CLIENT_ID)])
     }
 
     /// What the providers counted, over all attempts.

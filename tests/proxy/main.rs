@@ -22,6 +22,7 @@ mod pairs;
 mod prelude;
 mod prometheus;
 mod providers;
+mod reasons;
 mod recordings;
 mod repairs;
 mod retries;

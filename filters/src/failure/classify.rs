@@ -52,6 +52,11 @@ impl Error {
 fn classify(report: Report, body: &[u8], target: Option<&Target>) -> Error {
     let by_type = || WORDINGS.types.iter().find(|rule| rule.words.iter().any(|word| report.types.contains(word)));
     let status = report.status.or_else(|| by_type().map(|rule| rule.status)).unwrap_or(502);
+    let code = report.code.clone().or_else(|| report.first_type.clone());
+    read(report, status, body, target).answered_with(status, code)
+}
+
+fn read(report: Report, status: u16, body: &[u8], target: Option<&Target>) -> Error {
     if status < 400 {
         return Error::upstream(format!("the provider answered {status}; redirects are not followed"));
     }
@@ -88,6 +93,7 @@ fn classify(report: Report, body: &[u8], target: Option<&Target>) -> Error {
         body: String::from_utf8_lossy(&body[..body.len().min(MAX_KEPT_BODY)]).into_owned(),
         overflow: (kind == ErrorKind::ContextOverflow).then(|| overflow(&words)).flatten(),
         is_about_account: class == Some(Class::Account),
+        notes: String::new(),
     };
     Error::new(kind, message).with_status(status).said_by_provider(upstream, report.code, report.delay)
 }

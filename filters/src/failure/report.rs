@@ -15,6 +15,8 @@ pub(crate) struct Report {
     /// Every type, code and status word, in lower case.
     pub types: String,
     pub code: Option<String>,
+    /// The first of those that is not just `error`, as the provider spells it.
+    pub first_type: Option<String>,
     pub message: String,
     pub delay: Option<Duration>,
     /// The fields that the error's structure names.
@@ -64,6 +66,9 @@ impl Report {
 
     pub(super) fn add_type(&mut self, word: &str) {
         if !word.is_empty() {
+            if word != "error" {
+                self.first_type.get_or_insert_with(|| format!("{word:.64}"));
+            }
             self.types.extend([" ", &format!("{word:.64}").to_ascii_lowercase()]);
         }
     }

@@ -16,6 +16,7 @@ mod odd_servers;
 mod provider_errors;
 mod provider_rules;
 mod reasoning;
+mod reasons;
 mod repairs;
 mod replies;
 mod schemas;

@@ -25,6 +25,7 @@ impl Relay {
         }
         let mut response = response::ok(self.translator.content_type(), body);
         let headers = response.headers_mut();
+        self.id.add_to(headers);
         self.translator.add_headers(headers);
         if self.translator.degradations().is_empty() {
             response::describe(headers, self.protocol, &self.attempt);
@@ -43,7 +44,7 @@ impl Relay {
     pub fn take_error_event(&mut self) -> Option<Output> {
         let State::Failed(fault) = &self.state else { return None };
         let mut body = Vec::new();
-        self.translator.fail(fault.error()?, &mut body);
+        self.translator.fail(&self.id.mark(fault.error()?), &mut body);
         Some(Output { head: None, body, is_last: true, storing: None })
     }
 }

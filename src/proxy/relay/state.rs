@@ -11,7 +11,7 @@ use crate::access::Caller;
 use crate::attempts::{Counts, Ending, Fault, Progress, Provenance};
 use crate::gateway::{Gateway, Reservation, Snapshot};
 use crate::proxy::{blocking::INLINE_LIMIT, response};
-use crate::telemetry::Record;
+use crate::telemetry::{Record, RequestId};
 
 const MAX_ERROR_BODY: usize = 256 << 10;
 /// A reply counts against the memory budget once this much of it is buffered.
@@ -20,6 +20,7 @@ const UNCOUNTED_REPLY: usize = 1 << 20;
 pub struct Relay {
     pub(super) gateway: Arc<Gateway>,
     pub(super) snapshot: Arc<Snapshot>,
+    pub(super) id: RequestId,
     pub(super) caller: Caller,
     pub(super) protocol: Protocol,
     pub(super) streams: bool,
@@ -70,6 +71,7 @@ impl Relay {
             memory: gateway.reservation(&snapshot, &record.caller),
             gateway,
             snapshot,
+            id: record.id,
             caller: record.caller.clone(),
             protocol: record.protocol,
             streams: record.streams,
