@@ -1,7 +1,7 @@
 //! The config file as it is written. The doc comments become the JSON Schema's descriptions.
 
 use std::collections::BTreeMap;
-use std::num::NonZeroU16;
+use std::num::{NonZeroU16, NonZeroU32};
 use std::path::PathBuf;
 
 use schemars::JsonSchema;
@@ -142,6 +142,11 @@ pub struct ProviderEntry {
     pub server: Option<String>,
     /// Fields to add to each request's body. They replace the client's.
     pub body: Option<Body>,
+    /// Its share of any pool that it is in. Default 1.
+    pub weight: Option<NonZeroU32>,
+    /// The most requests that this process has under way there, over all models. Others wait for room. Default: each
+    /// model's limit is learnt from throttling.
+    pub max_concurrent: Option<NonZeroU32>,
 }
 
 impl ProviderEntry {
@@ -167,6 +172,8 @@ impl ProviderEntry {
             compatible: None,
             server: None,
             body: None,
+            weight: None,
+            max_concurrent: None,
         }
     }
 
@@ -237,6 +244,29 @@ pub struct RouteEntry {
     /// A name, a glob with `*` and `?`, or a list of them. Letter case is ignored.
     #[serde(rename = "match")]
     pub names: OneOrMany,
-    /// `provider/model` targets; later ones are fall-backs. `provider/*` keeps the client's name.
-    pub to: OneOrMany,
+    /// `provider/model` targets; later ones are fall-backs. An inner list is a pool, which spreads conversations by
+    /// weight. `provider/*` keeps the client's name.
+    pub to: RouteTargets,
+}
+
+/// One target, or a list of targets and pools.
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(
+    untagged,
+    expecting = r#"expected a target or a list of them, in which a pool is a list: [["a/x", "b/x"], "c/y"]"#
+)]
+#[schemars(inline)]
+pub enum RouteTargets {
+    One(String),
+    Many(Vec<OneOrMany>),
+}
+
+impl RouteTargets {
+    /// Each is one target, or the members of a pool.
+    pub fn entries(&self) -> Vec<&[String]> {
+        match self {
+            Self::One(one) => vec![std::slice::from_ref(one)],
+            Self::Many(many) => many.iter().map(OneOrMany::as_slice).collect(),
+        }
+    }
 }

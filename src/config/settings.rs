@@ -109,6 +109,10 @@ pub struct Retry {
     #[serde(deserialize_with = "values::duration")]
     #[schemars(with = "values::Quantity", skip_serializing)]
     pub cooldown: Duration,
+    /// The longest wait for room at a busy target. Default 30s. With 0, no request waits.
+    #[serde(deserialize_with = "values::duration")]
+    #[schemars(with = "values::Quantity", skip_serializing)]
+    pub queue: Duration,
 }
 
 impl Default for Retry {
@@ -119,6 +123,7 @@ impl Default for Retry {
             max_wait: Duration::from_secs(2),
             budget: 0.2,
             cooldown: Duration::from_secs(30),
+            queue: Duration::from_secs(30),
         }
     }
 }

@@ -13,10 +13,10 @@ use sha2::{Digest, Sha256};
 use tolmach_filters::{Error, ErrorKind, Target, UpstreamRequest, split_profile};
 use url::Url;
 
-use super::Provider;
 use super::credentials::Credential;
 use super::kinds::{self, Purchase};
 use super::network::{self, Broken, Origin, ReadLimit, Reply};
+use super::{Load, Provider};
 use crate::accounting::prices::Tariff;
 
 pub struct Destination {
@@ -28,6 +28,10 @@ pub struct Destination {
     pub configured: bool,
     /// `provider/model` as a route spells it. Never a client's word, which could match a glob meant for another model.
     pub(crate) written: Option<String>,
+    /// Only in a pool.
+    pub member: Option<Member>,
+    /// The queue fills it in.
+    pub load: OnceLock<Arc<Load>>,
     /// Looked up when it is first needed.
     tariff: OnceLock<Option<Tariff>>,
     origin_key: Arc<str>,
@@ -35,6 +39,14 @@ pub struct Destination {
     region: Option<String>,
     base: Url,
     origin: Origin,
+}
+
+/// A destination's place in a pool of its route.
+#[derive(Clone, Copy)]
+pub struct Member {
+    /// The pool's index in the route's `to`.
+    pub pool: usize,
+    pub(crate) seed: u64,
 }
 
 /// A translated request, ready to be signed for any number of attempts.
@@ -65,6 +77,8 @@ impl Destination {
             label,
             configured,
             written: None,
+            member: None,
+            load: OnceLock::new(),
             tariff: OnceLock::new(),
             region: region.map(str::to_owned),
             base,
@@ -80,6 +94,8 @@ impl Destination {
             target,
             configured: self.configured,
             written: self.written.clone(),
+            member: self.member,
+            load: OnceLock::new(),
             tariff: OnceLock::new(),
             origin_key: self.origin_key.clone(),
             region: self.region.clone(),
@@ -91,6 +107,11 @@ impl Destination {
     /// Names the target as it was before any repair.
     pub fn origin_key(&self) -> &Arc<str> {
         &self.origin_key
+    }
+
+    /// For two destinations of one route.
+    pub fn shares_pool_with(&self, other: &Self) -> bool {
+        self.member.zip(other.member).is_some_and(|(one, other)| one.pool == other.pool)
     }
 
     /// What the config may call it: by the provider's id, or as its route does.

@@ -4,6 +4,7 @@ mod causes;
 mod credentials;
 mod destination;
 mod kinds;
+mod load;
 mod media;
 mod model_cache;
 mod models;
@@ -11,8 +12,9 @@ mod network;
 mod provider;
 mod registry;
 
-pub use self::destination::{Destination, Prepared};
+pub use self::destination::{Destination, Member, Prepared};
 pub use self::kinds::ECHO;
+pub use self::load::Load;
 pub use self::media::MediaFetcher;
 pub use self::model_cache::ModelIds;
 pub use self::network::{Broken, Network, ReadLimit, Reply, is_own_request};

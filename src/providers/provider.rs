@@ -37,6 +37,10 @@ pub struct Provider {
     name: String,
     pub service: Box<dyn Service>,
     pub body: Option<Body>,
+    /// Its share of a pool.
+    pub weight: u32,
+    /// Over all of its models.
+    pub max_concurrent: Option<usize>,
     base_url: Option<Url>,
     pub(super) credential: Credential,
     pub(super) headers: Vec<(HeaderName, HeaderValue)>,
@@ -63,6 +67,8 @@ impl Provider {
         let parts = kinds::build(&mut Setup { name, entry, network, inputs })?;
         let mut provider = Self::of(name, parts, network.for_provider(entry.http2.unwrap_or(true)), prices);
         provider.body.clone_from(&entry.body);
+        provider.weight = entry.weight.map_or(1, u32::from);
+        provider.max_concurrent = entry.max_concurrent.map(|most| most.get() as usize);
         if let Some(path) = entry.ca_file.as_ref().filter(|_| !inputs.offline) {
             let trusted = inputs.read(path).and_then(|pem| provider.network.trust_only(&pem));
             trusted.map_err(|why| Problem::at("ca_file", why))?;
@@ -78,6 +84,8 @@ impl Provider {
             name: name.to_owned(),
             service,
             body: None,
+            weight: 1,
+            max_concurrent: None,
             other_secrets: base_url.iter().flat_map(kinds::secrets_in).collect(),
             base_url,
             credential,

@@ -5,6 +5,7 @@ mod health;
 mod lessons;
 mod listing;
 mod offers;
+mod pool;
 mod router;
 mod target;
 #[cfg(test)]
@@ -12,5 +13,6 @@ mod tests;
 
 pub use self::health::{Asker, Evidence, Health};
 pub use self::listing::Listed;
+pub use self::pool::spread;
 pub use self::router::Router;
 pub use self::target::Route;

@@ -10,11 +10,12 @@ use super::{
     builtin,
     lessons::Lessons,
     offers::Offers,
+    pool,
     target::{Choice, Route},
 };
 use crate::config::file::RouteEntry;
 use crate::config::{Problem, nearest};
-use crate::providers::{Destination, ECHO, Provider, Providers};
+use crate::providers::{Destination, ECHO, Member, Provider, Providers};
 
 /// Bedrock's limit on an ARN, the longest kind of name.
 const LONGEST_NAME: usize = 2048;
@@ -102,9 +103,10 @@ impl Router {
 
     /// Each route's pattern and targets, for people to read.
     pub fn written(&self) -> impl Iterator<Item = (&str, Vec<String>)> {
-        self.written
-            .iter()
-            .map(|(pattern, choices)| (pattern.as_str(), choices.iter().map(Choice::to_string).collect()))
+        self.written.iter().map(|(pattern, choices)| {
+            let entries = choices.chunk_by(|one, next| one.pool().is_some() && one.pool() == next.pool());
+            (pattern.as_str(), entries.map(describe).collect())
+        })
     }
 
     /// Why a glob on targets can match none, if it spells out a provider that does not exist.
@@ -164,10 +166,10 @@ impl Router {
     }
 
     fn add(&mut self, route: &RouteEntry) -> Result<(), Problem> {
-        let targets = route.to.as_slice().iter().enumerate();
-        let choices = targets
-            .map(|(index, text)| self.written_choice(text).map_err(|why| Problem::at(format!("to[{index}]"), why)))
-            .collect::<Result<Vec<_>, _>>()?;
+        let mut choices = Vec::new();
+        for (index, entry) in route.to.entries().into_iter().enumerate() {
+            choices.extend(self.written_entry(index, entry).map_err(|why| Problem::at(format!("to[{index}]"), why))?);
+        }
         if choices.is_empty() {
             return Err(Problem::at("to", r#"needs at least one target, such as "provider/model""#));
         }
@@ -184,6 +186,24 @@ impl Router {
             self.written.push((pattern.clone(), choices.clone()));
         }
         Ok(())
+    }
+
+    /// One target, or the members of a pool.
+    fn written_entry(&self, index: usize, targets: &[String]) -> Result<Vec<Choice>, String> {
+        let mut choices: Vec<Choice> = Vec::new();
+        for text in targets {
+            let mut choice = self.written_choice(text)?;
+            let seed = pool::seed(&choice.to_string());
+            if choices.iter().filter_map(|earlier| earlier.member).any(|earlier| earlier.seed == seed) {
+                return Err(format!("`{text}` is in this pool twice; for a larger share, set its provider's `weight`"));
+            }
+            choice.member = (targets.len() > 1).then_some(Member { pool: index, seed });
+            choices.push(choice);
+        }
+        if choices.is_empty() {
+            return Err(r#"a pool needs targets, such as ["east/model", "west/model"]"#.into());
+        }
+        Ok(choices)
     }
 
     fn written_choice(&self, text: &str) -> Result<Choice, String> {
@@ -233,6 +253,14 @@ impl Router {
     fn not_found(&self, name: &str, why: &str) -> Error {
         Error::new(ErrorKind::NotFound, format!("model `{name}` has no route: {why}. GET /v1/models lists the names"))
     }
+}
+
+fn describe(entry: &[Choice]) -> String {
+    if let [alone] = entry {
+        return alone.to_string();
+    }
+    let members = Vec::from_iter(entry.iter().map(|member| format!("{member} (weight {})", member.provider.weight)));
+    format!("a pool of {}", members.join(" and "))
 }
 
 pub(super) fn is_glob(pattern: &str) -> bool {

@@ -6,9 +6,9 @@ use std::sync::Arc;
 use tolmach_filters::{Error, ErrorKind, Host, ModelTable, Protocol, Target};
 
 use crate::config::file::Kind;
-use crate::providers::{Destination, ECHO, Provider};
+use crate::providers::{Destination, ECHO, Member, Provider};
 
-/// Never empty. The first is preferred, and the rest are fall-backs.
+/// Never empty. The first target or pool is preferred, and the rest are fall-backs. A pool's members are neighbours.
 pub type Route = Arc<[Arc<Destination>]>;
 
 /// One entry of a route.
@@ -19,11 +19,16 @@ pub struct Choice {
     pub model: Option<String>,
     /// The operator wrote the model's name.
     pub configured: bool,
+    pub member: Option<Member>,
 }
 
 impl Choice {
     pub fn new(provider: &Arc<Provider>, model: &str) -> Self {
-        Self { provider: provider.clone(), model: Some(model.to_owned()), configured: false }
+        Self { provider: provider.clone(), model: Some(model.to_owned()), configured: false, member: None }
+    }
+
+    pub fn pool(&self) -> Option<usize> {
+        self.member.map(|member| member.pool)
     }
 
     /// Of Bedrock's ids, only an ARN has a slash.
@@ -46,6 +51,7 @@ impl Choice {
         let region = provider.service.region_of(&target).map_err(invalid)?;
         let mut destination = Destination::new(provider.clone(), target, region.as_deref(), *configured)?;
         destination.written = (*configured && self.model.is_some()).then(|| self.to_string());
+        destination.member = self.member;
         Ok(destination)
     }
 
