@@ -28,10 +28,10 @@ async fn every_response_has_an_id_of_its_own_which_its_log_line_has_too() {
 #[tokio::test]
 async fn the_proxys_own_refusal_is_logged_under_the_id_in_its_text() {
     let (_upstream, proxy) = start("").await;
-    let outcome = proxy.ask(&Chat.ask("to-invoke").with("messages", 1)).await;
+    let outcome = proxy.ask(&Chat.ask("to-invoke").with("messages", "a private prompt")).await;
     let id = outcome.header(ID).unwrap();
     assert_contains(outcome.assert_error(400), id);
-    assert_contains(&proxy.logged(id).await, r#"cause="messages: expected an array, found a number""#);
+    assert_contains(&proxy.logged(id).await, r#"cause="messages: expected an array""#);
 }
 
 #[tokio::test]

@@ -216,7 +216,7 @@ async fn a_reply_from_some_other_web_server_points_at_the_base_url() {
         }
     }
     upstream.always(Reply::error(404, "No such model"));
-    assert_eq!(proxy.ask(&Chat.ask("to-chat")).await.assert_error(404), "No such model");
+    assert!(proxy.ask(&Chat.ask("to-chat")).await.assert_error(404).starts_with("No such model (Tolmach request id"));
 }
 
 #[tokio::test]

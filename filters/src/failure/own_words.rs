@@ -15,6 +15,8 @@ const LONG_RUN: usize = 16;
 const SHORT_WORD: usize = 3;
 /// A longer word is a key, an id or encoded data.
 const LONG_WORD: usize = 19;
+/// No name in a message of ours is this long, and every id that we give out is longer.
+const ID_LETTERS: usize = 24;
 /// A longer string of ASCII with no space is a file. A piece of one is caught as a long word.
 const FILE_BYTES: usize = 4096;
 /// A request with more text takes too long to search.
@@ -234,10 +236,15 @@ pub(super) fn of_provider(message: &str, sent: Option<&Sent>, max_bytes: usize) 
     join(message.split_whitespace().map(judge), max_bytes)
 }
 
-/// Our own messages name fields, models and tools. Of a prompt they hold at most the address of an attachment.
+/// Our own messages name fields, models and tools. Beside those they may quote a value of the wrong type, the address
+/// of an attachment, or an id that opens stored content.
 pub(super) fn of_proxy(message: &str) -> String {
-    let is_kept = |piece: &str| !piece.contains("://") && !piece.contains(char::is_control);
-    join(message.split_whitespace().map(|piece| (piece, is_kept(piece))), usize::MAX)
+    let (said, found) = message.split_once(", found ").unwrap_or((message, ""));
+    let is_kept = |piece: &str| {
+        !piece.contains("://") && !piece.contains(char::is_control) && words(piece).all(|word| word.len() < ID_LETTERS)
+    };
+    let said = join(said.split_whitespace().map(|piece| (piece, is_kept(piece))), usize::MAX);
+    if matches!(found, "an array" | "an object" | "null") { format!("{said}, found {found}") } else { said }
 }
 
 /// Whether this has the shape of an error's code, and is no quotation.
