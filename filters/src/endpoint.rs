@@ -89,12 +89,14 @@ impl Endpoint {
             }
             return Err(Error::new(
                 ErrorKind::NotFound,
-                format!("there is no {method} {path:.200} here. We serve {SERVED}"),
+                format!("there is no {method} {:.200} here. We serve {SERVED}", quotable(path)),
             ));
         };
         let allowed = if endpoint.operation == Operation::ListModels { Method::GET } else { Method::POST };
         if method != allowed {
-            return Err(Error::invalid(format!("{path:.200} takes {allowed}, not {method}")).with_status(405));
+            return Err(
+                Error::invalid(format!("{:.200} takes {allowed}, not {method}", quotable(path))).with_status(405)
+            );
         }
         let is_gemini_stream = endpoint.stream && endpoint.protocol == Protocol::Gemini;
         endpoint.json_array = is_gemini_stream && !query.split('&').any(|pair| pair.eq_ignore_ascii_case("alt=sse"));
@@ -172,6 +174,15 @@ impl Endpoint {
         };
         let model = percent_decode_str(model).decode_utf8().ok()?.into_owned();
         Some(Self { model: Some(model), operation, stream, ..Self::generate(protocol) })
+    }
+}
+
+/// A base URL may hold `/key/KEY`, and one that is put together wrongly has it in the middle.
+fn quotable(path: &str) -> String {
+    const BEFORE_KEY: &str = "/key/";
+    match path.to_ascii_lowercase().find(BEFORE_KEY) {
+        Some(at) => format!("{}...", &path[..at + BEFORE_KEY.len()]),
+        None => path.to_owned(),
     }
 }
 

@@ -36,6 +36,18 @@ async fn a_key_comes_as_a_token_as_an_access_key_id_or_in_the_path_and_goes_no_f
 }
 
 #[tokio::test]
+async fn a_misplaced_key_in_the_path_is_not_repeated() {
+    let (_upstream, proxy) = start("access_log = 'json'").await;
+    let places = ["/v1/key/sesame", "//key/sesame", "/Key/sesame", "/key/sesame/key/sesame", "/v1/chat/key/sesame"];
+    for place in places {
+        let reply = proxy.send(Request::post(&format!("{place}/model/m/converse"), "{}")).await;
+        assert_eq!((reply.status, reply.text().contains("sesame")), (404, false), "{reply:?}");
+        assert_contains(&reply.text(), "ey/... here");
+    }
+    assert!(!json!(proxy.records(places.len()).await).to_string().contains("sesame"));
+}
+
+#[tokio::test]
 async fn without_a_key_any_signature_will_do_and_boto3_needs_no_content_type() {
     let (_upstream, proxy) = start("").await;
     let ask = Invoke.ask("to-gemini");
