@@ -151,5 +151,9 @@ impl TaskRequest {
 
 fn parse<'r>(index: &'r mut Index, body: &'r [u8]) -> Result<Json<'r>, Error> {
     let reply = simdutf8::basic::from_utf8(body).ok().and_then(|text| index.parse(text).ok());
-    reply.ok_or_else(|| Error::upstream("the provider's reply is not JSON").without_retry())
+    reply.ok_or_else(|| match body.trim_ascii_start().first() {
+        None | Some(b'{') => Error::upstream("the provider's reply is broken off, or is not JSON"),
+        // Such as a web page, which the same address would give again.
+        Some(_) => Error::upstream("the provider's reply is not JSON").without_retry(),
+    })
 }

@@ -1,5 +1,7 @@
 //! Completions, images, audio, moderation and reranking.
 
+mod faults;
+
 use bytes::Bytes;
 
 use crate::prelude::*;
