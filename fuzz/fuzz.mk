@@ -1,4 +1,4 @@
-FUZZ ?= requests sse event-stream side tasks
+FUZZ ?= requests sse event-stream side tasks chains
 FUZZ_SECONDS ?= 600
 
 .PHONY: fuzz

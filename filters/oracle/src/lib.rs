@@ -2,6 +2,7 @@
 //! benchmark and the binary's test harness. It works on `serde_json` trees, shares no code with the
 //! translator, and panics at whatever a provider or a client would refuse.
 
+pub mod chain;
 pub mod fold;
 pub mod form;
 pub mod frames;

@@ -49,3 +49,8 @@ fn side() {
 fn tasks() {
     walk(&FUZZ_TARGETS[4]);
 }
+
+#[test]
+fn chains() {
+    walk(&FUZZ_TARGETS[5]);
+}

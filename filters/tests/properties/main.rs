@@ -1,6 +1,7 @@
 //! What holds of every conversation and every reply, checked on generated ones. The seeds are
 //! fixed, and `EFFORT=100` tries a hundred times as many.
 
+mod chains;
 mod fields;
 mod fuzzing;
 mod generate;

@@ -1,6 +1,7 @@
 //! The fuzz targets. An input is [`SWITCHES`] bytes that choose the pair and the circumstances,
 //! then lines, which are mostly JSON.
 
+mod chains;
 mod mutate;
 mod replies;
 mod requests;
@@ -25,7 +26,7 @@ pub struct FuzzTarget {
     seeds: &'static str,
 }
 
-pub static FUZZ_TARGETS: [FuzzTarget; 5] = [
+pub static FUZZ_TARGETS: [FuzzTarget; 6] = [
     FuzzTarget { name: "requests", check: requests::check, seeds: include_str!("../../seeds/requests.txt") },
     FuzzTarget { name: "sse", check: replies::sse, seeds: include_str!("../../seeds/sse.txt") },
     FuzzTarget {
@@ -35,6 +36,7 @@ pub static FUZZ_TARGETS: [FuzzTarget; 5] = [
     },
     FuzzTarget { name: "side", check: side::check, seeds: include_str!("../../seeds/side.txt") },
     FuzzTarget { name: "tasks", check: tasks::check, seeds: include_str!("../../seeds/tasks.txt") },
+    FuzzTarget { name: "chains", check: chains::check, seeds: include_str!("../../seeds/chains.txt") },
 ];
 
 impl FuzzTarget {

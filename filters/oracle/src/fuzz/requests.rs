@@ -133,7 +133,7 @@ fn repair(incoming: &Incoming<'_>, target: &Target, context: &Context<'_>, refus
     }
 }
 
-fn assert_sendable(request: &UpstreamRequest) {
+pub(super) fn assert_sendable(request: &UpstreamRequest) {
     assert!(request.path.starts_with('/') && request.path.parse::<Uri>().is_ok());
     assert_json(&request.body);
     if let Err(error) = serde_json::from_slice::<Value>(&request.body) {
