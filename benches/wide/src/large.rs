@@ -1,7 +1,8 @@
-//! What a 20 MB request does to memory and to other streams.
+//! What a large request does to memory and to other streams.
 
 use std::time::{Duration, Instant};
 
+use serde_json::json;
 use tokio::sync::oneshot;
 use tokio::time::sleep;
 use tolmach_testkit::*;
@@ -41,6 +42,33 @@ pub async fn memory(bench: &Bench, verdict: &mut Verdict) {
         let pair = format!("{} {}", protocol.name(), form.route());
         verdict
             .check(peak < 3.0 && held < 0.25, format!("{pair}: peaks at {peak:.2}; each open stream adds {held:.2}"));
+    }
+}
+
+pub async fn upload(bench: &Bench, verdict: &mut Verdict) {
+    if !bench.begins("Memory for a 25 MB upload, as a multiple of its size") {
+        return;
+    }
+    let mut recording = vec![0; 25_000_000];
+    fastrand::fill(&mut recording);
+    let form = |file| Request::form("/v1/audio/transcriptions", &[("model", "openai/whisper-1")], ("file", file));
+    for (name, transport, piece_size) in [
+        ("plain HTTP", Transport::Plain, None),
+        ("with no Content-Length", Transport::Plain, Some(64 << 10)),
+        ("to a provider over TLS", Transport::Tls, None),
+        ("to a provider over HTTP/2", Transport::Http2, None),
+    ] {
+        let upstream = StandIn::start(transport).forgetful();
+        upstream.always(Reply::json(200, json!({"text": "Hello"})));
+        let proxy = bench.launch().upstream(&upstream).start().await;
+        assert_eq!(proxy.send(form(&recording[..1])).await.status, 200);
+        let process = Resources(proxy.pid());
+        let at_rest = process.resident_mb();
+
+        let reply = proxy.send(Request { piece_size, ..form(&recording) }).await;
+        assert!(reply.json()["text"] == "Hello" && upstream.bytes() > recording.len(), "{reply:?}");
+        let peak = (process.peak_mb() - at_rest) * f64::from(1 << 20) / recording.len() as f64;
+        verdict.check(peak < 2.0, format!("{name}: peaks at {peak:.2}"));
     }
 }
 

@@ -1,6 +1,7 @@
 //! What each kind of request costs the real binary. Linux only, since it reads `/proc`.
 
 mod captures;
+mod chains;
 mod features;
 mod large;
 mod meter;
@@ -41,7 +42,9 @@ async fn main() -> ExitCode {
     features::translate_command(&bench).await;
     features::keys(&bench, &mut verdict).await;
     features::threads(&bench, &mut verdict).await;
+    chains::last_turn(&bench, &mut verdict).await;
     large::memory(&bench, &mut verdict).await;
+    large::upload(&bench, &mut verdict).await;
     large::delay(&bench, &mut verdict).await;
     verdict.conclude()
 }
