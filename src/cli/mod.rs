@@ -3,6 +3,8 @@
 mod check;
 mod common;
 mod key;
+mod offline;
+mod replay;
 mod run;
 mod translate;
 mod usage;
@@ -33,7 +35,7 @@ enum Command {
     Run(run::Run),
     /// Validate the config, and show its providers, routes and where each credential comes from
     Check(check::Check),
-    /// Print the upstream body for a request on standard input, without any network
+    /// Print the upstream body for a request on standard input, or replay a capture, without any network
     Translate(translate::Translate),
     /// Make client keys
     #[command(subcommand)]

@@ -1,25 +1,31 @@
 //! `tolmach translate`: what a request becomes, without sending it.
 
-use std::io::{self, Read, Write};
+use std::io::{self, Read};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::Args;
 use http::{HeaderMap, HeaderName, HeaderValue};
-use tolmach_filters::{Context, Endpoint, ErrorKind, Incoming, Protocol};
+use tolmach_filters::{Context, Endpoint, Incoming, Protocol};
 
 use super::common::{ConfigOption, Outcome};
-use crate::config::{Environment, Source};
-use crate::gateway::Snapshot;
-use crate::routing::Route;
-
-/// Stands in for a missing AWS region, so that the command works on a machine with no AWS set-up.
-const ASSUMED_REGION: &str = "us-east-1";
+use super::{offline, replay::Replay};
+use crate::config::Source;
 
 #[derive(Args)]
 pub struct Translate {
     /// The request's protocol: chat, messages, responses, gemini, converse or invoke
-    #[arg(long, value_name = "PROTOCOL")]
-    from: Protocol,
+    #[arg(long, value_name = "PROTOCOL", required_unless_present = "capture")]
+    from: Option<Protocol>,
+    /// Replay this capture, in place of reading a request
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["from", "header"])]
+    capture: Option<PathBuf>,
+    /// Which of the capture's calls to a provider, from 1 [default: the last]
+    #[arg(long, value_name = "NUMBER", conflicts_with = "from")]
+    call: Option<usize>,
+    /// Translate the provider's captured reply, and print what the client would get
+    #[arg(long, conflicts_with_all = ["from", "model"])]
+    reply: bool,
     /// The model to translate for [default: the request's own]
     #[arg(long, short, value_name = "NAME")]
     model: Option<String>,
@@ -33,37 +39,21 @@ pub struct Translate {
 impl Translate {
     pub(super) fn run(self) -> Outcome {
         let source = Source { offline: true, ..self.config.source() };
-        let with_assumed_region =
-            || Snapshot::load_in(&source, Environment::of_process().or("AWS_REGION", ASSUMED_REGION));
-        let snapshot = Snapshot::load(&source).or_else(|error| with_assumed_region().map_err(|_| error))?;
+        if let Some(file) = &self.capture {
+            let model = self.model.as_deref();
+            return Replay { file, call: self.call, wants_reply: self.reply, model, source }.run();
+        }
+        let from = self.from.ok_or("give --from or --capture")?;
+        let snapshot = offline::snapshot(&source)?;
         let body = read_body(snapshot.config.limits.request_body)?;
-        let (endpoint, headers) = (Endpoint::generate(self.from), HeaderMap::from_iter(self.header));
+        let (endpoint, headers) = (Endpoint::generate(from), HeaderMap::from_iter(self.header));
         let incoming = Incoming::parse(&endpoint, &headers, &body)?;
 
         let name = self.model.map_or_else(|| incoming.model(), Ok)?;
-        let resolve = |snapshot: &Snapshot| snapshot.router.resolve(&name, self.from);
-        let route: Route = match resolve(&snapshot) {
-            Err(error) if error.kind() == ErrorKind::Credentials => resolve(&with_assumed_region()?)?,
-            route => route?,
-        };
+        let route = offline::resolve(&source, &snapshot, &name, from)?;
         let context = Context { policy: Some(&snapshot.config.policy), ..Context::default() };
-        let translation =
-            incoming.translate(&route[0].target, &context).map_err(|error| match error.urls_to_fetch() {
-                [] => error.to_string(),
-                [url, ..] => format!("the proxy would fetch {url} first, and this command uses no network; inline it"),
-            })?;
-
-        let mut notes = io::stderr().lock();
-        writeln!(notes, "POST {}", route[0].url(&translation.request.path))?;
-        for (name, value) in &translation.request.headers {
-            writeln!(notes, "{name}: {}", String::from_utf8_lossy(value.as_bytes()))?;
-        }
-        if !translation.degradations.is_empty() {
-            writeln!(notes, "x-tolmach-degradation: {}", translation.degradations)?;
-        }
-        let mut out = io::stdout().lock();
-        out.write_all(&translation.request.body)?;
-        writeln!(out)?;
+        let translation = incoming.translate(&route[0].target, &context).map_err(offline::explain)?;
+        offline::print(&route[0].url(""), &translation.request, &translation.degradations)?;
         Ok(ExitCode::SUCCESS)
     }
 }

@@ -8,6 +8,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use tolmach_filters::{Body, Guardrail, ModelRule};
 
+use super::capture::Capture;
 use super::keys::KeyEntry;
 use super::price::Price;
 use super::secret::{SecretSource, TextOrSecret};
@@ -63,6 +64,7 @@ pub struct File {
     #[schemars(with = "BTreeMap<String, Price>")]
     pub prices: InOrder<Price>,
     pub store: Option<StoreEntry>,
+    pub capture: Option<Capture>,
     pub timeouts: Timeouts,
     pub limits: Limits,
     pub retry: Retry,

@@ -1,6 +1,7 @@
 //! From the command line, the environment and a TOML file to a validated [`Config`]. It is data: the
 //! [`gateway`](crate::gateway) builds the running objects from it.
 
+mod capture;
 mod digest;
 mod document;
 mod environment;
@@ -18,6 +19,7 @@ mod tls;
 mod validated;
 mod values;
 
+pub use self::capture::{Capture, CaptureWhen};
 pub use self::digest::Digest;
 pub use self::environment::Environment;
 pub use self::error::{ConfigError, Problem, nearest};

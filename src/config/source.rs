@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use serde::de::DeserializeOwned;
 use tolmach_filters::Policy;
 
+use super::capture::{Capture, CaptureWhen};
 use super::document::Document;
 use super::file::{File, Lossy, UnknownModels};
 use super::keys::{KeyReader, KeysAlone, check_target_glob, check_unguessable};
@@ -28,6 +29,9 @@ pub struct Source {
     /// Answers for every name that has no route.
     pub model: Option<String>,
     pub client_key: Option<Secret>,
+    /// Where captures go, and of which requests.
+    pub capture: Option<PathBuf>,
+    pub capture_when: Option<CaptureWhen>,
     /// Nothing will be sent or served, so a missing secret is no error.
     pub offline: bool,
 }
@@ -149,6 +153,7 @@ impl Source {
                 auto_cache: file.auto_cache.unwrap_or(true),
             },
             access_log: file.access_log,
+            capture: self.capture(file.capture, inputs),
             timeouts: file.timeouts,
             limits,
             retry: file.retry,
@@ -156,6 +161,12 @@ impl Source {
             media: file.media,
             warnings,
         })
+    }
+
+    fn capture(&self, in_file: Option<Capture>, inputs: &Inputs) -> Option<Capture> {
+        let in_file = in_file.or_else(|| self.capture.as_ref().map(|_| Capture::default()))?;
+        let path = self.capture.clone().unwrap_or_else(|| inputs.path(&in_file.path));
+        Some(Capture { path, when: self.capture_when.unwrap_or(in_file.when), ..in_file })
     }
 
     fn addresses(&self, file: &File, environment: &Environment) -> Result<(SocketAddr, Option<SocketAddr>), Problem> {

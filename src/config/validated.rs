@@ -33,6 +33,7 @@ pub struct Config {
     pub stored_responses: Option<Duration>,
     pub policy: Policy,
     pub access_log: AccessLog,
+    pub capture: Option<super::Capture>,
     pub timeouts: Timeouts,
     pub limits: Limits,
     pub retry: Retry,

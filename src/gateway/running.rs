@@ -13,6 +13,7 @@ use crate::access::Caller;
 use crate::accounting::store::Store;
 use crate::accounting::{Claim, Hold, Moment, Peers, Refusal};
 use crate::attempts::Shared;
+use crate::capture::Captures;
 use crate::config::Source;
 use crate::recall::{Recall, ResponseScope, Responses, Scope};
 use crate::telemetry::{Metrics, Record, Sink, access_log};
@@ -23,6 +24,7 @@ pub struct Gateway {
     pub snapshot: ArcSwap<Snapshot>,
     pub metrics: Metrics,
     pub shared: Arc<Shared>,
+    pub captures: Captures,
     /// Set at the shutdown deadline: open requests must end now, with an error.
     pub out_of_time: watch::Sender<bool>,
     memory: Memory,
@@ -40,6 +42,7 @@ impl Gateway {
         let gateway = Self {
             metrics: Metrics::new()?,
             shared: Arc::default(),
+            captures: Captures::default(),
             out_of_time: watch::Sender::new(false),
             memory: Memory::default(),
             recall: Recall::new(snapshot.config.limits.recall),
@@ -74,9 +77,10 @@ impl Gateway {
         Ok(())
     }
 
-    /// Saves what the store still lacks.
+    /// Saves what the store and the captures still lack.
     pub fn close(&self) {
         self.store.get().into_iter().for_each(Store::close);
+        self.captures.flush();
     }
 
     pub fn render_metrics(&self) -> prometheus::Result<String> {

@@ -43,7 +43,7 @@ impl Snapshot {
         self.config.warnings.iter().for_each(|warning| log::warn!("{warning}"));
     }
 
-    fn build(mut config: Config, mut inputs: Inputs) -> Result<Self, Problem> {
+    pub fn build(mut config: Config, mut inputs: Inputs) -> Result<Self, Problem> {
         let tls = config.tls.as_ref().map(|files| tls::server_config(files, &mut inputs)).transpose()?;
         let network = Network::new(&inputs.environment, &config.timeouts)?;
         let mut prices = Prices::default();

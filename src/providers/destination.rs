@@ -233,9 +233,8 @@ impl Destination {
     /// Takes the provider's secrets out of an upstream's error. If it is about our credentials, also says where they
     /// came from and has them read again.
     pub fn sanitize(&self, mut error: Error) -> Error {
-        let (name, Provider { credential, other_secrets, .. }) = (self.provider.name(), &*self.provider);
-        credential.redact(&mut error);
-        other_secrets.iter().for_each(|secret| error.redact(secret.expose()));
+        let (name, credential) = (self.provider.name(), &self.provider.credential);
+        self.provider.each_secret(|secret| error.redact(secret));
         let kind = error.kind();
         if !matches!(kind, ErrorKind::Credentials | ErrorKind::ExpiredCredentials) {
             return error;

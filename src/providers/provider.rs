@@ -128,6 +128,12 @@ impl Provider {
         is_local && self.base_url.is_none() && self.url(None).is_some_and(is_unknown)
     }
 
+    /// Visits each secret that it may quote back to us.
+    pub fn each_secret(&self, mut visit: impl FnMut(&str)) {
+        self.credential.each_secret(&mut visit);
+        self.other_secrets.iter().for_each(|secret| visit(secret.expose()));
+    }
+
     /// Where the credential comes from, in words.
     pub fn credential_source(&self) -> String {
         self.credential.to_string()

@@ -15,6 +15,7 @@ use super::blocking::{INLINE_LIMIT, blocking};
 use super::{body::Body, seed, workarounds::attend};
 use crate::access::Caller;
 use crate::attempts::{Attempts, Fault, Provenance, Step, Targets};
+use crate::capture::Recorder;
 use crate::gateway::{Gateway, PEAK, Reservation, Snapshot};
 use crate::providers::Destination;
 use crate::routing::Asker;
@@ -52,6 +53,7 @@ struct Plan {
     missed: Vec<String>,
     asked_of_store: HashSet<String>,
     previous: Previous,
+    recorder: Option<Recorder>,
 }
 
 /// The stored response that a request continues.
@@ -67,6 +69,12 @@ enum Previous {
     Missing,
 }
 
+impl Previous {
+    fn history(&self) -> Option<&History> {
+        if let Self::Found(history) = self { Some(history) } else { None }
+    }
+}
+
 impl Call {
     pub fn new(
         gateway: Arc<Gateway>,
@@ -80,6 +88,14 @@ impl Call {
         let request =
             Request { gateway, snapshot, caller, endpoint, headers, body: body.bytes, upload: body.upload, seed };
         Ok(Self { request: request.into(), plan: Plan::default(), memory: body.memory })
+    }
+
+    pub fn recorder(&self) -> Option<&Recorder> {
+        self.plan.recorder.as_ref()
+    }
+
+    pub fn record_with(&mut self, recorder: Option<&Recorder>) {
+        self.plan.recorder = recorder.cloned();
     }
 
     /// Translates for the current target, fetching any media that it cannot fetch itself.
@@ -184,7 +200,7 @@ impl Call {
     }
 
     pub fn size(&self) -> usize {
-        let history = if let Previous::Found(history) = &self.plan.previous { history.size() } else { 0 };
+        let history = self.plan.previous.history().map_or(0, History::size);
         let fetched: usize = self.plan.fetched.iter().map(|fetched| fetched.bytes.len()).sum();
         self.request.body.len() + history + fetched
     }
@@ -258,7 +274,13 @@ impl Request {
         let recall = self.gateway.recall_of(&self.caller);
         let context = self.context(&recall, &plan.fetched, plan.without_reasoning);
         while let Some(target) = targets.current().cloned() {
-            let translated = translate(&incoming, &target, &context);
+            let translated = match &plan.recorder {
+                None => translate(&incoming, &target, &context),
+                Some(recorder) => {
+                    let recall = recorder.translating(&target, plan.previous.history(), &plan.fetched, &recall);
+                    translate(&incoming, &target, &Context { recall: Some(&recall), ..context })
+                }
+            };
             plan.missed = recall.take_missed(&mut plan.asked_of_store);
             let is_refused = translated.as_ref().is_err_and(|error| error.urls_to_fetch().is_empty());
             if !(is_refused && plan.missed.is_empty() && targets.pass_over()) {

@@ -13,6 +13,7 @@ use super::workarounds::decorator::{self, Undo};
 use super::workarounds::{self, Activity, Busy, CLIENT_IDLE_SECONDS, ClientSocket, Parked, halt};
 use super::{body, call::Call, generation::Generation, response};
 use crate::attempts::{Attempts, Fault};
+use crate::capture::Recorder;
 use crate::gateway::{Gateway, Snapshot};
 use crate::telemetry::{InFlight, Record};
 use crate::{access, providers};
@@ -29,6 +30,7 @@ pub struct Exchange {
     /// The request was answered while the client was still sending it.
     upload_unread: bool,
     in_flight: Option<InFlight>,
+    recorder: Option<Recorder>,
 }
 
 enum Accepted {
@@ -62,6 +64,7 @@ impl Exchange {
             gateway,
             record: Record::begin(),
             generation: None,
+            recorder: None,
             decorated: None,
             upload_unread: false,
         }
@@ -119,9 +122,13 @@ impl Exchange {
         let note_progress = || activity.iter().for_each(|activity| activity.note_progress());
         let body = body::read(client, &snapshot.config, memory, note_progress).await?;
         self.busy = activity.map(Activity::begin_request);
+        if let Some(settings) = &snapshot.config.capture {
+            self.recorder = gateway.captures.begin(settings, client.req_header_mut(), &body.bytes);
+        }
         let headers = client.req_header().headers.clone();
         let body = if is_form { Box::pin(body.into_form(headers.clone())).await? } else { body };
-        let call = Call::new(gateway.clone(), snapshot.clone(), record.caller.clone(), endpoint, headers, body)?;
+        let mut call = Call::new(gateway.clone(), snapshot.clone(), record.caller.clone(), endpoint, headers, body)?;
+        call.record_with(self.recorder.as_ref());
         if operation == Operation::Generate {
             let generation = Generation::begin(gateway.clone(), snapshot.clone(), call, client, attempts, record);
             return generation.await.map(Accepted::Generation);
@@ -256,6 +263,9 @@ impl Exchange {
             generation.relay.lock().fault().into_iter().for_each(|fault| self.record.note(fault));
         }
         self.record.close(self.attempts.take_history());
+        if let Some(recorder) = self.recorder.take() {
+            self.gateway.captures.finish(&recorder, &self.snapshot.config, &self.record);
+        }
         self.gateway.report(&self.snapshot, &self.record);
     }
 }

@@ -126,6 +126,10 @@ impl Generation {
         let Some(Outgoing::Request(request)) = &self.outgoing else { return Err(halt()) };
         self.relay.lock().grace = attempts.grace();
         let destination = self.relay.lock().attempt.destination.clone();
+        if let Some(recorder) = self.call.as_ref().and_then(|call| call.recorder()) {
+            let mut relay = self.relay.lock();
+            relay.tap = recorder.call(relay.attempt.number, &destination, request);
+        }
         match attend(client, destination.request_header(request)).await? {
             Ok(header) => {
                 self.header = Some(Box::new(header));

@@ -10,6 +10,7 @@ use tokio::sync::oneshot;
 
 use super::runtime::{Result, runtime};
 use super::{listener::Listener, shutdown::Shutdown, workers::Workers};
+use crate::capture::Standing;
 use crate::gateway::{Gateway, Snapshot};
 use crate::telemetry::Totals;
 
@@ -19,6 +20,7 @@ const DRAIN: Duration = Duration::from_secs(1);
 pub struct Embedded {
     address: SocketAddr,
     totals: Arc<Mutex<Totals>>,
+    gateway: Arc<Gateway>,
     stop: oneshot::Sender<()>,
     thread: JoinHandle<()>,
 }
@@ -34,25 +36,25 @@ impl Embedded {
         let (address, totals) = (listener.address(), Arc::new(Mutex::new(Totals::default())));
         let gateway = Arc::new(Gateway::new(Snapshot { tls: None, ..snapshot }, vec![totals.clone()])?);
         let shutdown = Shutdown::new(gateway.clone());
-        let workers = Workers::start(gateway, shutdown.watch())?;
+        let workers = Workers::start(gateway.clone(), shutdown.watch())?;
         let (stop, stopped) = oneshot::channel();
         let serve = async move {
             workers.serve(listener, async { stopped.await.unwrap_or_default() }).await;
             shutdown.drain(DRAIN, std::future::pending()).await;
         };
         let thread = std::thread::Builder::new().name("listener".into()).spawn(move || runtime.block_on(serve))?;
-        Ok(Self { address, totals, stop, thread })
+        Ok(Self { address, totals, gateway, stop, thread })
     }
 
     pub fn address(&self) -> SocketAddr {
         self.address
     }
 
-    /// Stops serving, and returns what was used.
-    pub fn stop(self) -> Totals {
+    /// Stops serving, and returns what was used and captured.
+    pub fn stop(self) -> (Totals, Standing) {
         drop(self.stop);
         // A panic there has been printed, and the totals still stand.
         let _ = self.thread.join();
-        self.totals.lock().clone()
+        (self.totals.lock().clone(), self.gateway.captures.standing())
     }
 }

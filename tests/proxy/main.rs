@@ -5,6 +5,7 @@ mod azure_clients;
 mod azure_provider;
 mod bedrock_clients;
 mod browser;
+mod captures;
 mod cli;
 mod cors;
 mod errors;

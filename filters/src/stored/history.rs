@@ -23,13 +23,18 @@ impl History {
         })))
     }
 
+    /// From what [`json`](Self::json) has given. It is checked when a request continues it.
+    pub fn from_json(json: String) -> Self {
+        Self(json)
+    }
+
     /// In bytes.
     pub fn size(&self) -> usize {
         self.0.len()
     }
 
     /// An array of the links' objects.
-    pub(crate) fn json(&self) -> &str {
+    pub fn json(&self) -> &str {
         &self.0
     }
 }

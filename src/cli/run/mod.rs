@@ -6,11 +6,12 @@ mod programs;
 use std::ffi::OsString;
 use std::io::{self, Write};
 use std::net::Ipv4Addr;
+use std::path::PathBuf;
 
 use tolmach_filters::Protocol;
 
 use super::common::{ConfigOption, Outcome};
-use crate::config::{Secret, Source};
+use crate::config::{CaptureWhen, Secret, Source};
 use crate::gateway::Snapshot;
 use crate::server::Embedded;
 use programs::Access;
@@ -20,6 +21,12 @@ pub struct Run {
     /// The model that the program uses, and that answers for every name without a route
     #[arg(long, short, value_name = "NAME")]
     model: String,
+    /// Keep failed requests, with their prompts, in this directory
+    #[arg(long, value_name = "DIRECTORY")]
+    capture: Option<PathBuf>,
+    /// Which requests to capture [default: errors]
+    #[arg(long, value_name = "WHEN", requires = "capture", ignore_case = true)]
+    capture_when: Option<CaptureWhen>,
     #[command(flatten)]
     config: ConfigOption,
     /// claude, codex, gemini, opencode or any other program, and its arguments
@@ -35,6 +42,8 @@ impl Run {
             listen: Some((Ipv4Addr::LOCALHOST, 0).into()),
             model: Some(self.model.clone()),
             client_key: Some(Secret::new(&key)),
+            capture: self.capture,
+            capture_when: self.capture_when,
             ..self.config.source()
         };
         let snapshot = Snapshot::load(&source)?;
@@ -48,16 +57,21 @@ impl Run {
         let context_window = models().map(|model| model.context_window).min().ok_or("the route has no target")?;
         let max_output = models().filter_map(|model| model.max_output).min();
 
+        let capture = snapshot.config.capture.clone();
         let proxy = Embedded::start(snapshot)?;
         let access =
             Access { url: format!("http://{}", proxy.address()), key, model: self.model, context_window, max_output };
         let outcome = child::supervise(&mut access.command(program, arguments)?);
-        let totals = proxy.stop();
+        let (totals, captures) = proxy.stop();
 
-        let (report, code) = match outcome {
+        let (mut report, code) = match outcome {
             Ok(status) => (format!("{} has ended\n{totals}", program.display()), child::exit_code(status)),
             Err(error) => (format!("cannot run {}: {error}", program.display()), child::failure_code(&error)),
         };
+        if let Some(capture) = capture {
+            report += &format!("\ncaptures written to {}: {}", capture.path.display(), captures.written);
+            report.extend(captures.failure.map(|why| format!("; lost: {} ({why})", captures.lost)));
+        }
         // The terminal may be gone by now, which must not change the exit status.
         let _ = writeln!(io::stderr(), "tolmach: {report}");
         Ok(code)

@@ -6,7 +6,6 @@ use std::time::SystemTime;
 use http::header::AUTHORIZATION;
 use http::request::Parts;
 use http::{HeaderName, HeaderValue};
-use tolmach_filters::Error;
 
 use super::sigv4::Scope;
 use super::{Cache, aws, entra, google};
@@ -98,15 +97,14 @@ impl Credential {
         }
     }
 
-    pub fn redact(&self, error: &mut Error) {
+    /// Visits each secret that a provider may have been sent lately.
+    pub fn each_secret(&self, mut visit: impl FnMut(&str)) {
         match self {
             Self::None | Self::Missing { .. } => {}
-            Self::Key { secret, .. } => error.redact(secret.expose()),
-            Self::Aws { cache, .. } => {
-                cache.recent().iter().flat_map(|signer| signer.secrets()).for_each(|secret| error.redact(secret));
-            }
-            Self::Google(cache) => cache.recent().iter().for_each(|token| error.redact(token.secret.expose())),
-            Self::Entra(cache) => cache.recent().iter().for_each(|token| error.redact(token.secret.expose())),
+            Self::Key { secret, .. } => visit(secret.expose()),
+            Self::Aws { cache, .. } => cache.recent().iter().flat_map(|signer| signer.secrets()).for_each(visit),
+            Self::Google(cache) => cache.recent().iter().for_each(|token| visit(token.secret.expose())),
+            Self::Entra(cache) => cache.recent().iter().for_each(|token| visit(token.secret.expose())),
         }
     }
 }

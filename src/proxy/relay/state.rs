@@ -9,6 +9,7 @@ use tolmach_filters::{Error, ErrorKind, Protocol, ReplyTranslator};
 
 use crate::access::Caller;
 use crate::attempts::{Counts, Ending, Fault, Progress, Provenance};
+use crate::capture::Tap;
 use crate::gateway::{Gateway, Reservation, Snapshot};
 use crate::proxy::{blocking::INLINE_LIMIT, response};
 use crate::telemetry::{Record, RequestId};
@@ -26,6 +27,8 @@ pub struct Relay {
     pub(super) streams: bool,
     pub(super) chunked: bool,
     pub attempt: Provenance,
+    /// Set while the attempt is being captured.
+    pub tap: Option<Tap>,
     pub(super) translator: ReplyTranslator,
     pub(super) state: State,
     /// What this attempt has received.
@@ -78,6 +81,7 @@ impl Relay {
             chunked: version == Version::HTTP_11,
             attempt,
             translator,
+            tap: None,
             state: State::Preparing,
             received: 0,
             progress: Progress::Unsent,
@@ -103,6 +107,7 @@ impl Relay {
             None => self.translator.restart(),
         }
         self.attempt = attempt;
+        self.tap = None;
         self.state = State::Preparing;
         self.received = 0;
         self.progress = Progress::Unsent;
@@ -120,6 +125,7 @@ impl Relay {
         if status.is_informational() {
             return;
         }
+        self.tap.iter().for_each(|tap| tap.header(status, headers));
         self.attempt.request_id = response::request_id(headers);
         self.progress = if status.is_success() { Progress::Accepted } else { Progress::Declined };
         if status.is_success() {
@@ -133,6 +139,7 @@ impl Relay {
     }
 
     pub fn body(&mut self, bytes: &[u8]) {
+        self.tap.iter().for_each(|tap| tap.body(bytes));
         self.received = self.received.saturating_add(bytes.len());
         match &mut self.state {
             State::Answering => {

@@ -12,6 +12,7 @@ use tolmach_filters::{Context, Error, Incoming};
 use super::operation::{Billed, Operation};
 use super::stream::OpenStream;
 use crate::attempts::{Counts, Ending, Fault, Progress, Provenance, Quote};
+use crate::capture::{Recorder, Tap};
 use crate::providers::{Broken, Destination, Prepared, ReadLimit};
 use crate::proxy::response;
 
@@ -31,6 +32,8 @@ struct Call {
     reply: Option<Response<Bytes>>,
     /// In the open attempt, the provider has been sent it and has not refused it.
     is_billed: bool,
+    /// Set while the request is being captured, with the open attempt.
+    recorder: Option<Box<(Recorder, Provenance)>>,
 }
 
 pub type Failure = (Fault, Progress);
@@ -43,7 +46,7 @@ impl<O: Operation> Batch<O> {
         let call = |request| {
             let mut request = destination.prepare(request);
             request.tail = operation.tail();
-            Call { request, reply: None, is_billed: false }
+            Call { request, reply: None, is_billed: false, recorder: None }
         };
         let calls = requests.into_iter().map(call).collect();
         let limit = Arc::new(ReadLimit::up_to(LARGEST_REPLIES));
@@ -52,6 +55,10 @@ impl<O: Operation> Batch<O> {
 
     pub fn quote(&self) -> Quote {
         self.operation.quote(self.calls.iter().map(|call| call.request.body.len()))
+    }
+
+    pub fn record_with(&mut self, recorder: &Recorder, attempt: &Provenance) {
+        self.calls.iter_mut().for_each(|call| call.recorder = Some(Box::new((recorder.clone(), attempt.clone()))));
     }
 
     /// After a failure no more calls begin, but those under way are paid for, and so are waited for.
@@ -117,6 +124,11 @@ impl Call {
         sent
     }
 
+    fn tap(&self) -> Option<Tap> {
+        let (recorder, attempt) = self.recorder.as_deref()?;
+        recorder.call(attempt.number, &attempt.destination, &self.request)
+    }
+
     async fn exchange(
         &mut self,
         operation: &impl Operation,
@@ -128,17 +140,20 @@ impl Call {
             let fault = Fault::of_connection(to.transport_error(&broken.error), broken.may_have_been_dead);
             (fault, if broken.is_connected { progress } else { Progress::Unsent })
         };
+        let tap = self.tap();
         let header = to.request_header(&self.request).await;
         let header = header.map_err(|error| (Fault::Transport(error), Progress::Unsent))?;
         self.is_billed = true;
         let reply =
             to.open(header, &self.request, is_pooled).await.map_err(|broken| failure(broken, Progress::Sent))?;
+        tap.iter().for_each(|tap| tap.header(reply.head.status, &reply.head.headers));
         let is_success = reply.head.status.is_success();
         if is_success && let Some(reader) = operation.stream(&reply.head.headers) {
-            return Ok(Some(Box::new(OpenStream { reply, reader })));
+            return Ok(Some(Box::new(OpenStream { reply, reader, tap })));
         }
         let progress = if is_success { Progress::Accepted } else { Progress::Sent };
         let reply = reply.read_whole(limit).await.map_err(|broken| failure(broken, progress))?;
+        tap.iter().for_each(|tap| tap.body(reply.body()));
         if !is_success {
             let error = to.upstream_error(reply.status().as_u16(), reply.headers(), reply.body());
             return Err((Fault::Provider(error), Progress::Declined));

@@ -38,6 +38,9 @@ impl SideCall<'_> {
         let (mut destination, mut batch) = self.translate::<O>().await?;
         loop {
             let mut attempt = self.call.begin(self.attempts, destination.clone(), Default::default()).await?;
+            if let Some(recorder) = self.call.recorder() {
+                batch.record_with(recorder, &attempt);
+            }
             let (answer, ending) = match self.send(&destination, &mut batch).await {
                 Ok(Some(stream)) => {
                     attempt.degradations = batch.operation.degradations(true);

@@ -11,6 +11,7 @@ use pingora::protocols::http::ServerSession;
 use tolmach_filters::{Metered, Protocol, TaskStream};
 
 use crate::attempts::{Counts, Ending, Fault, Progress, Provenance};
+use crate::capture::Tap;
 use crate::config::Timeouts;
 use crate::gateway::Gateway;
 use crate::providers::{Destination, Reply};
@@ -33,6 +34,7 @@ pub enum Answer {
 pub struct OpenStream {
     pub reply: Reply,
     pub reader: TaskStream,
+    pub tap: Option<Tap>,
 }
 
 /// The way to the client.
@@ -93,6 +95,7 @@ impl OpenStream {
     async fn copy(&mut self, outlet: &mut Outlet<'_>, from: &Destination, timeouts: &Timeouts) -> Result<(), Fault> {
         let unusable = |error| Fault::Provider(from.sanitize(error));
         while let Some(chunk) = self.read(outlet, from, timeouts).await? {
+            self.tap.iter().for_each(|tap| tap.body(&chunk));
             self.reader.push(&chunk, &mut outlet.unsent).map_err(unusable)?;
             if self.reader.is_done() {
                 return Ok(());

@@ -8,6 +8,7 @@ use pingora::protocols::http::ServerSession;
 
 use super::ClientSocket;
 use crate::access::cors;
+use crate::capture::Recorder;
 use crate::proxy::response::Output;
 
 /// The write timeout applies to each write, and a slow client is not a stalled one.
@@ -22,6 +23,9 @@ async fn write(client: &mut ServerSession, output: Output) -> pingora::Result<()
     let Output { head, body, is_last, storing } = output;
     if let Some(storing) = storing {
         Box::pin(storing.wait()).await;
+    }
+    if let Some(recorder) = Recorder::of(client.req_header()) {
+        recorder.reply(head.as_ref(), &body);
     }
     let mut body = Bytes::from(body);
     if let Some(mut head) = head {
