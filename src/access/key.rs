@@ -1,22 +1,37 @@
-//! The client key, in whichever header an SDK puts it.
+//! The client key or token, wherever an SDK puts it.
 
-use http::{HeaderMap, header::AUTHORIZATION};
+use http::{HeaderMap, header::AUTHORIZATION, request::Parts};
 use tolmach_filters::{Error, ErrorKind};
 
-use super::{Caller, Keyring};
+use super::{Caller, Keyring, path_key};
 
-pub fn identify(headers: &HeaderMap, keys: &Keyring) -> Result<Caller, Error> {
+pub fn identify(request: &Parts, keys: &Keyring) -> Result<Caller, Error> {
+    let mut expired = None;
     // Any one may match: some clients send a placeholder in one header and the key in another.
-    if let Some(caller) = presented(headers).find_map(|key| keys.find(key)) {
-        return Ok(caller);
+    for caller in candidates(request).filter_map(|key| keys.find(key)) {
+        match caller.key {
+            Some(key) if key.has_expired() => expired = Some(key),
+            _ => return Ok(caller),
+        }
     }
-    let message = match presented(headers).next() {
-        Some(_) => "the API key is not one that this Tolmach proxy accepts",
-        None => {
+    let message = match (expired.as_ref().and_then(|key| Some((key, key.expires?))), presented(&request.headers).next()) {
+        (Some((key, time)), _) if key.person.is_some() => format!("the token expired at {time}"),
+        (Some((key, time)), _) => format!("the key `{}` expired at {time}", key.name),
+        (None, Some(_)) if keys.issuers.is_some() => {
+            "the API key is not one that this Tolmach proxy accepts, and it is not a JSON Web Token".into()
+        }
+        (None, Some(_)) => "the API key is not one that this Tolmach proxy accepts".into(),
+        (None, None) => {
             "this Tolmach proxy needs an API key, in `Authorization: Bearer`, `x-api-key`, `x-goog-api-key` or `api-key`"
+                .into()
         }
     };
     Err(Error::new(ErrorKind::Authentication, message))
+}
+
+/// All that may be a key or a token.
+pub(super) fn candidates(request: &Parts) -> impl Iterator<Item = &[u8]> {
+    path_key::split(request.uri.path()).0.map(str::as_bytes).into_iter().chain(presented(&request.headers))
 }
 
 fn presented(headers: &HeaderMap) -> impl Iterator<Item = &[u8]> {
@@ -48,9 +63,11 @@ mod tests {
     use crate::config::{ClientKey, Digest};
 
     fn accepts(headers: &[(&str, &str)]) -> bool {
-        let headers = headers.iter().map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap())).collect();
-        let keys = Keyring::new(&[ClientKey { entry: None, digests: vec![Digest::of(b"sesame")] }]);
-        identify(&headers, &keys).is_ok()
+        let (mut request, ()) = http::Request::new(()).into_parts();
+        request.headers = headers.iter().map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap())).collect();
+        let keys =
+            Keyring::of_keys(&[ClientKey { entry: None, digests: vec![Digest::of(b"sesame")] }], Default::default());
+        identify(&request, &keys).is_ok()
     }
 
     #[test]

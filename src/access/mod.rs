@@ -6,25 +6,36 @@ mod caller;
 pub mod cors;
 mod key;
 mod keyring;
+mod models;
 pub mod path_key;
+pub mod rate_headers;
+mod team;
+mod tokens;
 
 use http::request::Parts;
-use tolmach_filters::Error;
+use tolmach_filters::{Error, ErrorKind};
 
 pub use self::browser::{is_form, require_json};
-pub use self::caller::{Caller, Key};
+pub use self::caller::{Caller, Key, Person};
 pub use self::keyring::Keyring;
+pub use self::team::Team;
 use crate::config::Config;
 
-/// Identifies the caller, or says why the request is refused.
+/// Identifies the caller, or says why the request is refused. A token that is new needs [`sign_in`] after this.
 pub fn identify(config: &Config, keys: &Keyring, request: &Parts) -> Result<Caller, Error> {
     browser::require_listed_origin(&request.headers, &config.allowed_origins)?;
     if config.needs_key {
-        if let Some(caller) = path_key::split(request.uri.path()).0.and_then(|key| keys.find(key.as_bytes())) {
-            return Ok(caller.clone());
-        }
-        return key::identify(&request.headers, keys);
+        return key::identify(request, keys);
     }
     browser::require_known_host(request, &config.allowed_hosts)?;
     Ok(Caller::default())
+}
+
+/// Verifies the token of a request that [`identify`] has refused. If it has none, the `refusal` stands.
+pub async fn sign_in(keys: &Keyring, request: &Parts, refusal: Error) -> Result<Caller, Error> {
+    let Some(issuers) = keys.issuers.as_ref().filter(|_| refusal.kind() == ErrorKind::Authentication) else {
+        return Err(refusal);
+    };
+    let presented = Vec::from_iter(key::candidates(request));
+    issuers.sign_in(presented).await.unwrap_or(Err(refusal))
 }

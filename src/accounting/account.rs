@@ -1,4 +1,4 @@
-//! One key's use, as this process knows it.
+//! The use of one key, person or team, as this process knows it.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -6,16 +6,19 @@ use std::sync::Arc;
 use jiff::civil::Date;
 use parking_lot::Mutex;
 
+use super::holder;
 use super::ledger::Ledger;
 use super::presence::LEASE_SECONDS;
 use super::tally::{Load, Tally};
-use super::{Allowance, Demand, Moment, NanoUsd, Presence, Refusal, Report, Totals, View};
+use super::{Allowance, Charge, Demand, Moment, NanoUsd, Presence, Refusal, Report, Standing, View};
 
 /// How often holds are reported again, so that their lease does not run out.
 const RENEWAL_SECONDS: i64 = 3;
 
 pub struct Account {
     pub name: Arc<str>,
+    /// Differs from that of any earlier account that this process has had under the name.
+    opening: u64,
     state: Mutex<State>,
 }
 
@@ -27,6 +30,10 @@ struct State {
     used: Tally,
     /// The part of this process's spend that other replicas can know of.
     published: BTreeMap<Date, NanoUsd>,
+    /// What a team's members spent while it had no account.
+    earlier: BTreeMap<Date, NanoUsd>,
+    /// What reports call a person.
+    label: Option<Arc<str>>,
     held: Demand,
     held_elsewhere: Demand,
     ledger: Ledger,
@@ -51,23 +58,39 @@ pub struct Claim {
     pub account: Arc<Account>,
     pub allowance: Allowance,
     pub demand: Demand,
+    /// The same in its team's allowance. Both are granted, or neither.
+    pub team: Option<Box<Claim>>,
+}
+
+/// Why a claim is not granted, and on which account.
+pub struct Refused {
+    pub why: Refusal,
+    pub by_team: bool,
 }
 
 /// Room that an attempt has been given. Dropping it gives the room back.
 pub struct Hold {
     account: Arc<Account>,
     demand: Demand,
+    _team: Option<Box<Hold>>,
 }
 
 impl Claim {
     /// Decides from what this process knows.
-    pub fn decide(&self, peers: Peers, now: Moment) -> Result<Hold, Refusal> {
+    pub fn decide(&self, peers: Peers, now: Moment) -> Result<Hold, Refused> {
         let mut state = self.account.state.lock();
-        state.check(&self.allowance, peers, now)?;
+        state.check(&self.allowance, peers, now).map_err(|why| self.account.refused(why))?;
+        // A team's lock is only ever taken after a member's.
+        let team = self.team.as_ref().map(|team| team.decide(peers, now)).transpose()?;
         let load = self.load();
         state.each_tally(|tally| tally.add_load(now.second, load));
         state.held = state.held.plus(self.demand);
-        Ok(Hold { account: self.account.clone(), demand: self.demand })
+        Ok(Hold { account: self.account.clone(), demand: self.demand, _team: team.map(Box::new) })
+    }
+
+    /// Itself, and its team's.
+    pub(super) fn parts(&self) -> impl Iterator<Item = &Self> {
+        std::iter::once(self).chain(self.team.as_deref())
     }
 
     fn load(&self) -> Load {
@@ -76,13 +99,18 @@ impl Claim {
 }
 
 impl Account {
-    pub(super) fn new(name: &str) -> Self {
-        Self { name: name.into(), state: Mutex::default() }
+    pub(super) fn new(name: &str, opening: u64) -> Self {
+        Self { name: name.into(), opening, state: Mutex::default() }
     }
 
     /// Refuses only for what has been used, which no fresher news could undo.
-    pub fn check_used(&self, allowance: &Allowance, now: Moment) -> Result<(), Refusal> {
-        allowance.check(&self.state.lock().used, Demand::default(), now)
+    pub fn check_used(&self, allowance: &Allowance, now: Moment) -> Result<(), Refused> {
+        allowance.check(&self.state.lock().used, Demand::default(), now).map_err(|why| self.refused(why))
+    }
+
+    pub fn standing(&self, allowance: &Allowance, now: Moment) -> Standing {
+        let state = self.state.lock();
+        Standing::of(allowance, &state.used, state.held.plus(state.held_elsewhere), now)
     }
 
     /// Counts `tokens` against the rate limit.
@@ -90,10 +118,23 @@ impl Account {
         self.state.lock().each_tally(|tally| tally.add_load(now.second, Load { requests: 0, tokens }));
     }
 
-    pub fn charge(&self, team: &str, model: &str, totals: Totals, now: Moment) {
+    pub fn charge(&self, charge: &Charge, now: Moment) {
         let mut state = self.state.lock();
-        state.each_tally(|tally| tally.add_spend(now.day, totals.nano_usd));
-        state.ledger.add(now.day, team, model, totals);
+        state.each_tally(|tally| tally.add_spend(now.day, charge.totals.nano_usd));
+        state.ledger.add(now.day, charge);
+        if state.label.as_ref() != charge.label {
+            state.label = charge.label.cloned();
+        }
+    }
+
+    /// Counts what a team's members spent, by day, while it had no account. It replaces what was given before.
+    pub fn count_earlier(&self, spent: BTreeMap<Date, NanoUsd>) {
+        let state = &mut *self.state.lock();
+        for (day, amount) in spent {
+            let counted = state.earlier.entry(day).or_default();
+            state.used.add_spend(day, amount.saturating_sub(*counted));
+            *counted = amount.max(*counted);
+        }
     }
 
     pub fn spent_since(&self, first: Date) -> NanoUsd {
@@ -108,6 +149,10 @@ impl Account {
     /// The Unix second at which a store last told it of the key's spend.
     pub(super) fn viewed_at(&self) -> Option<i64> {
         self.state.lock().viewed_at
+    }
+
+    pub(super) fn is_reported(&self) -> bool {
+        !self.state.lock().has_changed
     }
 
     pub(super) fn has_news(&self, now: Moment) -> bool {
@@ -134,8 +179,9 @@ impl Account {
             Presence { second: now.second, held, window: window.window }
         });
         state.has_changed = !waiting.is_empty();
-        let rows = state.ledger.report(&self.name);
-        Report { key: self.name.clone(), rows, presence, wants_view, spent: state.own.spent.clone() }
+        let rows = state.ledger.report(&self.name, self.opening);
+        let label = state.label.clone().filter(|_| !rows.is_empty());
+        Report { key: self.name.clone(), label, rows, presence, wants_view, spent: state.own.spent.clone() }
     }
 
     /// The store has taken `report`, and has answered with `view` if that was wanted.
@@ -145,7 +191,8 @@ impl Account {
         let Some(view) = view else { return };
         for (day, stored) in view.spent {
             let on = |spent: &BTreeMap<Date, NanoUsd>| spent.get(&day).copied().unwrap_or_default();
-            let total = stored.saturating_add(on(&state.own.spent).saturating_sub(on(&state.published)));
+            let unpublished = on(&state.own.spent).saturating_sub(on(&state.published));
+            let total = stored.saturating_add(unpublished).saturating_add(on(&state.earlier));
             // A store that has lost its data may know less than we do.
             state.used.add_spend(day, total.saturating_sub(on(&state.used.spent)));
         }
@@ -158,6 +205,10 @@ impl Account {
             }
         }
         state.viewed_at = Some(now.second);
+    }
+
+    fn refused(&self, why: Refusal) -> Refused {
+        Refused { why, by_team: holder::is_team(&self.name) }
     }
 }
 

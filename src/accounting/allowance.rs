@@ -1,4 +1,4 @@
-//! What a key may use, and whether one more request fits.
+//! What a key, a person or a team may use, and whether one more request fits.
 
 use std::num::NonZeroU64;
 use std::time::Duration;
@@ -9,7 +9,7 @@ use tolmach_filters::{Error, ErrorKind};
 
 use super::money::{NanoUsd, from_usd, usd};
 use super::tally::{Moment, Tally};
-use crate::config::{KeyEntry, Period};
+use crate::config::{Period, Quota};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Allowance {
@@ -27,18 +27,11 @@ pub struct Budget {
 impl Budget {
     /// Of the period that holds `today`.
     pub fn first_day(self, today: Date) -> Date {
-        match self.period {
-            Period::Day => today,
-            Period::Month => today.first_of_month(),
-        }
+        self.period.first_day(today)
     }
 
-    fn next_first_day(self, today: Date) -> Date {
-        let last = match self.period {
-            Period::Day => today,
-            Period::Month => today.last_of_month(),
-        };
-        last.tomorrow().unwrap_or(last)
+    pub fn next_first_day(self, today: Date) -> Date {
+        self.period.next_first_day(today)
     }
 }
 
@@ -77,11 +70,11 @@ pub enum Refusal {
 }
 
 impl Allowance {
-    pub fn of(key: &KeyEntry) -> Self {
+    pub fn of(quota: &Quota) -> Self {
         Self {
-            requests_per_minute: key.requests_per_minute.map(NonZeroU64::get),
-            tokens_per_minute: key.tokens_per_minute.map(NonZeroU64::get),
-            budget: key.budget.as_ref().map(|budget| Budget { amount: from_usd(budget.usd), period: budget.per }),
+            requests_per_minute: quota.requests_per_minute.map(NonZeroU64::get),
+            tokens_per_minute: quota.tokens_per_minute.map(NonZeroU64::get),
+            budget: quota.budget.map(|budget| Budget { amount: from_usd(budget.usd), period: budget.per }),
         }
     }
 
@@ -92,6 +85,10 @@ impl Allowance {
             tokens_per_minute: share(self.tokens_per_minute),
             budget: None,
         }
+    }
+
+    pub fn has_rates(&self) -> bool {
+        self.requests_per_minute.is_some() || self.tokens_per_minute.is_some()
     }
 
     pub fn is_unlimited(&self) -> bool {
@@ -126,7 +123,8 @@ impl Allowance {
 }
 
 impl Refusal {
-    pub fn error(self, key: &str) -> Error {
+    /// `holder` is such as "the key `search`".
+    pub fn error(self, holder: &str) -> Error {
         let come_back = |seconds, why: String| {
             Error::new(ErrorKind::RateLimited, format!("{why}; try again in {seconds}s"))
                 .with_retry_after(Duration::from_secs(seconds))
@@ -134,24 +132,21 @@ impl Refusal {
         match self {
             Self::BudgetSpent { budget, resets } => {
                 let usd = usd(budget.amount);
-                let period = if budget.period == Period::Day { "day" } else { "month" };
-                let why = format!(
-                    "the key `{key}` has spent its budget of ${usd} a {period}; it resets at {resets}T00:00:00Z"
-                );
+                let period = budget.period.name();
+                let why =
+                    format!("{holder} has spent its budget of ${usd} a {period}; it resets at {resets}T00:00:00Z");
                 Error::new(ErrorKind::QuotaSpent, why)
             }
             Self::RateReached { limit, unit, seconds } => {
-                come_back(seconds, format!("the key `{key}` has reached its limit of {limit} {unit} a minute"))
+                come_back(seconds, format!("{holder} has reached its limit of {limit} {unit} a minute"))
             }
             Self::ShareUsed => come_back(
                 5,
-                format!(
-                    "the proxy's store is failing, and this replica has used its share of the limits of the key `{key}`"
-                ),
+                format!("the proxy's store is failing, and this replica has used its share of the limits of {holder}"),
             ),
             Self::Held => come_back(
                 1,
-                format!("requests in flight may use all that is left of the budget or token limit of the key `{key}`"),
+                format!("requests in flight may use all that is left of the budget or token limit of {holder}"),
             ),
         }
     }

@@ -23,6 +23,24 @@ pub struct Row {
     /// `provider/model`.
     pub model: Arc<str>,
     pub totals: Totals,
+    /// What follows the process's name in the store, where one process has several running totals for the rest.
+    pub run_suffix: String,
+}
+
+/// Ends the run's name in a row that a team's own account has counted too.
+pub(super) const IN_TEAM_ACCOUNT: char = 't';
+
+/// What one attempt adds to an account.
+#[derive(Default)]
+pub struct Charge<'c> {
+    pub team: &'c str,
+    /// The team's own account is charged as well.
+    pub is_in_team_account: bool,
+    /// `provider/model`.
+    pub model: &'c str,
+    /// What reports call the account, if not by its name.
+    pub label: Option<&'c Arc<str>>,
+    pub totals: Totals,
 }
 
 /// The names of the fields are a part of the stores' format.
@@ -62,12 +80,14 @@ pub(super) struct Ledger {
 struct Line {
     day: Date,
     team: Arc<str>,
+    is_in_team_account: bool,
     totals: Totals,
     is_reported: bool,
 }
 
 impl Ledger {
-    pub fn add(&mut self, day: Date, team: &str, model: &str, totals: Totals) {
+    pub fn add(&mut self, day: Date, charge: &Charge) {
+        let Charge { team, is_in_team_account, model, totals, .. } = *charge;
         let lines = match self.by_model.get_mut(model) {
             Some(lines) => lines,
             None => {
@@ -75,25 +95,30 @@ impl Ledger {
                 self.by_model.entry(model.into()).or_default()
             }
         };
-        match lines.iter_mut().rfind(|line| line.day == day && *line.team == *team) {
+        let wanted = (day, team, is_in_team_account);
+        match lines.iter_mut().rfind(|line| (line.day, &*line.team, line.is_in_team_account) == wanted) {
             Some(line) => {
                 line.totals += totals;
                 line.is_reported = false;
             }
             None => {
                 lines.retain(|line| !line.is_reported || (day - line.day).get_days() <= DAYS_KEPT);
-                lines.push(Line { day, team: team.into(), totals, is_reported: false });
+                lines.reserve_exact(1);
+                lines.push(Line { day, team: team.into(), is_in_team_account, totals, is_reported: false });
             }
         }
     }
 
-    /// The rows that have changed since the last call.
-    pub fn report(&mut self, key: &Arc<str>) -> Vec<Row> {
+    /// The rows that have changed since the last call. An account that is opened again starts its totals anew, so
+    /// each `opening` has rows of its own.
+    pub fn report(&mut self, key: &Arc<str>, opening: u64) -> Vec<Row> {
         let mut rows = Vec::new();
         for (model, lines) in &mut self.by_model {
             for line in lines.iter_mut().filter(|line| !line.is_reported) {
                 let (key, team, model) = (key.clone(), line.team.clone(), model.clone());
-                rows.push(Row { day: line.day, key, team, model, totals: line.totals });
+                let mut run_suffix = if opening == 0 { String::new() } else { format!(".{opening}") };
+                run_suffix.extend(line.is_in_team_account.then_some(IN_TEAM_ACCOUNT));
+                rows.push(Row { day: line.day, key, team, model, totals: line.totals, run_suffix });
                 line.is_reported = true;
             }
         }

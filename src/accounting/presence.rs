@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::tally::Load;
 use super::{Demand, NanoUsd, Row};
+use crate::config::Period;
 
 /// How long a replica and its holds count after it was last heard of.
 pub const LEASE_SECONDS: i64 = 15;
@@ -25,6 +26,8 @@ pub struct Presence {
 /// What a store needs to hear of an account.
 pub struct Report {
     pub key: Arc<str>,
+    /// What reports call a person. It comes with their rows.
+    pub label: Option<Arc<str>>,
     pub rows: Vec<Row>,
     /// `None` if the last one stands.
     pub presence: Option<Presence>,
@@ -36,7 +39,12 @@ pub struct Report {
 /// What a store knows of an account, once it has a report.
 #[derive(Default)]
 pub struct View {
-    /// In this month, by all processes.
+    /// Since [`first_day_in_view`], by all processes.
     pub spent: BTreeMap<Date, NanoUsd>,
     pub others: Vec<Presence>,
+}
+
+/// No budget looks back further. A week may have begun in the month before.
+pub fn first_day_in_view(today: Date) -> Date {
+    Period::Week.first_day(today).min(Period::Month.first_day(today))
 }

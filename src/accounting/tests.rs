@@ -18,7 +18,9 @@ fn account() -> Arc<Account> {
 }
 
 fn admit(account: &Arc<Account>, allowance: Allowance, demand: Demand, now: Moment) -> Result<Hold, Refusal> {
-    Claim { account: account.clone(), allowance, demand }.decide(Peers::Heard, now)
+    Claim { account: account.clone(), allowance, demand, team: None }
+        .decide(Peers::Heard, now)
+        .map_err(|refused| refused.why)
 }
 
 fn budget(amount: u64, period: Period) -> Allowance {
@@ -26,7 +28,8 @@ fn budget(amount: u64, period: Period) -> Allowance {
 }
 
 fn spend(account: &Account, nano_usd: u64, now: Moment) {
-    account.charge("", "aws/model", Totals { requests: 1, nano_usd, ..Totals::default() }, now);
+    let totals = Totals { requests: 1, nano_usd, ..Totals::default() };
+    account.charge(&Charge { model: "aws/model", totals, ..Charge::default() }, now);
 }
 
 #[test]
@@ -67,7 +70,7 @@ fn a_budget_resets_at_midnight_utc() {
     assert!(account.check_used(&budget(100, Period::Day), at(0)).is_ok());
     let monthly = budget(100, Period::Month);
     let refusal = Refusal::BudgetSpent { budget: monthly.budget.unwrap(), resets: date(2028, 3, 1) };
-    assert_eq!(account.check_used(&monthly, at(119)), Err(refusal));
+    assert_eq!(account.check_used(&monthly, at(119)).map_err(|refused| refused.why), Err(refusal));
     assert!(account.check_used(&monthly, at(120)).is_ok());
 }
 
@@ -113,8 +116,55 @@ fn the_holds_of_a_silent_replica_lapse() {
 fn without_the_store_each_replica_keeps_to_its_share() {
     let rate = Allowance { requests_per_minute: Some(90), ..Allowance::default() };
     for allowance in [budget(90, Period::Day), rate] {
-        let claim = Claim { account: account(), allowance, demand: NOTHING };
+        let claim = Claim { account: account(), allowance, demand: NOTHING, team: None };
         let request = |_: &u32| claim.decide(Peers::Silent(3), at(0)).map(|_| spend(&claim.account, 1, at(0))).is_ok();
         assert_eq!((0..100).filter(request).count(), 30);
     }
+}
+
+#[test]
+fn a_week_runs_from_monday_across_the_end_of_a_month() {
+    let (account, weekly, day) = (account(), budget(100, Period::Week), 86_400);
+    // The last day of that February is a Tuesday.
+    spend(&account, 100, at(-2 * day));
+    assert!(account.check_used(&weekly, at(0)).is_ok());
+    spend(&account, 100, at(-day));
+    let refusal = Refusal::BudgetSpent { budget: weekly.budget.unwrap(), resets: date(2028, 3, 6) };
+    assert_eq!(account.check_used(&weekly, at(5 * day + 119)).map_err(|refused| refused.why), Err(refusal));
+    assert!(account.check_used(&weekly, at(5 * day + 120)).is_ok());
+}
+
+#[test]
+fn a_claim_that_its_team_refuses_takes_nothing() {
+    let (accounts, rate) = (Accounts::default(), Allowance { requests_per_minute: Some(1), ..Allowance::default() });
+    let claim = |name: &str, team| Claim { account: accounts.get(name), allowance: rate, demand: NOTHING, team };
+    let member = |name| claim(name, Some(Box::new(claim(&team_account("red"), None)))).decide(Peers::None, at(0));
+    assert!(member("ann").is_ok());
+    assert_eq!(["ann", "bob"].map(|name| member(name).err().map(|refused| refused.by_team)), [Some(false), Some(true)]);
+    assert!(claim("bob", None).decide(Peers::None, at(0)).is_ok());
+}
+
+#[test]
+fn the_accounts_of_a_hundred_thousand_people_are_closed_unless_they_are_in_use() {
+    let (accounts, person) = (Accounts::default(), |id: u32| person_account("issuer", &id.to_string()));
+    let in_use = accounts.get(&person(0));
+    (1..100_000).for_each(|id| spend(&accounts.get(&person(id)), 1, at(0)));
+    assert_eq!(accounts.all().len(), accounts::PEOPLE_KEPT);
+    assert!(Arc::ptr_eq(&in_use, &accounts.get(&person(0))));
+}
+
+#[test]
+fn an_account_is_closed_only_once_it_is_saved_and_its_successor_has_rows_of_its_own() {
+    let (accounts, person) = (Accounts::default(), |id: usize| person_account("issuer", &id.to_string()));
+    accounts.begin_storing();
+    (0..accounts::MOST_PEOPLE).for_each(|id| spend(&accounts.get(&person(id)), 1, at(0)));
+    accounts.close_saved();
+    assert!(accounts.has_room_for(&person(0)) && !accounts.has_room_for(&person(usize::MAX)));
+
+    let first = accounts.all().iter().map(|account| account.report(&[], false, at(0))).collect::<Vec<_>>().remove(0);
+    accounts.close_saved();
+    assert_eq!(accounts.all().len(), accounts::PEOPLE_KEPT);
+    let successor = accounts.get(&first.key);
+    spend(&successor, 1, at(0));
+    assert_ne!(successor.report(&[], false, at(0)).rows[0].run_suffix, first.rows[0].run_suffix);
 }

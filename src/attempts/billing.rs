@@ -7,7 +7,7 @@ use tolmach_filters::{Error, ErrorKind, Unit, Usage, UsageDetails};
 use super::{Attempt, Counts, Ending, Fault, Progress, Quote};
 use crate::access::{Caller, Key};
 use crate::accounting::prices::{Measure, Tariff, Terms};
-use crate::accounting::{Accounts, Basis, Cost, Demand, Moment, Totals};
+use crate::accounting::{Accounts, Allowance, Basis, Charge, Cost, Demand, Moment, Totals};
 use crate::providers::Destination;
 
 /// A usual pace, for output that was abandoned before it was seen.
@@ -31,24 +31,27 @@ pub fn grace(quote: &Quote) -> Duration {
 
 /// What `key` must hold for an attempt, or why its cost cannot be bounded.
 pub fn demand(key: &Key, target: &Destination, quote: &Quote) -> Result<Demand, Error> {
-    let (name, label, allowance) = (&key.name, &target.label, key.allowance);
-    if quote.ceiling.is_background && (allowance.budget.is_some() || allowance.tokens_per_minute.is_some()) {
+    let (label, has_budget, counts_tokens) = (&target.label, key.has_budget(), key.has_token_limit());
+    let with_budget = || key.title(key.allowance.budget.is_none());
+    if quote.ceiling.is_background && (has_budget || counts_tokens) {
+        let holder = key.title(key.allowance.budget.is_none() && key.allowance.tokens_per_minute.is_none());
         let message = format!(
-            "the key `{name}` has a budget or a token limit, and the proxy cannot count what a background job uses. \
+            "{holder} has a budget or a token limit, and the proxy cannot count what a background job uses. \
              Leave `background` out of the request"
         );
         return Err(Error::new(ErrorKind::Permission, message));
     }
-    let tokens = allowance.tokens_per_minute.map_or(0, |_| quote.estimated_input);
-    let Some(tariff) = allowance.budget.and_then(|_| target.tariff()) else { return Ok(Demand { tokens, amount: 0 }) };
+    let tokens = if counts_tokens { quote.estimated_input } else { 0 };
+    let Some(tariff) = has_budget.then(|| target.tariff()).flatten() else { return Ok(Demand { tokens, amount: 0 }) };
     if let Some(why) = unmeasurable(tariff, label, quote) {
-        return Err(Error::new(ErrorKind::Permission, format!("the key `{name}` has a budget, and {why}")));
+        return Err(Error::new(ErrorKind::Permission, format!("{} has a budget, and {why}", with_budget())));
     }
     let terms = Terms { tier: quote.tier.as_deref(), options: &quote.surcharges };
     if let Some((table, term)) = tariff.unpriced(terms) {
         let message = format!(
-            "the key `{name}` has a budget, and `{term:.32}` has no price on {label}. Leave it out of the request, \
-             or add its factor to `{table}` under [prices.\"{label}\"] in the proxy's config"
+            "{} has a budget, and `{term:.32}` has no price on {label}. Leave it out of the request, \
+             or add its factor to `{table}` under [prices.\"{label}\"] in the proxy's config",
+            with_budget()
         );
         return Err(Error::new(ErrorKind::Permission, message));
     }
@@ -219,10 +222,7 @@ fn without(usage: Usage, part: &Usage) -> Usage {
 
 pub fn charge(accounts: &Accounts, caller: &Caller, attempt: &Attempt, now: impl FnOnce() -> Moment) {
     let Some(cost) = attempt.cost.filter(|_| accounts.are_stored() || caller.limited().is_some()) else { return };
-    let (account, usage, now) = (accounts.get(caller.name().unwrap_or_default()), attempt.billed(), now());
-    if caller.limited().is_some_and(|key| key.allowance.tokens_per_minute.is_some()) {
-        account.count_tokens(usage.input + usage.cache_write() + usage.output, now);
-    }
+    let (usage, now) = (attempt.billed(), now());
     let totals = Totals {
         requests: 1,
         unpriced_requests: (cost.basis == Basis::Unpriced).into(),
@@ -233,5 +233,19 @@ pub fn charge(accounts: &Accounts, caller: &Caller, attempt: &Attempt, now: impl
         nano_usd: cost.amount,
         estimated_nano_usd: if cost.basis == Basis::Estimated { cost.amount } else { 0 },
     };
-    account.charge(caller.team().unwrap_or_default(), &attempt.destination().label, totals, now);
+    let post = |account: &str, allowance: Option<&Allowance>, charge: Charge| {
+        let account = accounts.get(account);
+        if allowance.is_some_and(|allowance| allowance.tokens_per_minute.is_some()) {
+            account.count_tokens(usage.input + usage.cache_write() + usage.output, now);
+        }
+        account.charge(&charge, now);
+    };
+    let (key, model) = (caller.key.as_deref(), &*attempt.destination().label);
+    let (team, label) = (key.and_then(|key| key.team_entry.as_ref()), caller.person().map(|person| &person.in_reports));
+    let own =
+        Charge { team: caller.team().unwrap_or_default(), is_in_team_account: team.is_some(), model, label, totals };
+    post(caller.name().unwrap_or_default(), key.map(|key| &key.allowance), own);
+    if let Some(team) = team {
+        post(&team.account, Some(&team.allowance), Charge { totals, ..Charge::default() });
+    }
 }

@@ -97,13 +97,14 @@ impl Attempts {
     /// What the next attempt must be granted before it begins. `None` for a caller without limits.
     pub fn claim(&self) -> Result<Option<Claim>, Error> {
         let (Some(key), Some(target)) = (self.caller.limited(), self.targets.current()) else { return Ok(None) };
-        // The rate limits are on requests, and this one has passed them.
-        let budget_alone = Allowance { budget: key.allowance.budget, ..Allowance::default() };
-        Ok(Some(Claim {
-            account: self.shared.accounts.get(&key.name),
-            allowance: if self.ended.is_empty() { key.allowance } else { budget_alone },
-            demand: billing::demand(key, target, &self.quote)?,
-        }))
+        let demand = billing::demand(key, target, &self.quote)?;
+        let mut claims = key.limits().map(|(account, allowance)| {
+            // The rate limits are on requests, and this one has passed them.
+            let budget_alone = Allowance { budget: allowance.budget, ..Allowance::default() };
+            let allowance = if self.ended.is_empty() { *allowance } else { budget_alone };
+            Claim { account: self.shared.accounts.get(account), allowance, demand, team: None }
+        });
+        Ok(claims.next().map(|first| Claim { team: claims.next().map(Box::new), ..first }))
     }
 
     pub fn begin(

@@ -22,8 +22,18 @@ fn the_ledger_equals_the_bills_no_budget_is_overrun_and_no_hold_leaks() {
         Vec::from_iter(players.into_iter().map(|player| player.join().unwrap()))
     });
     // A simulation in which these were rare would prove little.
-    for event in ["answer", "abort", "resend", "translate", "billed failure", "held", "share used", "spent", "overrun"]
-    {
+    for event in [
+        "answer",
+        "abort",
+        "resend",
+        "translate",
+        "billed failure",
+        "held",
+        "share used",
+        "spent",
+        "team spent",
+        "overrun",
+    ] {
         let count: u64 = shares.iter().filter_map(|seen| seen.get(event)).sum();
         assert!(count > HISTORIES / 100, "{event} happened {count} times");
     }

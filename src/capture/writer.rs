@@ -83,7 +83,7 @@ impl Captures {
             id: record.id.to_string(),
             time: Timestamp::now(),
             outcome: record.outcome,
-            key: record.caller.name().map(str::to_owned),
+            key: record.caller.label().map(str::to_owned),
             apis: config.providers.iter().filter_map(api).collect(),
         };
         if self.queue.get_or_init(|| self.start()).send(Job::Write(Box::new(finished))).is_err() {

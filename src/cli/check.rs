@@ -53,6 +53,12 @@ fn describe(Snapshot { config, keys, router, .. }: &Snapshot, out: &mut impl Wri
         let names = Vec::from_iter(keys.named().iter().map(|key| &*key.name));
         writeln!(out, "keys    {}", names.join(", "))?;
     }
+    if !config.teams.is_empty() {
+        writeln!(out, "teams   {}", Vec::from_iter(config.teams.keys().map(String::as_str)).join(", "))?;
+    }
+    for (name, issuer) in &config.issuers {
+        writeln!(out, "issuer  {name}: {}", issuer.url)?;
+    }
 
     writeln!(out, "\nproviders")?;
     for provider in router.providers() {

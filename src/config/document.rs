@@ -26,6 +26,10 @@ struct Entry {
 }
 
 impl Document {
+    pub fn new(path: PathBuf, text: String) -> Self {
+        Self { path, text }
+    }
+
     pub fn read(path: &Path) -> Result<Self, ConfigError> {
         let unusable = |message| ConfigError { place: None, key: String::new(), message };
         let text = read_text(path).map_err(unusable)?;

@@ -9,8 +9,10 @@ use serde::Deserialize;
 use tolmach_filters::{Body, Guardrail, ModelRule};
 
 use super::capture::Capture;
+use super::issuers::IssuerEntry;
 use super::keys::KeyEntry;
 use super::price::Price;
+use super::quota::Quota;
 use super::secret::{SecretSource, TextOrSecret};
 use super::settings::{AccessLog, Limits, Media, Retry, Shutdown, Timeouts};
 use super::store::StoreEntry;
@@ -32,6 +34,8 @@ pub struct File {
     pub client_key: Option<SecretSource>,
     /// The key of the status page, which needs one when `admin` is off loopback. `TOLMACH_ADMIN_KEY` beats it.
     pub admin_key: Option<SecretSource>,
+    /// The key that `/metrics` then needs. `TOLMACH_METRICS_KEY` beats it.
+    pub metrics_key: Option<SecretSource>,
     pub tls: Option<Tls>,
     /// The web origins whose pages may call the proxy, such as `https://chat.example.com`. With a client key, also `*`.
     pub allowed_origins: Vec<String>,
@@ -60,6 +64,12 @@ pub struct File {
     pub models: Vec<ModelRule>,
     /// Client keys, by name.
     pub keys: BTreeMap<String, KeyEntry>,
+    /// A file with more `[keys]` tables, relative to the config. A change to it takes effect without a restart.
+    pub keys_file: Option<PathBuf>,
+    /// Models, limits and budgets for all of a team's members together, by the team's name.
+    pub teams: BTreeMap<String, Quota>,
+    /// The services whose tokens are accepted in place of a key, by name.
+    pub issuers: BTreeMap<String, IssuerEntry>,
     /// Prices that beat the built-in ones, by `provider/model`: exact names first, then globs in order.
     #[schemars(with = "BTreeMap<String, Price>")]
     pub prices: InOrder<Price>,

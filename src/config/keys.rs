@@ -7,11 +7,11 @@ use std::path::PathBuf;
 
 use schemars::JsonSchema;
 use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer};
-use serde::de::{Error, MapAccess, SeqAccess, Visitor};
+use serde::de::{Error, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
-use super::values::{self, OneOrMany};
-use super::{Digest, Inputs, Problem, Secret, SecretSource};
+use super::values::OneOrMany;
+use super::{BudgetEntry, Digest, Expiry, Inputs, Problem, Quota, Secret, SecretSource};
 
 /// A key with fewer characters, or fewer different ones, could be found by trying.
 const SHORTEST_KEY: usize = 16;
@@ -25,30 +25,15 @@ const HOW_TO_WRITE: &str = r#"{ env = "VARIABLE" }, { file = "path" } or { sha25
 pub struct KeyEntry {
     /// Where the key is kept, or its hash. With a list, each of them works.
     key: KeySources,
-    /// A label on metrics and reports.
+    /// A label on metrics and reports. If `[teams]` has it, the key is held to the team's limits as well as its own.
     pub team: Option<String>,
+    pub expires: Option<Expiry>,
     /// Globs on `provider/model` targets, after routing. Default: all.
     models: Option<OneOrMany>,
-    pub requests_per_minute: Option<NonZeroU64>,
+    requests_per_minute: Option<NonZeroU64>,
     /// Cache reads do not count.
-    pub tokens_per_minute: Option<NonZeroU64>,
-    pub budget: Option<BudgetEntry>,
-}
-
-#[derive(Debug, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct BudgetEntry {
-    pub usd: f64,
-    /// A calendar day or month, in UTC.
-    #[serde(deserialize_with = "values::word")]
-    pub per: Period,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-pub enum Period {
-    Day,
-    Month,
+    tokens_per_minute: Option<NonZeroU64>,
+    budget: Option<BudgetEntry>,
 }
 
 #[derive(Debug, JsonSchema)]
@@ -69,12 +54,14 @@ struct KeySource {
     sha256: Option<String>,
 }
 
-/// The keys of a file whose other settings may be wrong.
+/// The keys and issuers of a file whose other settings may be wrong.
 #[derive(Default, Deserialize)]
 #[serde(default)]
 pub(super) struct KeysAlone {
     pub client_key: Option<SecretSource>,
     pub keys: BTreeMap<String, KeyEntry>,
+    pub keys_file: Option<PathBuf>,
+    pub issuers: BTreeMap<String, IgnoredAny>,
 }
 
 /// A key whose secrets have been read.
@@ -104,8 +91,7 @@ impl KeyReader<'_> {
         let mut keys = Vec::from_iter(unnamed.map(|digest| ClientKey { entry: None, digests: vec![digest] }));
         for (name, entry) in entries {
             let table = format!("keys.{name}");
-            check_name(&name).map_err(|why| Problem::at(&table, why))?;
-            entry.check().map_err(|problem| problem.within(&table))?;
+            entry.check(&name)?;
             let place = format!("{table}.key");
             let digests = self.digests(&place, &entry.key)?;
             if let Some(other) = digests.iter().find_map(|digest| places.insert(*digest, table.clone())) {
@@ -190,30 +176,19 @@ pub fn check_name(name: &str) -> Result<(), String> {
     Err(format!("a name takes 1 to {LONGEST_NAME} printable characters, with no space at either end"))
 }
 
-/// Catches a model's name where a target's is needed.
-pub(super) fn check_target_glob(glob: &str) -> Result<(), String> {
-    if glob.contains(['/', '*']) {
-        return Ok(());
-    }
-    Err(format!("`{glob}` can match no target, as those are provider/model; write `*/{glob}`"))
-}
-
 impl KeyEntry {
-    pub fn model_globs(&self) -> Option<&[String]> {
-        self.models.as_ref().map(OneOrMany::as_slice)
+    pub fn quota(&self) -> Quota {
+        let Self { requests_per_minute, tokens_per_minute, budget, .. } = *self;
+        Quota { models: self.models.clone(), requests_per_minute, tokens_per_minute, budget }
     }
 
-    fn check(&self) -> Result<(), Problem> {
+    pub(super) fn check(&self, name: &str) -> Result<(), Problem> {
+        let table = format!("keys.{name}");
+        check_name(name).map_err(|why| Problem::at(&table, why))?;
         if let Some(team) = &self.team {
-            check_name(team).map_err(|why| Problem::at("team", why))?;
+            check_name(team).map_err(|why| Problem::at(format!("{table}.team"), why))?;
         }
-        for glob in self.model_globs().unwrap_or_default() {
-            check_target_glob(glob).map_err(|why| Problem::at("models", why))?;
-        }
-        if self.budget.as_ref().is_some_and(|budget| !(0.0..=1e9).contains(&budget.usd)) {
-            return Err(Problem::at("budget.usd", "expected a number from 0 to 1000000000"));
-        }
-        Ok(())
+        self.quota().check().map_err(|problem| problem.within(&table))
     }
 }
 

@@ -9,11 +9,13 @@ use tolmach_filters::Policy;
 use super::capture::{Capture, CaptureWhen};
 use super::document::Document;
 use super::file::{File, Lossy, UnknownModels};
-use super::keys::{KeyReader, KeysAlone, check_target_glob, check_unguessable};
+use super::keys::{KeyReader, KeysAlone, check_unguessable};
+use super::quota::check_target_glob;
 use super::{
-    Admin, ClientKey, Config, ConfigError, Digest, Environment, Inputs, Problem, Secret, SecretSource, StoreLocation,
+    Admin, ClientKey, Config, ConfigError, Digest, Environment, Inputs, IssuerEntry, KeyEntry, Problem, Secret,
+    SecretSource, StoreLocation,
 };
-use super::{origins, store};
+use super::{issuers, keys_file, origins, store};
 
 const DEFAULT_LISTEN: SocketAddr = SocketAddr::new(std::net::IpAddr::V4(Ipv4Addr::LOCALHOST), 8080);
 const DEFAULT_ADMIN: SocketAddr = SocketAddr::new(std::net::IpAddr::V4(Ipv4Addr::LOCALHOST), 9090);
@@ -50,14 +52,19 @@ impl Source {
 
     /// Only where spend is kept, which needs none of the other secrets.
     pub fn store(&self) -> Result<Option<StoreLocation>, ConfigError> {
-        self.read(Environment::of_process(), |file, mut inputs| store_of(&file, &mut inputs))
+        self.read(Environment::of_process(), |mut file: File, mut inputs| {
+            keys_file::merge(file.keys_file.as_deref(), &mut file.keys, &mut inputs, Some(&mut Vec::new()))?;
+            store_of(&file, &mut inputs)
+        })
     }
 
-    /// Only the client keys, for a reload that is refused for some other reason.
-    pub fn keys(&self) -> Result<Vec<ClientKey>, ConfigError> {
-        self.read(Environment::of_process(), |file: KeysAlone, mut inputs| {
+    /// Only the client keys and the issuers' names, for a reload that is refused for some other reason.
+    pub fn keys(&self) -> Result<(Vec<ClientKey>, Vec<String>), ConfigError> {
+        self.read(Environment::of_process(), |mut file: KeysAlone, mut inputs| {
+            keys_file::merge(file.keys_file.as_deref(), &mut file.keys, &mut inputs, Some(&mut Vec::new()))?;
             let reader = KeyReader { inputs: &mut inputs, is_public: false, warnings: Some(&mut Vec::new()) };
-            reader.read(self.client_key.as_ref(), file.client_key.as_ref(), file.keys)
+            let keys = reader.read(self.client_key.as_ref(), file.client_key.as_ref(), file.keys)?;
+            Ok((keys, file.issuers.into_keys().collect()))
         })
     }
 
@@ -73,10 +80,12 @@ impl Source {
         build(document.parse()?, inputs).map_err(|problem| document.locate(problem))
     }
 
-    fn validate(&self, file: File, running: Option<&Config>, inputs: &mut Inputs) -> Result<Config, Problem> {
+    fn validate(&self, mut file: File, running: Option<&Config>, inputs: &mut Inputs) -> Result<Config, Problem> {
         let (mut listen, mut admin) = self.addresses(&file, &inputs.environment)?;
         let mut threads = file.threads.map_or_else(default_threads, |threads| threads.get().into());
         let (mut limits, mut warnings) = (file.limits.clone(), Vec::new());
+        keys_file::merge(file.keys_file.as_deref(), &mut file.keys, inputs, running.map(|_| &mut warnings))?;
+        issuers::check(&file.issuers, &file.teams)?;
         let mut store = match (store_of(&file, inputs), running) {
             // Its secret may be in a variable that only the next start will have.
             (Err(problem), Some(running)) => {
@@ -100,31 +109,35 @@ impl Source {
 
         let is_reachable = |address: SocketAddr| !address.ip().to_canonical().is_loopback() && !self.offline;
         let is_public = is_reachable(listen);
-        let names_a_key = file.client_key.is_some();
+        let names_a_key = file.client_key.is_some() || file.keys_file.is_some() || !file.issuers.is_empty();
         let reader = KeyReader { inputs, is_public, warnings: running.map(|_| &mut warnings) };
         let keys = reader.read(self.client_key.as_ref(), file.client_key.as_ref(), file.keys)?;
         let needs_key = names_a_key || !keys.is_empty() || running.is_some_and(|running| running.needs_key);
         if is_public && !needs_key {
-            let fix = "set TOLMACH_API_KEY, add [keys], or listen on 127.0.0.1";
+            let fix = "set TOLMACH_API_KEY, add [keys] or [issuers], or listen on 127.0.0.1";
             let why = format!("other machines can reach {listen}, so clients must present a key: {fix}");
             return Err(Problem::at("listen", why));
         }
-        if keys.is_empty() && running.is_some() && needs_key {
+        if keys.is_empty() && file.issuers.is_empty() && running.is_some() && needs_key {
             warnings.push(
                 "no client key is left, so every request is refused until one is added or the proxy restarts".into(),
             );
         }
 
-        let admin_key = admin_key(file.admin_key.as_ref(), inputs)?;
-        if let Some(key) = admin_key.as_ref().filter(|_| admin.is_some_and(is_reachable)) {
-            // It guards only names and numbers, which is no reason to stop a proxy that has worked.
-            warnings.extend(check_unguessable(key).err().map(|why| format!("admin_key: {why}")));
-        }
-        let admin_digest = admin_key.as_ref().map(|key| Digest::of(key.expose().as_bytes()));
-        if admin_digest.is_some_and(|digest| keys.iter().any(|key| key.digests.contains(&digest))) {
-            let why = "this is also a client's key; give the status page one of its own";
-            return Err(Problem::at("admin_key", why));
-        }
+        let mut port_key = |name: &str, in_file| {
+            let Some(key) = admin_port_key(name, in_file, inputs)? else { return Ok(None) };
+            if admin.is_some_and(is_reachable) {
+                // It guards only names and numbers, which is no reason to stop a proxy that has worked.
+                warnings.extend(check_unguessable(&key).err().map(|why| format!("{name}: {why}")));
+            }
+            let digest = Digest::of(key.expose().as_bytes());
+            if keys.iter().any(|key| key.digests.contains(&digest)) {
+                return Err(Problem::at(name, "this is also a client's key; give the admin port one of its own"));
+            }
+            Ok(Some(key))
+        };
+        let admin_key = port_key("admin_key", file.admin_key.as_ref())?;
+        let metrics_key = port_key("metrics_key", file.metrics_key.as_ref())?;
         for (glob, _) in &file.prices.0 {
             check_target_glob(glob).map_err(|why| Problem::at(format!("prices.{glob}"), why))?;
         }
@@ -134,8 +147,11 @@ impl Source {
             admin,
             threads,
             keys,
+            teams: file.teams,
+            issuers: file.issuers,
             needs_key,
             admin_key,
+            metrics_key,
             tls: file.tls.filter(|_| !self.offline),
             allowed_origins: origins::parse(&file.allowed_origins, needs_key || self.offline)?,
             allowed_hosts: file.allowed_hosts.iter().map(|host| host.to_lowercase()).collect(),
@@ -192,12 +208,15 @@ fn hold_back<T: Clone + PartialEq>(name: &str, new: &mut T, running: &T) -> Opti
 }
 
 fn store_of(file: &File, inputs: &mut Inputs) -> Result<Option<StoreLocation>, Problem> {
-    store::location(file.store.as_ref(), file.keys.values().any(|key| key.budget.is_some()), inputs)
+    let of_callers = file.keys.values().map(KeyEntry::quota).chain(file.issuers.values().map(IssuerEntry::quota));
+    let has_budget = of_callers.chain(file.teams.values().cloned()).any(|quota| quota.budget.is_some());
+    store::location(file.store.as_ref(), has_budget, inputs)
 }
 
-fn admin_key(in_file: Option<&SecretSource>, inputs: &mut Inputs) -> Result<Option<Secret>, Problem> {
-    match (inputs.environment.get("TOLMACH_ADMIN_KEY").map(Secret::new), in_file) {
-        (None, Some(source)) => inputs.secret(source).map(Some).map_err(|why| Problem::at("admin_key", why)),
+/// The variable of the same name beats the file.
+fn admin_port_key(name: &str, in_file: Option<&SecretSource>, inputs: &mut Inputs) -> Result<Option<Secret>, Problem> {
+    match (inputs.environment.get(&format!("TOLMACH_{}", name.to_uppercase())).map(Secret::new), in_file) {
+        (None, Some(source)) => inputs.secret(source).map(Some).map_err(|why| Problem::at(name, why)),
         (key, _) => Ok(key),
     }
 }

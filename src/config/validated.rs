@@ -1,5 +1,6 @@
 //! A config that has passed every check which needs no running object.
 
+use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::time::Duration;
 
@@ -7,15 +8,19 @@ use tolmach_filters::{ModelRule, Policy};
 
 use super::file::{ProviderEntry, RouteEntry};
 use super::{AccessLog, ClientKey, Limits, Media, Price, Retry, Secret, Shutdown, StoreLocation, Timeouts, Tls};
+use super::{IssuerEntry, Quota};
 
 pub struct Config {
     pub listen: SocketAddr,
     pub admin: Option<SocketAddr>,
     pub threads: usize,
     pub keys: Vec<ClientKey>,
+    pub teams: BTreeMap<String, Quota>,
+    pub issuers: BTreeMap<String, IssuerEntry>,
     /// True even with no key left, once a running proxy has had one.
     pub needs_key: bool,
     pub admin_key: Option<Secret>,
+    pub metrics_key: Option<Secret>,
     pub tls: Option<Tls>,
     /// In lower case, with no trailing slash.
     pub allowed_origins: Vec<String>,

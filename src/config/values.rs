@@ -143,7 +143,7 @@ impl TryFrom<String> for AddressRange {
 }
 
 /// A string or a list of strings.
-#[derive(Debug, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(untagged, expecting = "expected a string or a list of strings")]
 #[schemars(inline)]
 pub enum OneOrMany {

@@ -16,6 +16,8 @@ use crate::providers::ReadLimit;
 pub const PEAK: usize = 3;
 /// Less than this is not worth a system call.
 const WORTH_RETURNING: usize = 1 << 20;
+/// So many callers stay known although they hold nothing.
+const KEYS_KEPT: usize = 1000;
 
 #[derive(Default)]
 pub struct Memory(Arc<Use>);
@@ -26,12 +28,23 @@ struct Use {
     by_key: RwLock<HashMap<String, Arc<AtomicUsize>>>,
 }
 
+impl Use {
+    fn add_key(&self, key: &str) -> Arc<AtomicUsize> {
+        let mut by_key = self.by_key.write();
+        // People come and go, so those with no request make room before the map grows.
+        if by_key.len() >= by_key.capacity().max(KEYS_KEPT) {
+            by_key.retain(|_, held| Arc::strong_count(held) > 1);
+        }
+        by_key.entry(key.to_owned()).or_default().clone()
+    }
+}
+
 impl Memory {
     /// An empty share of a budget of `limit` bytes, for a request of the named `key` or of none.
     pub fn reservation(&self, limit: usize, key: Option<&str>) -> Reservation {
         let of_key = key.map(|key| {
             let known = self.0.by_key.read().get(key).cloned();
-            known.unwrap_or_else(|| self.0.by_key.write().entry(key.to_owned()).or_default().clone())
+            known.unwrap_or_else(|| self.0.add_key(key))
         });
         Reservation { used: self.0.clone(), of_key, limit, held: 0, was_refused: false }
     }

@@ -1,5 +1,6 @@
 //! The running objects: those built from a config, which a reload replaces, and those that outlast it.
 
+mod limits;
 mod memory;
 mod running;
 mod snapshot;

@@ -5,13 +5,11 @@ use std::sync::{Arc, OnceLock};
 
 use arc_swap::ArcSwap;
 use tokio::sync::watch;
-use tolmach_filters::{Error, ErrorKind, Protocol};
 
 use super::Snapshot;
 use super::memory::{Memory, Reservation};
 use crate::access::Caller;
 use crate::accounting::store::Store;
-use crate::accounting::{Claim, Hold, Moment, Peers, Refusal};
 use crate::attempts::Shared;
 use crate::capture::Captures;
 use crate::config::Source;
@@ -30,7 +28,7 @@ pub struct Gateway {
     memory: Memory,
     recall: Recall,
     responses: Responses,
-    store: OnceLock<Store>,
+    pub(super) store: OnceLock<Store>,
     /// A reload has asked for a first store, which could not be opened.
     lacks_store: AtomicBool,
     sinks: Vec<Arc<dyn Sink>>,
@@ -53,6 +51,7 @@ impl Gateway {
             sinks,
         };
         gateway.open_accounts(&gateway.snapshot.load())?;
+        gateway.count_earlier_spend(&gateway.snapshot.load(), None);
         Ok(gateway)
     }
 
@@ -61,8 +60,8 @@ impl Gateway {
         let running = self.snapshot.load_full();
         let mut next = running.reload(source).inspect_err(|_| {
             // A mistake elsewhere in the file must not keep a deleted key alive.
-            if source.keys().is_ok_and(|keys| running.keys.keep_only(&keys) > 0) {
-                log::warn!("the keys that the new configuration lacks are no longer accepted");
+            if source.keys().is_ok_and(|(keys, issuers)| running.keys.keep_only(&keys, &issuers) > 0) {
+                log::warn!("the keys and issuers that the new configuration lacks are no longer accepted");
             }
         })?;
         next.log_warnings();
@@ -73,6 +72,7 @@ impl Gateway {
             next.config.store = None;
             log::error!("no spend is saved until a reload or a restart can open the store: {error}");
         }
+        self.count_earlier_spend(&next, Some(&running));
         self.snapshot.store(Arc::new(next));
         Ok(())
     }
@@ -86,7 +86,7 @@ impl Gateway {
     pub fn render_metrics(&self) -> prometheus::Result<String> {
         let snapshot = self.snapshot.load();
         let store_is_up = self.store.get().map_or(!self.lacks_store.load(Relaxed), Store::is_up);
-        self.metrics.spend.observe(snapshot.keys.named(), &self.shared.accounts, store_is_up);
+        self.metrics.spend.observe(&snapshot.keys, &self.shared.accounts, store_is_up);
         self.metrics.render(self.memory.used())
     }
 
@@ -104,50 +104,25 @@ impl Gateway {
         self.memory.reservation(snapshot.config.limits.in_flight, caller.name())
     }
 
-    /// Refuses a key with nothing left, before it can cause any work.
-    pub fn require_room(&self, caller: &Caller, protocol: Protocol) -> Result<(), Error> {
-        let Some(key) = caller.limited() else { return Ok(()) };
-        let checked = self.shared.accounts.get(&key.name).check_used(&key.allowance, Moment::now());
-        checked.map_err(|refusal| refuse(refusal, &key.name, protocol))
-    }
-
-    pub async fn admit(&self, claim: Claim, protocol: Protocol) -> Result<Hold, Error> {
-        let key = claim.account.name.clone();
-        let decision = match self.store.get() {
-            Some(store) => store.admit(claim).await,
-            None => claim.decide(Peers::None, Moment::now()),
-        };
-        decision.map_err(|refusal| refuse(refusal, &key, protocol))
-    }
-
     /// Takes a finished request's record.
     pub fn report(&self, snapshot: &Snapshot, record: &Record) {
-        if let (Some(store), Some(key), false) = (self.store.get(), record.caller.limited(), record.attempts.is_empty())
-        {
-            store.announce(self.shared.accounts.get(&key.name));
+        if !record.attempts.is_empty() {
+            self.announce(&record.caller);
         }
         self.metrics.record(record);
         access_log::write(snapshot.config.access_log, record);
         self.sinks.iter().for_each(|sink| sink.record(record));
     }
 
-    /// From now on, the store tells us of each key, even if only other replicas serve it.
+    /// From now on, the store tells us of each key and team, even if only other replicas serve it.
     fn open_accounts(&self, snapshot: &Snapshot) -> Result<()> {
         let Some(location) = &snapshot.config.store else { return Ok(()) };
         snapshot.keys.named().iter().for_each(|key| drop(self.shared.accounts.get(&key.name)));
+        snapshot.keys.teams().for_each(|team| drop(self.shared.accounts.get(&team.account)));
         if self.store.get().is_none() {
             let store = Store::open(location, self.shared.accounts.clone())?;
             self.store.get_or_init(|| store);
         }
         Ok(())
     }
-}
-
-fn refuse(refusal: Refusal, key: &str, protocol: Protocol) -> Error {
-    let error = refusal.error(key);
-    // Some SDKs retry any 429. Responses keeps OpenAI's own status, which is the one that Codex knows.
-    if error.kind() == ErrorKind::QuotaSpent && protocol != Protocol::Responses {
-        return error.with_status(402);
-    }
-    error
 }

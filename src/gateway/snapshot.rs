@@ -36,6 +36,9 @@ impl Snapshot {
     pub fn reload(&self, source: &Source) -> Result<Self, ConfigError> {
         let next = source.load(Environment::of_process(), Some(&self.config), Self::build)?;
         next.router.providers.inherit(&self.router.providers);
+        if let (Some(issuers), Some(earlier)) = (&next.keys.issuers, &self.keys.issuers) {
+            issuers.inherit(earlier);
+        }
         Ok(next)
     }
 
@@ -52,7 +55,7 @@ impl Snapshot {
         let table = ModelTable::with_rules(config.models.clone());
         let router =
             Router::new(providers, table, &config.routes, config.default_model.as_deref(), config.routes_only)?;
-        let keys = Keyring::new(&config.keys);
+        let keys = Keyring::new(&config, &network, &mut inputs)?;
         config.warnings.extend(warnings::of(&config, &keys, &router));
         let media = MediaFetcher::new(config.media.clone(), network);
         Ok(Self { config, keys, router, media, tls, files: inputs.files })

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use tolmach_filters::Server;
 
 use crate::access::Keyring;
-use crate::config::Config;
+use crate::config::{Config, Quota};
 use crate::routing::Router;
 
 const MAKERS: [&str; 2] = ["anthropic", "google"];
@@ -14,13 +14,33 @@ pub fn of(config: &Config, keys: &Keyring, router: &Router) -> Vec<String> {
     let mut warnings = idle_globs(config, router);
     warnings.extend(idle_model_rules(config, router));
     warnings.extend(unpriced_targets(keys, router));
+    warnings.extend(unlisted_teams(config));
     warnings
+}
+
+/// Each with the name of its table.
+fn quotas(config: &Config) -> impl Iterator<Item = (String, Quota)> {
+    let keys = config.keys.iter().filter_map(|key| key.entry.as_ref());
+    let keys = keys.map(|(name, key)| (format!("keys.{name}"), key.quota()));
+    let teams = config.teams.iter().map(|(name, quota)| (format!("teams.{name}"), quota.clone()));
+    keys.chain(teams).chain(config.issuers.iter().map(|(name, issuer)| (format!("issuers.{name}"), issuer.quota())))
+}
+
+/// Beside `[teams]`, a team that is only a label is probably a slip, and would escape its budget.
+fn unlisted_teams(config: &Config) -> impl Iterator<Item = String> {
+    let keys = config.keys.iter().filter_map(|key| key.entry.as_ref()).map(|(name, key)| ("keys", name, &key.team));
+    let members = keys.chain(config.issuers.iter().map(|(name, issuer)| ("issuers", name, &issuer.team)));
+    members.filter_map(|(tables, name, team)| {
+        let team = team.as_ref().filter(|team| !config.teams.is_empty() && !config.teams.contains_key(*team))?;
+        Some(format!("{tables}.{name}.team: [teams] has no `{team}`, so it is only a label, with no limits"))
+    })
 }
 
 fn idle_globs(config: &Config, router: &Router) -> Vec<String> {
     let mut globs = Vec::from_iter(config.prices.iter().map(|(glob, _)| ("prices".to_owned(), glob)));
-    for (name, entry) in config.keys.iter().filter_map(|key| key.entry.as_ref()) {
-        globs.extend(entry.model_globs().unwrap_or_default().iter().map(|glob| (format!("keys.{name}.models"), glob)));
+    let quotas = Vec::from_iter(quotas(config));
+    for (table, quota) in &quotas {
+        globs.extend(quota.model_globs().unwrap_or_default().iter().map(|glob| (format!("{table}.models"), glob)));
     }
     let warning = |(place, glob): (String, &String)| {
         let why = router.doubt_provider_of(glob.trim())?;
@@ -48,7 +68,7 @@ fn idle_model_rules(config: &Config, router: &Router) -> Vec<String> {
 }
 
 fn unpriced_targets(keys: &Keyring, router: &Router) -> BTreeSet<String> {
-    let with_budget = Vec::from_iter(keys.named().iter().filter(|key| key.allowance.budget.is_some()));
+    let with_budget = Vec::from_iter(keys.named().iter().filter(|key| key.has_budget()));
     if with_budget.is_empty() {
         return BTreeSet::new();
     }

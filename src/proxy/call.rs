@@ -146,7 +146,10 @@ impl Call {
         degradations: Degradations,
     ) -> Result<Provenance, Error> {
         let hold = match attempts.claim()? {
-            Some(claim) => Some(Box::pin(self.request.gateway.admit(claim, self.request.endpoint.protocol)).await?),
+            Some(claim) => Some(
+                Box::pin(self.request.gateway.admit(claim, &self.request.caller, self.request.endpoint.protocol))
+                    .await?,
+            ),
             None => None,
         };
         Ok(attempts.begin(destination, degradations, hold, Instant::now()))
@@ -326,7 +329,7 @@ impl Request {
             recall: Some(recall),
             fetched,
             without_reasoning,
-            key_name: self.caller.name(),
+            key_name: self.caller.label(),
         }
     }
 }

@@ -11,7 +11,7 @@ use tolmach_filters::{Embedding, Endpoint, Error, ErrorKind, Operation, Protocol
 use super::side::{self, Answer, SideCall};
 use super::workarounds::decorator::{self, Undo};
 use super::workarounds::{self, Activity, Busy, CLIENT_IDLE_SECONDS, ClientSocket, Parked, halt};
-use super::{body, call::Call, generation::Generation, response};
+use super::{body, call::Call, generation::Generation, me, response};
 use crate::attempts::{Attempts, Fault};
 use crate::capture::Recorder;
 use crate::gateway::{Gateway, Snapshot};
@@ -101,7 +101,18 @@ impl Exchange {
     }
 
     async fn accept(&mut self, client: &mut ServerSession) -> Result<Accepted, Fault> {
-        let endpoint = self.admit(client.req_header())?;
+        let endpoint = self.classify(client.req_header());
+        refuse_loop(client.req_header())?;
+        self.record.caller = match access::identify(&self.snapshot.config, &self.snapshot.keys, client.req_header()) {
+            Ok(caller) => caller,
+            Err(refusal) => Box::pin(access::sign_in(&self.snapshot.keys, client.req_header(), refusal)).await?,
+        };
+        self.attempts.caller = self.record.caller.clone();
+        refuse_websocket(client.req_header())?;
+        if endpoint.is_err() && me::is_asked(client.req_header()) {
+            return Ok(Accepted::Answer(Box::pin(me::answer(&self.gateway, &self.record.caller)).await));
+        }
+        let endpoint = endpoint?;
         let operation = endpoint.operation;
         if operation == Operation::ListModels {
             let list = side::list_models(self.snapshot.clone(), self.record.caller.clone(), endpoint);
@@ -117,6 +128,12 @@ impl Exchange {
             access::require_json(&client.req_header().headers)?;
         }
         let Self { gateway, snapshot, attempts, record, .. } = self;
+        access::rate_headers::note(
+            client.req_header_mut(),
+            &record.caller,
+            &gateway.shared.accounts,
+            endpoint.protocol,
+        );
         gateway.require_room(&record.caller, endpoint.protocol)?;
         let (activity, memory) = (ClientSocket::activity(client), gateway.reservation(snapshot, &record.caller));
         let note_progress = || activity.iter().for_each(|activity| activity.note_progress());
@@ -142,8 +159,8 @@ impl Exchange {
         }
     }
 
-    /// The checks that need only the header.
-    fn admit(&mut self, request: &http::request::Parts) -> Result<Endpoint, Error> {
+    /// Notes what the header asks for.
+    fn classify(&mut self, request: &http::request::Parts) -> Result<Endpoint, Error> {
         let target = request.uri.path_and_query().map_or("/", |target| target.as_str());
         let endpoint = Endpoint::of(&request.method, access::path_key::split(target).1, &request.headers);
         (self.record.protocol, self.record.operation) = match &endpoint {
@@ -151,20 +168,6 @@ impl Exchange {
             Err(_) => (Protocol::guess(request.uri.path(), &request.headers), None),
         };
         self.record.note_ids(&request.headers);
-        if providers::is_own_request(&request.headers) {
-            // A 400, since the sending side would retry a 5xx.
-            let message = "this request has looped back to the Tolmach process that sent it: a provider's base_url, \
-                           or AWS_ENDPOINT_URL_BEDROCK_RUNTIME in the proxy's own environment, points at the proxy \
-                           itself. Set that variable for the app alone";
-            return Err(Error::new(ErrorKind::InvalidRequest, message));
-        }
-        self.record.caller = access::identify(&self.snapshot.config, &self.snapshot.keys, request)?;
-        self.attempts.caller = self.record.caller.clone();
-        let is_websocket = |value: &HeaderValue| value.as_bytes().eq_ignore_ascii_case(b"websocket");
-        if request.headers.get(UPGRADE).is_some_and(is_websocket) {
-            // On this status, and no other, Codex falls back to HTTP at once.
-            return Err(Error::new(ErrorKind::InvalidRequest, "WebSocket is not served; use POST").with_status(426));
-        }
         endpoint
     }
 
@@ -268,6 +271,26 @@ impl Exchange {
         }
         self.gateway.report(&self.snapshot, &self.record);
     }
+}
+
+fn refuse_loop(request: &http::request::Parts) -> Result<(), Error> {
+    if providers::is_own_request(&request.headers) {
+        // A 400, since the sending side would retry a 5xx.
+        let message = "this request has looped back to the Tolmach process that sent it: a provider's base_url, \
+                       or AWS_ENDPOINT_URL_BEDROCK_RUNTIME in the proxy's own environment, points at the proxy \
+                       itself. Set that variable for the app alone";
+        return Err(Error::new(ErrorKind::InvalidRequest, message));
+    }
+    Ok(())
+}
+
+fn refuse_websocket(request: &http::request::Parts) -> Result<(), Error> {
+    let is_websocket = |value: &HeaderValue| value.as_bytes().eq_ignore_ascii_case(b"websocket");
+    if request.headers.get(UPGRADE).is_some_and(is_websocket) {
+        // On this status, and no other, Codex falls back to HTTP at once.
+        return Err(Error::new(ErrorKind::InvalidRequest, "WebSocket is not served; use POST").with_status(426));
+    }
+    Ok(())
 }
 
 /// A request that is cut off at shutdown never reaches the logging phase, and has still cost money.

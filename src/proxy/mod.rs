@@ -17,6 +17,7 @@ mod call;
 mod chain;
 mod exchange;
 mod generation;
+mod me;
 mod relay;
 mod response;
 mod seed;

@@ -1,6 +1,5 @@
 //! Entries in memory, within one size limit that no owner can use to push out the others'.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -10,11 +9,13 @@ use hashlink::LinkedHashMap;
 const LIFETIME: Duration = Duration::from_secs(6 * 60 * 60);
 /// About what an entry takes beside its text.
 const ENTRY_OVERHEAD: usize = 200;
+const MOST_OWNERS: usize = 10_000;
 
 pub struct Cache {
     capacity: usize,
     bytes: usize,
-    by_owner: HashMap<String, Share>,
+    /// Whoever has added nothing for the longest comes first.
+    by_owner: LinkedHashMap<String, Share>,
 }
 
 #[derive(Default)]
@@ -26,7 +27,7 @@ struct Share {
 
 impl Cache {
     pub fn new(capacity: usize) -> Self {
-        Self { capacity, bytes: 0, by_owner: HashMap::new() }
+        Self { capacity, bytes: 0, by_owner: LinkedHashMap::new() }
     }
 
     pub fn get(&mut self, owner: &str, key: &str, now: Instant) -> Option<Arc<str>> {
@@ -47,15 +48,26 @@ impl Cache {
         if size > self.capacity {
             return;
         }
-        let share = self.by_owner.entry(owner.to_owned()).or_default();
+        let (owner, mut share) =
+            self.by_owner.remove_entry(owner).unwrap_or_else(|| (owner.to_owned(), Share::default()));
         self.bytes -= share.forget_expired(now) + share.remove(&key);
         share.entries.insert(key, (value, now));
         share.bytes += size;
         self.bytes += size;
+        self.by_owner.insert(owner, share);
+        self.forget_absent_owners(now);
         while self.bytes > self.capacity
             && let Some(largest) = self.by_owner.values_mut().max_by_key(|share| share.bytes)
         {
             self.bytes -= largest.remove_oldest();
+        }
+    }
+
+    /// People come and go, and what they leave behind must not crowd out those who are here.
+    fn forget_absent_owners(&mut self, now: Instant) {
+        let is_absent = |share: &Share| share.entries.back().is_none_or(|(_, (_, used_at))| now - *used_at >= LIFETIME);
+        while self.by_owner.front().is_some_and(|(_, share)| self.by_owner.len() > MOST_OWNERS || is_absent(share)) {
+            self.bytes -= self.by_owner.pop_front().map_or(0, |(_, share)| share.bytes);
         }
     }
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use async_trait::async_trait;
-use http::{Response, StatusCode};
+use http::{HeaderValue, Response, StatusCode, header::WWW_AUTHENTICATE};
 use pingora::apps::{ServerApp, http_app::ServeHttp};
 use pingora::protocols::http::ServerSession;
 
@@ -12,6 +12,7 @@ use super::connections::Connections;
 use super::listener::{self, Listener};
 use super::reply::{TEXT, reply};
 use super::status::StatusPage;
+use crate::access::admin::admit_scraper;
 use crate::gateway::Gateway;
 
 pub async fn serve(listener: Listener, gateway: Arc<Gateway>, draining: Arc<AtomicBool>) {
@@ -43,6 +44,12 @@ impl ServeHttp for Admin {
             // Readiness never depends on a provider: its outage must not take the app's pod with it.
             "/readyz" if self.draining.load(Relaxed) => reply(StatusCode::SERVICE_UNAVAILABLE, TEXT, "shutting down\n"),
             "/readyz" => reply(StatusCode::OK, TEXT, "ready\n"),
+            "/metrics" if !admit_scraper(&self.gateway.snapshot.load().config, session.req_header()) => {
+                let mut refusal =
+                    reply(StatusCode::UNAUTHORIZED, TEXT, "/metrics needs metrics_key, as a bearer token\n");
+                refusal.headers_mut().insert(WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
+                refusal
+            }
             "/metrics" => match self.gateway.render_metrics() {
                 Ok(metrics) => reply(StatusCode::OK, prometheus::TEXT_FORMAT, metrics),
                 Err(error) => reply(StatusCode::INTERNAL_SERVER_ERROR, TEXT, error.to_string()),

@@ -14,6 +14,7 @@ pub async fn watch(source: Source, gateway: Arc<Gateway>, mut hangup: Signal) {
     let mut tried = gateway.snapshot.load().files.clone();
     let (mut previous, mut refusal) = (tried.clone(), None);
     loop {
+        gateway.snapshot.load().keys.issuers.iter().for_each(|issuers| issuers.watch());
         let signalled = tokio::select! {
             _ = hangup.recv() => true,
             () = tokio::time::sleep(POLL_INTERVAL) => false,

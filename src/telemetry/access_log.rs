@@ -48,7 +48,9 @@ impl Line {
         self.word("client_request_id", record.client_id());
         self.word("protocol", Some(record.protocol.name()));
         self.word("operation", Some(record.operation_name()));
-        self.word("key", record.caller.name());
+        self.word("key", record.caller.label());
+        self.word("issuer", record.caller.person().map(|person| &*person.issuer));
+        self.word("subject", record.caller.person().map(|person| &*person.subject));
         self.word("team", record.caller.team());
         self.word("model", record.model.as_deref());
         self.flag("stream", record.streams);

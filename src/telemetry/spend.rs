@@ -1,14 +1,13 @@
 //! The metrics that say who used what: tokens, cost, refusals and budgets.
 
 use std::collections::HashMap;
-use std::sync::Arc;
 
 use parking_lot::RwLock;
 use prometheus::{Counter, CounterVec, GaugeVec, IntCounter, IntCounterVec, IntGauge, Opts, Registry};
 use tolmach_filters::ErrorKind::{Permission, QuotaSpent, RateLimited};
 
 use super::{Record, registry::register};
-use crate::access::{Caller, Key};
+use crate::access::{Caller, Key, Keyring};
 use crate::accounting::{Accounts, Basis, Moment, usd};
 use crate::attempts::{Attempt, Outcome};
 
@@ -21,12 +20,14 @@ pub struct Spend {
     refusals: IntCounterVec,
     budget: GaugeVec,
     budget_spent: GaugeVec,
+    team_budget: GaugeVec,
+    team_budget_spent: GaugeVec,
     store_up: IntGauge,
 }
 
-/// The handles of one provider and model for each key's name, looked up once.
+/// The handles of one provider and model for each `key` label and then each team, looked up once.
 #[derive(Default)]
-pub(super) struct ByKey(RwLock<HashMap<String, Handles>>);
+pub(super) struct ByKey(RwLock<HashMap<String, Vec<Handles>>>);
 
 struct Handles {
     team: String,
@@ -43,6 +44,7 @@ impl Spend {
         let counter =
             |name, help, labels: &[&str]| register(registry, IntCounterVec::new(Opts::new(name, help), labels)?);
         let gauge = |name, help| register(registry, GaugeVec::new(Opts::new(name, help), &["key", "team"])?);
+        let team_gauge = |name, help| register(registry, GaugeVec::new(Opts::new(name, help), &["team"])?);
         let cost = Opts::new("tolmach_cost_usd_total", "What requests cost, in US dollars.");
         let store_up = IntGauge::new("tolmach_store_up", "0 while the store is failing, and otherwise 1.")?;
         Ok(Self {
@@ -77,23 +79,35 @@ impl Spend {
                 "tolmach_budget_spent_usd",
                 "What a key has spent of its budget in this period, over all replicas.",
             )?,
+            team_budget: team_gauge("tolmach_team_budget_usd", "A team's budget.")?,
+            team_budget_spent: team_gauge(
+                "tolmach_team_budget_spent_usd",
+                "What a team has spent of its budget in this period, over all replicas.",
+            )?,
             store_up: register(registry, store_up)?,
         })
     }
 
     /// Sets the gauges, before a scrape.
-    pub fn observe(&self, keys: &[Arc<Key>], accounts: &Accounts, store_is_up: bool) {
+    pub fn observe(&self, keys: &Keyring, accounts: &Accounts, store_is_up: bool) {
         self.store_up.set(store_is_up.into());
         // A reload may have taken a budget away.
-        self.budget.reset();
-        self.budget_spent.reset();
+        [&self.budget, &self.budget_spent, &self.team_budget, &self.team_budget_spent]
+            .into_iter()
+            .for_each(GaugeVec::reset);
         let today = Moment::now().day;
-        for key in keys {
+        for key in keys.named() {
             let Some(budget) = key.allowance.budget else { continue };
             let spent = accounts.get(&key.name).spent_since(budget.first_day(today));
             let labels = [&*key.name, &*key.team];
             self.budget.with_label_values(&labels).set(usd(budget.amount));
             self.budget_spent.with_label_values(&labels).set(usd(spent));
+        }
+        for team in keys.teams() {
+            let Some(budget) = team.allowance.budget else { continue };
+            let spent = accounts.get(&team.account).spent_since(budget.first_day(today));
+            self.team_budget.with_label_values(&[&*team.name]).set(usd(budget.amount));
+            self.team_budget_spent.with_label_values(&[&*team.name]).set(usd(spent));
         }
     }
 
@@ -102,14 +116,18 @@ impl Spend {
         if let (Some(key), Outcome::Failed(kind @ (Permission | RateLimited | QuotaSpent))) =
             (&record.caller.key, record.outcome)
         {
-            self.refusals.with_label_values(&[&*key.name, &*key.team, kind.name()]).inc();
+            self.refusals.with_label_values(&[key.series(), &*key.team, kind.name()]).inc();
         }
     }
 
     pub(super) fn count_usage(&self, [provider, model]: [&str; 2], by_key: &ByKey, caller: &Caller, attempt: &Attempt) {
-        let (key, team) = (caller.name().unwrap_or_default(), caller.team().unwrap_or_default());
+        let (key, team) = (caller.key.as_deref().map_or("", Key::series), caller.team().unwrap_or_default());
         let (labels, with) = ([provider, model, key, team], |last| [provider, model, key, team, last]);
-        let is_known = by_key.0.read().get(key).filter(|known| known.team == team).map(|known| known.count(attempt));
+        let is_known = by_key
+            .0
+            .read()
+            .get(key)
+            .and_then(|teams| teams.iter().find(|known| known.team == team).map(|known| known.count(attempt)));
         if is_known.is_none() {
             let handles = Handles {
                 team: team.to_owned(),
@@ -120,7 +138,7 @@ impl Spend {
                 estimated_cost: self.cost.with_label_values(&with(Basis::Estimated.name())),
             };
             handles.count(attempt);
-            by_key.0.write().insert(key.to_owned(), handles);
+            by_key.0.write().entry(key.to_owned()).or_default().push(handles);
         }
         for (kind, tokens) in [("input", attempt.estimated.prompt()), ("output", attempt.estimated.output)] {
             if tokens > 0 {

@@ -19,6 +19,7 @@ config: |
   key = { file = "/etc/tolmach/secrets/team-key" }
 
 # Your Secret. Each of its entries is a file in /etc/tolmach/secrets, and `admin-key`, if present, opens the status page.
+# `metrics-key`, if present, closes /metrics to scrapers that lack it.
 # A client key such as `team-key` needs at least 16 random characters.
 secretName: tolmach
 env: []
@@ -80,19 +81,22 @@ serviceMonitor:
   # Needs the Prometheus operator.
   enabled: false
   interval: 30s
+  # Send the entry `metrics-key` of your Secret with each scrape.
+  metricsKey: false
   labels: {}
 
 networkPolicy:
   enabled: true
   # Peers that may reach the client port. Empty admits any, since each needs a key.
   clients: []
-  # Peers that may reach the admin port, whose metrics need no key and name each key's spend.
+  # Peers that may reach the admin port, whose metrics name each key's spend.
   monitoring:
     - podSelector: {}
     - namespaceSelector:
         matchLabels:
           kubernetes.io/metadata.name: monitoring
-  # Besides the chart's Valkey. Add the ports of your own model servers, HTTPS_PROXY or Valkey.
+  # Besides the chart's Valkey. Add the ports of your own model servers, HTTPS_PROXY or Valkey, and that of
+  # the API server (often 6443) if it is an issuer.
   egress:
     - ports:
         - { port: 53, protocol: UDP }

@@ -34,3 +34,18 @@ CREATE TABLE IF NOT EXISTS keepsakes (
     expires INTEGER NOT NULL,
     PRIMARY KEY (owner, key)
 ) STRICT, WITHOUT ROWID;
+
+-- What each team's members have spent together. It is in the ledger too, under their own names.
+CREATE TABLE IF NOT EXISTS team_spend (
+    day TEXT NOT NULL,
+    key TEXT NOT NULL,
+    run TEXT NOT NULL,
+    nano_usd INTEGER NOT NULL,
+    PRIMARY KEY (day, key, run)
+) STRICT, WITHOUT ROWID;
+
+-- What reports call each person in the ledger.
+CREATE TABLE IF NOT EXISTS people (
+    account TEXT PRIMARY KEY,
+    label TEXT NOT NULL
+) STRICT, WITHOUT ROWID;

@@ -1,12 +1,19 @@
 -- Takes one process's report on a key, and returns the key's spend and the other processes' presence.
 -- Its rows are running totals, so a report that comes twice, or late, adds nothing.
 local presences, month_spent, days, changes, cursor = KEYS[1], KEYS[2], KEYS[3], KEYS[4], KEYS[5]
+-- The month in which this week began, which is mostly this one.
+local week_spent, people = KEYS[6], KEYS[7]
 local run, key, presence, now, lifetime = ARGV[1], ARGV[2], ARGV[3], tonumber(ARGV[4]), tonumber(ARGV[5])
+local label = ARGV[6]
+
+if label ~= '' then
+  redis.call('HSET', people, key, label)
+end
 
 -- Each row has two keys and three arguments after those.
-for at = 0, (#KEYS - 5) / 2 - 1 do
-  local ledger, spent = KEYS[6 + 2 * at], KEYS[7 + 2 * at]
-  local day, row, totals = ARGV[6 + 3 * at], ARGV[7 + 3 * at], ARGV[8 + 3 * at]
+for at = 0, (#KEYS - 7) / 2 - 1 do
+  local ledger, spent = KEYS[8 + 2 * at], KEYS[9 + 2 * at]
+  local day, row, totals = ARGV[7 + 3 * at], ARGV[8 + 3 * at], ARGV[9 + 3 * at]
   local new = cjson.decode(totals)
   local old = cjson.decode(redis.call('HGET', ledger, row) or '{"requests":0,"nano_usd":0}')
   if new.requests > old.requests then
@@ -33,4 +40,11 @@ for at = 1, #entries, 2 do
     others[#others + 1] = json
   end
 end
-return { redis.call('HGETALL', month_spent), others }
+
+local spent = redis.call('HGETALL', month_spent)
+if week_spent ~= month_spent then
+  for _, part in ipairs(redis.call('HGETALL', week_spent)) do
+    spent[#spent + 1] = part
+  end
+end
+return { spent, others }

@@ -14,7 +14,7 @@ use super::database::{Entries, Entry, Ledger, Result, TIMEOUT};
 use super::entries::{Backlog, Lookup};
 use super::replica::{Replica, Status, Waiting};
 use super::{sqlite::Sqlite, valkey::Valkey};
-use crate::accounting::{Account, Accounts, Claim, Hold, Moment, Peers, Refusal};
+use crate::accounting::{Account, Accounts, Allowance, Claim, Demand, Hold, Moment, Peers, Refused};
 use crate::config::StoreLocation;
 
 /// How often changes are saved, and so about the most that a crash loses.
@@ -84,15 +84,15 @@ impl Store {
     }
 
     /// Decides for all replicas, or for this one's share while the store does not answer.
-    pub async fn admit(&self, claim: Claim) -> std::result::Result<Hold, Refusal> {
+    pub async fn admit(&self, claim: Claim) -> std::result::Result<Hold, Refused> {
         let (status, now) = (*self.status.lock(), Moment::now());
         // A lone replica still looks once a second: those of earlier releases spend without showing themselves.
-        let is_current = claim.account.viewed_at() == Some(now.second);
+        let is_current = claim.parts().all(|part| part.account.viewed_at() == Some(now.second));
         if status.peers != Peers::Heard && (is_current || !status.is_up) {
             return claim.decide(status.peers, now);
         }
         // A flood from a key with nothing left never reaches the store.
-        claim.account.check_used(&claim.allowance, now)?;
+        claim.parts().try_for_each(|part| part.account.check_used(&part.allowance, now))?;
         let (reply, decision) = oneshot::channel();
         // If the queue is full, the reply is dropped.
         let _ = self.jobs.try_send(Job::Decide(Waiting { claim: claim.clone(), reply }));
@@ -100,10 +100,18 @@ impl Store {
         decision.unwrap_or_else(|| claim.decide(status.unheard(), Moment::now()))
     }
 
+    /// Has the account learn what the store knows of it, if it has yet to. It counts nothing.
+    pub async fn consult(&self, account: Arc<Account>) {
+        if account.viewed_at().is_none() {
+            let claim = Claim { account, allowance: Allowance::default(), demand: Demand::default(), team: None };
+            let _ = self.admit(claim).await;
+        }
+    }
+
     /// Tells other replicas of a change now, not at the next round.
-    pub fn announce(&self, account: Arc<Account>) {
+    pub fn announce(&self, account: impl FnOnce() -> Arc<Account>) {
         if self.has_listeners() {
-            let _ = self.jobs.try_send(Job::Announce(account));
+            let _ = self.jobs.try_send(Job::Announce(account()));
         }
     }
 

@@ -5,6 +5,7 @@
 mod cipher;
 mod connection;
 mod database;
+mod earlier;
 mod entries;
 mod handle;
 mod replica;
@@ -15,6 +16,7 @@ mod valkey;
 pub use self::database::Entry;
 #[cfg(test)]
 pub(crate) use self::database::{Beat, Ledger, Pulse, Result};
+pub use self::earlier::earlier_spend;
 pub use self::handle::{Pending, Store};
 #[cfg(test)]
 pub(crate) use self::replica::{Replica, Waiting};

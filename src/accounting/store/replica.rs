@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use tokio::sync::oneshot;
 
 use super::database::{Beat, Ledger, Result};
-use crate::accounting::{Account, Accounts, Claim, Hold, Moment, Peers, Refusal};
+use crate::accounting::{Account, Accounts, Claim, Hold, Moment, Peers, Refused};
 
 /// The beat's count stays the same for so many rounds, in which an idle process writes nothing.
 const ROUNDS_PER_COUNT: i64 = 8;
@@ -19,7 +19,7 @@ const LARGEST_EXCHANGE: usize = 256;
 /// A claim that waits for news of the other replicas.
 pub struct Waiting {
     pub claim: Claim,
-    pub reply: oneshot::Sender<std::result::Result<Hold, Refusal>>,
+    pub reply: oneshot::Sender<std::result::Result<Hold, Refused>>,
 }
 
 #[derive(Clone, Copy)]
@@ -71,6 +71,9 @@ impl<'d, D: Ledger> Replica<'d, D> {
     /// Saves what has changed here, and reads what has changed elsewhere.
     pub async fn round(&mut self, now: Moment) {
         let result = self.try_round(now).await;
+        if result.is_ok() {
+            self.accounts.close_saved();
+        }
         self.note(result);
     }
 
@@ -84,7 +87,8 @@ impl<'d, D: Ledger> Replica<'d, D> {
         let decisions = Vec::from_iter(waiting.iter().map(|waiting| waiting.claim.decide(peers, now)));
         // A refused claim was reported too, and must not turn others away.
         let refused = waiting.iter().zip(&decisions).filter(|(_, decision)| decision.is_err());
-        let refused = Vec::from_iter(refused.map(|(waiting, _)| waiting.claim.account.clone()));
+        let refused = refused.flat_map(|(waiting, _)| waiting.claim.parts());
+        let refused = Vec::from_iter(refused.map(|part| part.account.clone()));
         if self.is_trusted() && !refused.is_empty() {
             let result = self.exchange_claims(&[], &refused, now).await;
             self.note(result);
@@ -155,7 +159,7 @@ impl<'d, D: Ledger> Replica<'d, D> {
         for account in changed {
             by_name.insert(&account.name, (account, Vec::new(), false));
         }
-        for Waiting { claim, .. } in waiting {
+        for claim in waiting.iter().flat_map(|waiting| waiting.claim.parts()) {
             let entry = by_name.entry(&claim.account.name).or_insert((&claim.account, Vec::new(), true));
             entry.1.push(claim);
             entry.2 = true;

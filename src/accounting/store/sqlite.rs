@@ -11,11 +11,13 @@ use rusqlite::{Connection, OpenFlags, OptionalExtension, TransactionBehavior::Im
 
 use super::cipher::encrypt;
 use super::database::{Beat, Encrypted, Entries, Entry, FORMAT, Ledger, Name, Pulse, Result, TIMEOUT, check_format};
-use crate::accounting::presence::LEASE_SECONDS;
+use crate::accounting::holder;
+use crate::accounting::presence::{LEASE_SECONDS, first_day_in_view};
 use crate::accounting::tally::WINDOW_SECONDS;
 use crate::accounting::{Moment, Report, Row, View};
 
 pub const SCHEMA: &str = include_str!("schema.sql");
+pub const ADDITIONS: &str = include_str!("additions.sql");
 const APPLICATION_ID: i32 = i32::from_be_bytes(*b"Tolm");
 /// Past this, the entries that would expire first go at once.
 const MOST_ENTRY_BYTES: i64 = 1 << 30;
@@ -101,7 +103,13 @@ impl Ledger for Sqlite {
 
     async fn exchange(&self, run: &str, reports: &[Report], now: Moment) -> Result<Vec<Option<View>>> {
         self.write(|connection| {
-            insert_rows(connection, reports.iter().flat_map(|report| &report.rows).map(|row| (run, row)))?;
+            let rows = || reports.iter().flat_map(|report| &report.rows);
+            insert_rows(connection, rows().filter(|row| !holder::is_team(&row.key)).map(|row| (run, row)))?;
+            for Row { day, key, totals, .. } in rows().filter(|row| holder::is_team(&row.key)) {
+                let values = params![day.to_string(), key, run, totals.nano_usd.cast_signed()];
+                connection.execute("REPLACE INTO team_spend VALUES (?,?,?,?)", values)?;
+            }
+            insert_labels(connection, reports.iter().filter_map(|it| Some((&*it.key, it.label.as_deref()?))))?;
             let mut replace =
                 connection.prepare("REPLACE INTO presence_1 (key, run, value, expires) VALUES (?,?,?,?)")?;
             for report in reports {
@@ -165,7 +173,7 @@ fn connect_to_write(path: &Path, checks_file: bool) -> Result<(Connection, (u64,
         }
     }
     let transaction = connection.transaction_with_behavior(Immediate)?;
-    transaction.execute_batch(include_str!("additions.sql"))?;
+    transaction.execute_batch(ADDITIONS)?;
     encrypt_old_entries(&transaction, Moment::now())?;
     transaction.commit()?;
     Ok((connection, identity))
@@ -217,13 +225,13 @@ fn insert_entries(connection: &Connection, entries: &[Encrypted], now: Moment) -
 /// Each row comes with the process that made it.
 pub fn insert_rows<'r>(connection: &Connection, rows: impl Iterator<Item = (&'r str, &'r Row)>) -> Result<()> {
     let mut insert = connection.prepare("REPLACE INTO spend VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?)")?;
-    for (run, Row { day, key, team, model, totals }) in rows {
+    for (run, Row { day, key, team, model, totals, run_suffix }) in rows {
         insert.execute(params![
             day.to_string(),
             key,
             team,
             model,
-            run,
+            format!("{run}{run_suffix}"),
             totals.requests.cast_signed(),
             totals.unpriced_requests.cast_signed(),
             totals.input.cast_signed(),
@@ -237,14 +245,24 @@ pub fn insert_rows<'r>(connection: &Connection, rows: impl Iterator<Item = (&'r 
     Ok(())
 }
 
+/// Each comes after its account's name.
+pub fn insert_labels<'l>(connection: &Connection, mut labels: impl Iterator<Item = (&'l str, &'l str)>) -> Result<()> {
+    let Some(first) = labels.next() else { return Ok(()) };
+    let mut insert = connection
+        .prepare("INSERT INTO people VALUES (?1,?2) ON CONFLICT DO UPDATE SET label = ?2 WHERE label != ?2")?;
+    Ok([first].into_iter().chain(labels).try_for_each(|label| insert.execute(label).map(drop))?)
+}
+
 fn read_views(connection: &Connection, run: &str, reports: &[Report], now: Moment) -> Result<Vec<Option<View>>> {
-    let mut select_spent = connection.prepare("SELECT sum(nano_usd) FROM spend WHERE day = ? AND key = ?")?;
+    let sum_of = |table| connection.prepare(&format!("SELECT sum(nano_usd) FROM {table} WHERE day = ? AND key = ?"));
+    let (mut select_own, mut select_shared) = (sum_of("spend")?, sum_of("team_spend")?);
     let mut select_others = connection.prepare("SELECT value FROM presence_1 WHERE key = ? AND run != ?")?;
     let mut view_of = |key: &str| -> Result<View> {
         let mut view = View::default();
+        let select_spent = if holder::is_team(key) { &mut select_shared } else { &mut select_own };
         // Day by day, which the table's index can serve.
-        let month = now.day.first_of_month().series(jiff::Span::new().days(1));
-        for day in month.take(now.day.days_in_month().unsigned_abs().into()) {
+        let days = first_day_in_view(now.day).series(jiff::Span::new().days(1));
+        for day in days.take_while(|day| *day <= now.day.last_of_month()) {
             let spent: Option<i64> = select_spent.query_row(params![day.to_string(), key], |row| row.get(0))?;
             view.spent.extend(spent.map(|amount| (day, amount.unsigned_abs())));
         }

@@ -15,7 +15,8 @@ use url::Url;
 use super::cipher::encrypt;
 use super::connection::Connection;
 use super::database::{Beat, Encrypted, Entries, Entry, FORMAT, Ledger, Name, Pulse, Result, TIMEOUT, check_format};
-use crate::accounting::presence::LEASE_SECONDS;
+use crate::accounting::holder;
+use crate::accounting::presence::{LEASE_SECONDS, first_day_in_view};
 use crate::accounting::tally::WINDOW_SECONDS;
 use crate::accounting::{Moment, Report, Row, View};
 
@@ -56,9 +57,13 @@ impl Valkey {
         let mut call = self.exchange.prepare_invoke();
         call.key(format!("{prefix}:presence-1:{key}")).key(spent_key(now.day));
         call.key(&["days", "changes", "cursor"].map(|name| format!("{prefix}:{name}")));
+        call.key(spent_key(first_day_in_view(now.day))).key(format!("{prefix}:people"));
         call.arg(run).arg(key).arg(presence.unwrap_or_default()).arg(now.second).arg(WINDOW_SECONDS);
-        for Row { day, team, model, totals, .. } in &report.rows {
-            call.key(format!("{prefix}:ledger:{day}")).key(spent_key(*day));
+        call.arg(report.label.as_deref().unwrap_or_default());
+        let ledger = if holder::is_team(key) { "team-ledger" } else { "ledger" };
+        for Row { day, team, model, totals, run_suffix, .. } in &report.rows {
+            let run = format!("{run}{run_suffix}");
+            call.key(format!("{prefix}:{ledger}:{day}")).key(spent_key(*day));
             call.arg(day.to_string()).arg(json!([key, team, model, run]).to_string()).arg(json!(totals).to_string());
         }
         let (spent, others): (BTreeMap<String, u64>, Vec<String>) = call.invoke_async(&mut connection).await?;
@@ -154,32 +159,54 @@ impl Entries for Valkey {
     }
 }
 
-/// Hands over the ledger's rows a page at a time, each with the process that made it. A row may come twice.
-pub async fn read_rows(
-    url: &Url,
-    days: &RangeInclusive<Date>,
-    mut take: impl FnMut(&[(Arc<str>, Row)]) -> Result<()>,
-) -> Result<()> {
-    let mut connection = in_time(Connection::open(url)).await?;
-    let format: Option<String> = connection.get(FORMAT_KEY).await?;
-    check_format(&format.ok_or("no Tolmach proxy has used it")?)?;
-    let prefix = connection.prefix();
-    for day in connection.smembers::<_, Vec<String>>(format!("{prefix}:days")).await? {
-        let day = day.parse()?;
-        let mut cursor = days.contains(&day).then_some(0);
-        while let Some(at) = cursor {
-            let mut scan = redis::cmd("HSCAN");
-            scan.arg(format!("{prefix}:ledger:{day}")).arg(at).arg("COUNT").arg(PAGE);
-            let (next, page): (u64, Vec<(String, String)>) = scan.query_async(&mut connection).await?;
+/// Reads the ledger, a page at a time. Anything in it may come twice.
+pub struct Reader(Connection);
+
+impl Reader {
+    pub async fn open(url: &Url) -> Result<Self> {
+        let mut connection = in_time(Connection::open(url)).await?;
+        let format: Option<String> = connection.get(FORMAT_KEY).await?;
+        check_format(&format.ok_or("no Tolmach proxy has used it")?)?;
+        Ok(Self(connection))
+    }
+
+    /// Each row comes with the process that made it.
+    pub async fn rows(
+        &mut self,
+        days: &RangeInclusive<Date>,
+        mut take: impl FnMut(&[(Arc<str>, Row)]) -> Result<()>,
+    ) -> Result<()> {
+        for day in self.0.smembers::<_, Vec<String>>(format!("{}:days", self.0.prefix())).await? {
+            let day = day.parse()?;
             let row = |(name, totals): &(String, String)| -> Result<_> {
                 let [key, team, model, run]: [Arc<str>; 4] = serde_json::from_str(name)?;
-                Ok((run, Row { day, key, team, model, totals: serde_json::from_str(totals)? }))
+                let totals = serde_json::from_str(totals)?;
+                Ok((run, Row { day, key, team, model, totals, run_suffix: String::new() }))
             };
-            take(&page.iter().map(row).collect::<Result<Vec<_>>>()?)?;
+            if days.contains(&day) {
+                let take_page = |page: &[_]| take(&page.iter().map(row).collect::<Result<Vec<_>>>()?);
+                self.scan(&format!("ledger:{day}"), take_page).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Each comes after its account's name.
+    pub async fn labels(&mut self, take: impl FnMut(&[(String, String)]) -> Result<()>) -> Result<()> {
+        self.scan("people", take).await
+    }
+
+    async fn scan(&mut self, hash: &str, mut take: impl FnMut(&[(String, String)]) -> Result<()>) -> Result<()> {
+        let mut cursor = Some(0);
+        while let Some(at) = cursor {
+            let mut scan = redis::cmd("HSCAN");
+            scan.arg(format!("{}:{hash}", self.0.prefix())).arg(at).arg("COUNT").arg(PAGE);
+            let (next, page): (u64, Vec<(String, String)>) = scan.query_async(&mut self.0).await?;
+            take(&page)?;
             cursor = (next != 0).then_some(next);
         }
+        Ok(())
     }
-    Ok(())
 }
 
 async fn connect_to_write(url: &Url) -> Result<Connection> {

@@ -1,11 +1,11 @@
-//! A store for one key, in memory, which can fail before or after it has taken a report, and lose its data.
+//! A store in memory, which can fail before or after it has taken a report, and lose its data.
 
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use crate::accounting::store::{Beat, Ledger, Pulse, Result};
-use crate::accounting::{Moment, Presence, Report, Totals, View};
+use crate::accounting::{Moment, Presence, Report, Row, Totals, View};
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub enum Condition {
@@ -24,12 +24,18 @@ pub struct Store {
 
 #[derive(Default)]
 pub struct Data {
-    /// By the process and the model.
-    pub rows: BTreeMap<(String, Arc<str>), Totals>,
-    /// Each with the cursor at its writing.
-    pub presences: BTreeMap<String, (i64, Presence)>,
+    /// By the account, the process and the model.
+    pub rows: BTreeMap<(Arc<str>, String, Arc<str>), Totals>,
+    /// By the account and the process, each with the cursor at its writing.
+    pub presences: BTreeMap<(Arc<str>, String), (i64, Presence)>,
     counts: BTreeMap<String, i64>,
     cursor: i64,
+}
+
+impl Data {
+    pub fn spent_by(&self, account: &str) -> u64 {
+        self.rows.iter().filter(|((name, ..), _)| **name == *account).map(|(_, totals)| totals.nano_usd).sum()
+    }
 }
 
 impl Store {
@@ -48,21 +54,27 @@ impl Ledger for Store {
         self.call(|data| {
             let (count, others) = (data.counts.remove(run), data.counts.len() as u64);
             data.counts.extend(beat.count.map(|count| (run.to_owned(), count)));
-            let has_changed = data.presences.iter().any(|(other, (at, _))| other != run && *at > beat.cursor);
-            Pulse { count, others, changed: Vec::from_iter(has_changed.then(|| "k".to_owned())), cursor: data.cursor }
+            let changed = data.presences.iter().filter(|((_, other), (at, _))| other != run && *at > beat.cursor);
+            Pulse {
+                count,
+                others,
+                changed: changed.map(|((name, _), _)| name.to_string()).collect(),
+                cursor: data.cursor,
+            }
         })
     }
 
     async fn exchange(&self, run: &str, reports: &[Report], now: Moment) -> Result<Vec<Option<View>>> {
         let exchange = |data: &mut Data, report: &Report| {
-            data.rows.extend(report.rows.iter().map(|row| ((run.to_owned(), row.model.clone()), row.totals)));
+            let name = |row: &Row| (row.key.clone(), run.to_owned() + &row.run_suffix, row.model.clone());
+            data.rows.extend(report.rows.iter().map(|row| (name(row), row.totals)));
             if let Some(presence) = &report.presence {
                 data.cursor += 1;
-                data.presences.insert(run.to_owned(), (data.cursor, presence.clone()));
+                data.presences.insert((report.key.clone(), run.to_owned()), (data.cursor, presence.clone()));
             }
-            let others = data.presences.iter().filter(|(other, _)| *other != run);
+            let others = data.presences.iter().filter(|((name, other), _)| *name == report.key && other != run);
             report.wants_view.then(|| View {
-                spent: [(now.day, data.rows.values().map(|totals| totals.nano_usd).sum())].into(),
+                spent: [(now.day, data.spent_by(&report.key))].into(),
                 others: others.map(|(_, (_, presence))| presence.clone()).collect(),
             })
         };

@@ -1,4 +1,4 @@
-//! One history: up to three replicas, one key, and whatever happens to them.
+//! One history: up to three replicas, one key or one team, and whatever happens to them.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -11,11 +11,13 @@ use tolmach_filters::{Degradations, Protocol};
 use super::provider::{dearest, random_quote, respond};
 use super::store::{Condition, Store};
 use crate::accounting::store::{Replica, Waiting};
-use crate::accounting::{Demand, Moment, Peers, Refusal};
+use crate::accounting::{Demand, Moment, Peers, Refusal, Refused, team_account};
 use crate::attempts::{Attempts, Fault, Provenance, Quote, Shared, Step, Targets};
 use crate::gateway::{Snapshot, tests::load};
 
 const BUDGET: u64 = 10_000_000;
+/// `a` and `b` are in the team, whose budget is [`BUDGET`] too. `a` has this one besides.
+const MEMBERS_BUDGET: u64 = 6_000_000;
 /// More than a replica needs to trust the store again.
 const ROUNDS_TO_RECOVER: usize = 14;
 
@@ -33,9 +35,12 @@ impl Configs {
                  prices.'p/cheap' = {{ input = 1, cache_write = 2, output = 4 }}\n\
                  prices.'p/dear' = {{ input = 3, cache_write = 5, output = 9 }}\n\
                  keys.k = {{ key.env = 'K', budget = {{ usd = 0.01, per = 'month' }} }}\n\
+                 keys.a = {{ key.env = 'A', team = 't', budget = {{ usd = 0.006, per = 'day' }} }}\n\
+                 keys.b = {{ key.env = 'B', team = 't' }}\n\
+                 teams.t.budget = {{ usd = 0.01, per = 'week' }}\n\
                  routes = [{{ match = 'm', to = {route} }}]\nretry.retries = {retries}"
             );
-            load(&text, &[("K", "secret")]).unwrap()
+            load(&text, &[("K", "k"), ("A", "a"), ("B", "b")]).unwrap()
         };
         Self([config("['p/cheap', 'p/dear']", 2), config("['p/dear', 'p/cheap']", 0)])
     }
@@ -58,6 +63,10 @@ struct Request {
 pub struct World<'a> {
     random: Rng,
     store: &'a Store,
+    /// The keys that call. Each is its own secret.
+    keys: &'static [&'static str],
+    /// Each account in use, with its budget. The first is charged for every attempt.
+    budgets: Vec<(Arc<str>, u64)>,
     processes: Vec<Process<'a>>,
     requests: Vec<Request>,
     now: (Instant, Moment),
@@ -70,15 +79,21 @@ pub struct World<'a> {
 impl World<'_> {
     pub fn play(seed: u64, configs: &Configs, seen: &mut Seen) {
         let (mut random, store, moment) = (Rng::with_seed(seed), Store::default(), Moment::now());
+        let (keys, budgets): (&[&str], _) = if random.bool() {
+            (&["k"], vec![("k".into(), BUDGET)])
+        } else {
+            (&["a", "b"], vec![(team_account("t"), BUDGET), ("a".into(), MEMBERS_BUDGET), ("b".into(), BUDGET)])
+        };
         let join = |_| {
             let shared = Arc::new(Shared::default());
-            shared.accounts.get("k");
+            budgets.iter().for_each(|(name, _)| drop(shared.accounts.get(name)));
             let replica = Replica::join(&store, String::new(), shared.accounts.clone(), moment).now_or_never();
             Process { shared, replica: replica.unwrap().unwrap(), snapshot: &configs.0[0] }
         };
         let processes = (0..random.usize(1..=3)).map(join).collect();
         let (now, billed, requests) = ((Instant::now(), moment), BTreeMap::new(), Vec::new());
-        let mut world = World { random, store: &store, processes, requests, now, billed, dearest_attempt: 0, seen };
+        let mut world =
+            World { random, store: &store, keys, budgets, processes, requests, now, billed, dearest_attempt: 0, seen };
         world.round();
         for _ in 0..world.random.u8(10..50) {
             let process = world.random.usize(..world.processes.len());
@@ -118,7 +133,7 @@ impl World<'_> {
     fn arrive(&mut self, process: usize) {
         let Process { shared, snapshot, .. } = &self.processes[process];
         let mut attempts = Attempts::new(shared.clone(), snapshot.config.retry);
-        attempts.caller = snapshot.keys.find(b"secret").unwrap();
+        attempts.caller = snapshot.keys.find(self.random.choice(self.keys).unwrap().as_bytes()).unwrap();
         attempts.targets = Targets::new(snapshot.router.resolve("m", Protocol::Chat).unwrap().to_vec(), |_| 0);
         let quote = random_quote(&mut self.random);
         attempts.quote(quote.clone());
@@ -138,8 +153,9 @@ impl World<'_> {
                 request.open = Some(request.attempts.begin(target, Degradations::default(), Some(hold), self.now.0));
                 self.requests.push(request);
             }
-            Err(Refusal::ShareUsed) => self.see("share used"),
-            Err(Refusal::Held) => self.see("held"),
+            Err(Refused { why: Refusal::ShareUsed, .. }) => self.see("share used"),
+            Err(Refused { why: Refusal::Held, .. }) => self.see("held"),
+            Err(Refused { by_team: true, .. }) => self.see("team spent"),
             Err(_) => self.see("spent"),
         }
     }
@@ -186,20 +202,19 @@ impl World<'_> {
     fn check(mut self, seed: u64) {
         let data = self.store.data.borrow();
         for (label, billed) in &self.billed {
-            let rows = data.rows.iter().filter(|((_, model), _)| model == label);
+            let rows = data.rows.iter().filter(|((_, _, model), _)| model == label);
             let counted: u64 = rows.map(|(_, totals)| totals.nano_usd - totals.estimated_nano_usd).sum();
             assert_eq!(counted, *billed, "seed {seed}: the ledger and the bill of {label} differ");
         }
-        let spent: u64 = data.rows.values().map(|totals| totals.nano_usd).sum();
-        let allowed = BUDGET + self.processes.len() as u64 * self.dearest_attempt;
-        assert!(spent <= allowed, "seed {seed}: {spent} is spent, of {allowed}");
-        for Process { shared, .. } in &self.processes {
-            let account = shared.accounts.get("k");
-            assert_eq!(
-                (account.held(), account.spent_since(self.now.1.day)),
-                (Demand::default(), spent),
-                "seed {seed}"
-            );
+        let spent = data.spent_by(&self.budgets[0].0);
+        assert_eq!(spent, self.keys.iter().map(|key| data.spent_by(key)).sum::<u64>(), "seed {seed}");
+        for (name, budget) in &self.budgets {
+            let (spent, allowed) = (data.spent_by(name), budget + self.processes.len() as u64 * self.dearest_attempt);
+            assert!(spent <= allowed, "seed {seed}: `{name}` has spent {spent}, of {allowed}");
+            for account in self.processes.iter().map(|process| process.shared.accounts.get(name)) {
+                let known = (account.held(), account.spent_since(self.now.1.day));
+                assert_eq!(known, (Demand::default(), spent), "seed {seed}: `{name}`");
+            }
         }
         assert!(data.presences.values().all(|(_, presence)| presence.held == Demand::default()), "seed {seed}");
         if spent > BUDGET {

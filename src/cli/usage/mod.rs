@@ -56,7 +56,7 @@ impl Usage {
 
 fn parse_group(text: &str) -> Result<Group, &'static str> {
     let group = Group::ALL.into_iter().find(|group| group.name().eq_ignore_ascii_case(text.trim()));
-    group.ok_or("expected key, team, model, day or month")
+    group.ok_or("expected key, team, provider, model, day or month")
 }
 
 /// A day, a month or a year.

@@ -2,6 +2,7 @@
 
 mod describe;
 mod dial;
+mod document;
 mod exchange;
 mod origin;
 

@@ -7,7 +7,7 @@ use http::Method;
 use pingora::protocols::http::ServerSession;
 
 use super::ClientSocket;
-use crate::access::cors;
+use crate::access::{cors, rate_headers};
 use crate::capture::Recorder;
 use crate::proxy::response::Output;
 
@@ -30,6 +30,7 @@ async fn write(client: &mut ServerSession, output: Output) -> pingora::Result<()
     let mut body = Bytes::from(body);
     if let Some(mut head) = head {
         cors::share(client.req_header(), &mut head.headers);
+        rate_headers::add(client.req_header(), &mut head.headers);
         if client.req_header().method == Method::HEAD {
             body.clear();
         }

@@ -9,6 +9,10 @@ use tokio::process::{Child, Command};
 use crate::prelude::*;
 
 pub struct Cluster {
+    /// The `iss` of its tokens, and its address.
+    pub url: String,
+    /// With the key that signs its tokens.
+    pub signer: Signer,
     _servers: [Child; 2],
     home: TempDir,
 }
@@ -19,6 +23,7 @@ impl Cluster {
         let home = tempfile::tempdir().unwrap();
         let (api, etcd, peer) = (free_address(), free_address(), free_address());
         let (certificate, key) = tls::issue("localhost");
+        let (url, signer) = (format!("https://localhost:{}", api.port()), Signer::from_pkcs8("", &key.serialize_der()));
         let kubeconfig = json!({
             "apiVersion": "v1", "kind": "Config", "current-context": "test",
             "contexts": [{"name": "test", "context": {"cluster": "test", "user": "test"}}],
@@ -45,7 +50,8 @@ impl Cluster {
                 "kube-apiserver --etcd-servers http://{etcd} --bind-address 127.0.0.1 --secure-port {} \
                  --advertise-address 127.0.0.1 --endpoint-reconciler-type none \
                  --service-cluster-ip-range 10.96.0.0/24 --token-auth-file tokens.csv --authorization-mode RBAC \
-                 --tls-cert-file cert.pem --tls-private-key-file key.pem --service-account-issuer test \
+                 --tls-cert-file cert.pem --tls-private-key-file key.pem --service-account-issuer {url} \
+                 --service-account-jwks-uri {url}/openid/v1/jwks \
                  --service-account-key-file cert.pem --service-account-signing-key-file key.pem",
                 api.port()
             ),
@@ -54,7 +60,7 @@ impl Cluster {
             let mut server = command(&home, &line);
             server.current_dir(&home).stdout(Stdio::null()).stderr(Stdio::null()).spawn().expect(&line)
         };
-        let cluster = Self { _servers: servers.map(spawn), home };
+        let cluster = Self { url, signer, _servers: servers.map(spawn), home };
 
         let restrict = "kubectl label --overwrite namespace default \
             pod-security.kubernetes.io/enforce=restricted pod-security.kubernetes.io/warn=restricted";

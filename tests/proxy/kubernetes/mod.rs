@@ -1,6 +1,7 @@
 //! The chart and the sidecar, before a real API server.
 
 mod cluster;
+mod tokens;
 
 use self::cluster::Cluster;
 use crate::prelude::*;
@@ -14,7 +15,7 @@ const VARIANTS: [(&str, &str); 3] = [
     (
         "--set autoscaling.enabled=true,serviceMonitor.enabled=true,tls.secretName=pods-tls,bindAddress=[::] \
          --set ingress.enabled=true,ingress.host=llm.example.com,ingress.secretName=llm-tls \
-         --set podLabels.team=ml,env[0].name=AWS_REGION,env[0].value=eu-west-1",
+         --set serviceMonitor.metricsKey=true,podLabels.team=ml,env[0].name=AWS_REGION,env[0].value=eu-west-1",
         "HorizontalPodAutoscaler Ingress ServiceMonitor",
     ),
     ("--set valkey.enabled=false,networkPolicy.monitoring=null,preStopSeconds=0", "NetworkPolicy"),

@@ -125,7 +125,7 @@ async fn a_faulty_table_stops_start_up_and_no_secret_is_quoted() {
         (&twice, "also given in keys.a"),
         (&key("a", "models = ['gpt-4o']"), "write `*/gpt-4o`"),
         (&key("a", "budget = { usd = -1, per = 'day' }"), "keys.a.budget.usd"),
-        (&key("a", "budget = { usd = 1, per = 'week' }"), "day, month"),
+        (&key("a", "budget = { usd = 1, per = 'year' }"), "day, week, month"),
         ("[prices.'a/*']\ninput = 1", "`output` is missing"),
         ("[store]\nurl = 'http://:hunter2@valkey'", "store.url: write it like"),
         ("[store]", "set either"),

@@ -10,6 +10,8 @@ mod prices;
 mod reloads;
 mod responses;
 mod tasks;
+mod teams;
+pub mod tokens;
 mod usage;
 mod valkey;
 

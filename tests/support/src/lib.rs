@@ -8,6 +8,7 @@ mod forms;
 mod metrics;
 mod proxy;
 mod resources;
+mod signer;
 mod stand_in;
 mod verdict;
 
@@ -17,6 +18,7 @@ pub use futures_util::future::join_all;
 pub use metrics::Metrics;
 pub use proxy::{API_KEY, AWS_KEY_ID, Launch, Proxy, free_address};
 pub use resources::Resources;
+pub use signer::Signer;
 pub use stand_in::{Fault, Gate, Moment, Reply, Seen, Signed, StandIn, Step, Transport, aws_secret_of, tls};
 pub use verdict::Verdict;
 

@@ -43,6 +43,9 @@ spec:
             - name: TOLMACH_ADMIN_KEY
               valueFrom:
                 secretKeyRef: { name: {{ quote .Values.secretName }}, key: admin-key, optional: true }
+            - name: TOLMACH_METRICS_KEY
+              valueFrom:
+                secretKeyRef: { name: {{ quote .Values.secretName }}, key: metrics-key, optional: true }
             {{- with .Values.env }}
             {{- toYaml . | nindent 12 }}
             {{- end }}

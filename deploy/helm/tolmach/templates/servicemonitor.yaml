@@ -13,4 +13,8 @@ spec:
     - port: admin
       path: /metrics
       interval: {{ .Values.serviceMonitor.interval }}
+      {{- if .Values.serviceMonitor.metricsKey }}
+      authorization:
+        credentials: { name: {{ quote .Values.secretName }}, key: metrics-key }
+      {{- end }}
 {{- end }}

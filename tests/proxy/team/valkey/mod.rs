@@ -31,6 +31,7 @@ in_both_modes! {
     three_replicas_admit_exactly_the_request_limit,
     three_replicas_share_the_token_limit,
     three_replicas_stop_at_the_budget,
+    three_replicas_stop_at_a_teams_budget,
     spend_is_added_once_through_a_crash_a_freeze_and_the_loss_of_all_data,
     without_valkey_each_replica_spends_its_share_of_what_is_left,
     an_emptied_store_gets_the_spend_of_idle_replicas_again,
@@ -73,6 +74,40 @@ async fn three_replicas_stop_at_the_budget(mode: Mode) {
     assert_eq!(until_stored(&replicas[0], 300).await, 3.0);
     let newcomer = valkey.launch(&keys).upstream(&upstream).start().await;
     ask_as(&newcomer, "search", &one_cent()).await.assert_error(402);
+}
+
+/// Its members are a key and eleven people. A tenth of the budget was spent before the team had one.
+async fn three_replicas_stop_at_a_teams_budget(mode: Mode) {
+    let (valkey, upstream, signer) = (Valkey::start(mode).await, StandIn::plain(), Signer::new("only"));
+    let member = key("search", "team = 'discovery'");
+    let earlier = valkey.launch(&member).upstream(&upstream).start().await;
+    join_all((0..30).map(async |_| ask_as(&earlier, "search", &one_cent()).await.assert_whole())).await;
+    until_stored(&earlier, 30).await;
+    earlier.signal("TERM");
+
+    let config = member
+        + "[teams.discovery]\nbudget = { usd = 3, per = 'week' }\n\
+           [issuers.company]\nurl = 'company'\naudience = 'tolmach'\njwks_file = 'jwks.json'\nteam = 'discovery'\n\
+           budget = { usd = 2, per = 'month' }";
+    let jwks = Signer::jwks(&[&signer]).to_string();
+    let start = async |_| valkey.launch(&config).file("jwks.json", &jwks).upstream(&upstream).start().await;
+    let replicas = join_all((0..3).map(start)).await;
+    let mut secrets = Vec::from_iter((1..=11).map(|id| signer.sign(&Signer::claims("company", &id.to_string()))));
+    secrets.push(secret_of("search"));
+    let client = async |number: usize| {
+        let mut connection = replicas[number / 8].connect().await;
+        let request = Request::from(one_cent()).bearer(&secrets[number % secrets.len()]);
+        while matches!(connection.send(request.clone()).await.unwrap().status, 200 | 429) {}
+    };
+    join_all((0..24).map(client)).await;
+    assert_eq!(upstream.requests(), 300);
+
+    let path = replicas[0].path("tolmach.toml");
+    let by_team = async || usage(&path, &["--by", "team", "--format", "csv"]).await;
+    until("the spend to be stored", async || by_team().await.contains("\ndiscovery,300,")).await;
+    assert_eq!(by_team().await.lines().count(), 2);
+    assert_contains(&usage(&path, &["--by", "key", "--format", "csv"]).await, "\ncompany:");
+    assert_contains(ask_as(&start(3).await, "search", &one_cent()).await.assert_error(402), "the team `discovery`");
 }
 
 async fn spend_is_added_once_through_a_crash_a_freeze_and_the_loss_of_all_data(mode: Mode) {

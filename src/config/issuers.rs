@@ -1,0 +1,133 @@
+//! The `[issuers]` tables.
+
+use std::collections::BTreeMap;
+use std::num::NonZeroU64;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::values::{self, OneOrMany};
+use super::{BudgetEntry, Problem, Quota, SecretSource, check_name};
+
+/// A service whose tokens are accepted in place of a key. The models, limits and budget are for each person apart.
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct IssuerEntry {
+    /// The tokens' `iss`. The signing keys are found from it by OpenID discovery.
+    pub url: String,
+    /// A token's `aud` must hold this, or one of these.
+    pub audience: OneOrMany,
+    /// The claim that labels a person in logs and reports. The identity is always `sub`.
+    pub name_claim: Option<String>,
+    /// The claim whose first value that names a `[teams]` entry is the person's team. With none, the token is refused.
+    pub team_claim: Option<String>,
+    /// The team of all of its people, in place of `team_claim`.
+    pub team: Option<String>,
+    /// Claims that a token must have, each with a value or a list of which one is enough.
+    #[serde(default)]
+    claims: BTreeMap<String, Demanded>,
+    /// A file with the signing keys, in place of discovery. A change to it takes effect without a restart.
+    pub jwks_file: Option<PathBuf>,
+    /// The address of the signing keys, in place of discovery.
+    pub jwks_url: Option<String>,
+    /// A bearer token to send when the signing keys are fetched, as Kubernetes needs.
+    pub jwks_token: Option<SecretSource>,
+    /// A PEM file of the certificate authorities to trust for this issuer, in place of the system's.
+    pub ca_file: Option<PathBuf>,
+    /// How often the signing keys are fetched again. Default 5m.
+    #[serde(default = "usual_refresh", deserialize_with = "values::time_limit")]
+    #[schemars(with = "values::Quantity", skip_serializing)]
+    pub refresh: Duration,
+    /// Globs on `provider/model` targets, after routing. Default: all.
+    models: Option<OneOrMany>,
+    requests_per_minute: Option<NonZeroU64>,
+    /// Cache reads do not count.
+    tokens_per_minute: Option<NonZeroU64>,
+    budget: Option<BudgetEntry>,
+}
+
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(untagged, expecting = "expected a string, a list of strings, true or false")]
+enum Demanded {
+    Text(OneOrMany),
+    Switch(bool),
+    /// What TOML makes of a name with dots that is not in quotes.
+    Within(BTreeMap<String, Demanded>),
+}
+
+fn usual_refresh() -> Duration {
+    Duration::from_secs(300)
+}
+
+impl IssuerEntry {
+    /// What its people's accounts are kept under. People type the URL with or without its last slash.
+    pub fn identity(&self) -> &str {
+        self.url.trim_end_matches('/')
+    }
+
+    pub fn quota(&self) -> Quota {
+        let Self { requests_per_minute, tokens_per_minute, budget, .. } = *self;
+        Quota { models: self.models.clone(), requests_per_minute, tokens_per_minute, budget }
+    }
+
+    /// Each claim's name, with the values of which it must have one.
+    pub fn demanded_claims(&self) -> Vec<(String, Vec<String>)> {
+        flatten("", &self.claims)
+    }
+
+    fn check(&self, has_teams: bool) -> Result<(), Problem> {
+        if self.identity().is_empty() || self.url.contains(|c: char| c.is_whitespace() || c.is_control()) {
+            return Err(Problem::at("url", "write the `iss` of the tokens, such as https://login.example.com"));
+        }
+        if self.audience.as_slice().is_empty() || self.audience.as_slice().iter().any(String::is_empty) {
+            return Err(Problem::at("audience", "write the `aud` of the tokens that are meant for this proxy"));
+        }
+        if self.jwks_file.is_some() && self.jwks_url.is_some() {
+            return Err(Problem::at("jwks_url", "set either `jwks_file` or `jwks_url`"));
+        }
+        if self.team.is_some() && self.team_claim.is_some() {
+            return Err(Problem::at("team", "set either `team` or `team_claim`"));
+        }
+        if self.team_claim.is_some() && !has_teams {
+            return Err(Problem::at("team_claim", "every token would be refused; add a [teams.NAME] for each group"));
+        }
+        if let Some(team) = &self.team {
+            check_name(team).map_err(|why| Problem::at("team", why))?;
+        }
+        if let Some((claim, _)) = self.demanded_claims().iter().find(|(_, values)| values.is_empty()) {
+            return Err(Problem::at("claims", format!("no token can pass, as `{claim}` has no value")));
+        }
+        self.quota().check()
+    }
+}
+
+fn flatten(prefix: &str, claims: &BTreeMap<String, Demanded>) -> Vec<(String, Vec<String>)> {
+    let one = |(name, demanded): (&String, &Demanded)| match demanded {
+        Demanded::Text(values) => vec![(format!("{prefix}{name}"), values.as_slice().to_vec())],
+        Demanded::Switch(value) => vec![(format!("{prefix}{name}"), vec![value.to_string()])],
+        Demanded::Within(inner) if inner.is_empty() => vec![(format!("{prefix}{name}"), Vec::new())],
+        Demanded::Within(inner) => flatten(&format!("{prefix}{name}."), inner),
+    };
+    claims.iter().flat_map(one).collect()
+}
+
+pub(super) fn check(issuers: &BTreeMap<String, IssuerEntry>, teams: &BTreeMap<String, Quota>) -> Result<(), Problem> {
+    for (name, team) in teams {
+        let table = format!("teams.{name}");
+        check_name(name).map_err(|why| Problem::at(&table, why))?;
+        team.check().map_err(|problem| problem.within(&table))?;
+    }
+    let mut names = BTreeMap::new();
+    for (name, issuer) in issuers {
+        let table = format!("issuers.{name}");
+        check_name(name).map_err(|why| Problem::at(&table, why))?;
+        issuer.check(!teams.is_empty()).map_err(|problem| problem.within(&table))?;
+        if let Some(other) = names.insert(issuer.identity(), name) {
+            let why = format!("issuers.{other} has this URL too; write one table, with a list for `audience`");
+            return Err(Problem::at(format!("{table}.url"), why));
+        }
+    }
+    Ok(())
+}
