@@ -1,8 +1,9 @@
 //! A reply so far, in order, as writers see it.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
-use super::{Arguments, CallKind, Form, Stop, Usage};
+use super::{Arguments, CallKind, Cited, Form, Page, Search, Stop, Usage};
 use crate::json::{Document, Kind, Text, WriteJson};
 
 #[derive(Clone, Debug, Default)]
@@ -15,6 +16,9 @@ pub(crate) struct Answer {
     /// Who may be sent this answer's reasoning again.
     pub issuer: String,
     pub parts: Vec<Part>,
+    pub citations: Vec<Cited>,
+    /// Web searches, as the provider counts them. Known at the end.
+    pub search_count: u64,
     pub usage: Option<Usage>,
     pub stop: Option<Stop>,
     /// A guardrail of Bedrock's is what filtered it.
@@ -42,6 +46,21 @@ impl Answer {
         self.parts.iter().any(|part| matches!(part.kind, PartKind::Call(_)))
     }
 
+    pub fn searches(&self) -> impl Iterator<Item = &Search> {
+        self.parts.iter().filter_map(Part::as_search)
+    }
+
+    pub fn citations_of(&self, part: usize) -> impl Iterator<Item = &Cited> + Clone {
+        self.citations.iter().filter(move |cited| cited.part == part)
+    }
+
+    /// The pages of the web that are cited, and that no search lists.
+    pub fn unlisted_pages(&self) -> Vec<Page> {
+        let mut listed: HashSet<_> = self.searches().flat_map(|search| &search.pages).map(|page| &page.url).collect();
+        let of_the_web = self.citations.iter().map(|cited| &cited.citation).filter(|it| it.passage.is_none());
+        of_the_web.map(|citation| &citation.page).filter(|page| listed.insert(&page.url)).cloned().collect()
+    }
+
     pub fn write_bedrock_fields(&self, out: &mut Vec<u8>) {
         self.bedrock_fields.iter().for_each(|(name, json)| out.key(name).raw_line(json));
     }
@@ -63,6 +82,8 @@ pub(crate) enum PartKind {
         opaque: Option<Text<'static>>,
     },
     Call(CallHead),
+    /// It has its query when it opens, and its pages when it closes.
+    Search(Box<Search>),
     Image {
         mime: Text<'static>,
     },
@@ -81,6 +102,10 @@ pub(crate) struct CallHead {
 impl Part {
     pub fn is_reasoning(&self) -> bool {
         matches!(self.kind, PartKind::Reasoning { .. })
+    }
+
+    pub fn as_search(&self) -> Option<&Search> {
+        if let PartKind::Search(search) = &self.kind { Some(search) } else { None }
     }
 
     /// A call whose arguments were cut off, or are no JSON object.

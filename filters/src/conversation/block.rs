@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use super::{CallKind, Extras, Reasoning, Ttl};
+use super::{CallKind, Extras, Reasoning, Search, Ttl};
 use crate::json::{Document, Json, Kind, Raw, Text, WriteJson};
 use crate::media_type;
 
@@ -21,6 +21,8 @@ pub(crate) enum Content<'a> {
     Call(Call<'a>),
     Result(ToolResult<'a>),
     Reasoning(Reasoning<'a>),
+    /// An earlier web search, which is not the target's own.
+    Search(Box<Search>),
     Native(Native<'a>),
 }
 
@@ -51,7 +53,7 @@ impl<'a> Block<'a> {
         match &self.content {
             Content::Text(_) | Content::Media(_) => true,
             Content::Native(native) => !native.standalone,
-            Content::Call(_) | Content::Result(_) | Content::Reasoning(_) => false,
+            Content::Call(_) | Content::Result(_) | Content::Reasoning(_) | Content::Search(_) => false,
         }
     }
 
@@ -90,6 +92,8 @@ pub(crate) enum Portable<'a> {
     Same(Vec<Block<'a>>),
     /// A trace of another provider's work: these, if any, stand in for it, and that is reported.
     Lossy(Vec<Block<'a>>),
+    /// A web search, or the call that opens one. If we gave it its id, no provider can read it as it is.
+    Search { search: Option<Box<Search>>, is_ours: bool },
     /// A user's content, which is never dropped. The text says what to send instead.
     Refused(&'static str),
 }

@@ -9,6 +9,7 @@ pub(crate) fn estimate_tokens(request: &Request<'_>) -> u64 {
     let length = |text: &Text<'_>| text.as_str().len();
     let tools = request.tools.iter().map(|tool| match tool {
         Tool::Native { source, .. } => source.raw().len(),
+        Tool::Search(tool) => tool.source.raw().len(),
         Tool::Function(function) => {
             let schema = function.schema.as_ref().map_or(0, |schema| schema.json.as_str().len());
             length(&function.name) + function.description.as_ref().map_or(0, length) + schema
@@ -35,6 +36,7 @@ fn block_bytes(block: &Block<'_>) -> usize {
         },
         Content::Result(result) => result.content.iter().map(block_bytes).sum(),
         Content::Reasoning(reasoning) => reasoning.text.as_str().len(),
+        Content::Search(search) => search.size(),
         Content::Native(native) => native.source.raw().len(),
     }
 }

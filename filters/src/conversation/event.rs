@@ -1,6 +1,6 @@
 //! A reply, as readers report it. Whole replies and streams give the same events.
 
-use super::{CallKind, Form, Usage, UsageDetails};
+use super::{Anchor, CallKind, Citation, Form, Search, Usage, UsageDetails};
 use crate::Error;
 use crate::json::{Json, Text};
 
@@ -40,6 +40,12 @@ pub(crate) enum Event<'a> {
         mime: Text<'a>,
         base64: Text<'a>,
     },
+    /// A web search with this query has started. The next `Search` ends it.
+    #[allow(dead_code)]
+    SearchBegun(Text<'a>),
+    Search(Box<Search>),
+    /// It follows the text that it is for, and comes before that block's `End` if it can.
+    Citation(Box<Citation>, Anchor<'a>),
     /// Replaces earlier counts. `billed` differs where the provider charges for more than it shows.
     Usage {
         shown: Usage,

@@ -34,6 +34,8 @@ pub(crate) enum Form {
     Reasoning,
     /// The JSON array in Chat's `reasoning_details`.
     Details,
+    /// A JSON array of the blocks or parts in which the issuer keeps a web search and its results.
+    Search,
 }
 
 #[derive(Clone, Copy, Debug, Default)]

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use http::{HeaderName, HeaderValue};
 
-use super::{Block, Call, Choice, Content, Extras, Function, Schema, Thinking, Tool, Ttl};
+use super::{Block, Call, Choice, Content, Extras, Function, Schema, SearchTool, Thinking, Tool, Ttl};
 use crate::json::{Json, Raw, Text};
 use crate::{Protocol, digest};
 
@@ -96,6 +96,19 @@ impl<'a> Request<'a> {
 
     pub fn functions_mut(&mut self) -> impl Iterator<Item = &mut Function<'a>> {
         self.tools.iter_mut().filter_map(Tool::as_function_mut)
+    }
+
+    pub fn search_tool(&self) -> Option<&SearchTool<'a>> {
+        self.tools.iter().find_map(|tool| if let Tool::Search(search) = tool { Some(&**search) } else { None })
+    }
+
+    /// The tool choice leaves the model nothing but to search.
+    pub fn forces_search(&self) -> bool {
+        self.search_tool().is_some_and(|tool| match &self.choice {
+            Some(Choice::Named { name, .. }) => tool.is_called(name.as_str()),
+            Some(Choice::Required) => self.tools.len() == 1,
+            _ => false,
+        })
     }
 
     /// Two functions of one name count as one.

@@ -1,11 +1,12 @@
 //! Tool definitions.
 
-use super::{Extras, Ttl};
+use super::{Extras, SearchTool, Ttl};
 use crate::json::{Json, Raw, Text};
 
 #[derive(Debug)]
 pub(crate) enum Tool<'a> {
     Function(Function<'a>),
+    Search(Box<SearchTool<'a>>),
     /// A tool that only the client's own protocol can express. With no `equivalent`, the vendor
     /// defines or runs it.
     Native {
@@ -16,6 +17,15 @@ pub(crate) enum Tool<'a> {
 }
 
 impl<'a> Tool<'a> {
+    /// The definition and the label of a tool that is no plain function.
+    pub fn as_hosted(&self) -> Option<(Json<'a>, &'a str)> {
+        match self {
+            Self::Function(_) => None,
+            Self::Search(tool) => Some((tool.source, tool.label)),
+            Self::Native { source, label, .. } => Some((*source, label)),
+        }
+    }
+
     pub fn as_function_mut(&mut self) -> Option<&mut Function<'a>> {
         if let Self::Function(function) = self { Some(function) } else { None }
     }

@@ -5,7 +5,7 @@ use std::cell::OnceCell;
 use std::collections::HashSet;
 use std::mem::take;
 
-use super::Job;
+use super::{Job, search};
 use crate::conversation::{Arguments, Block, CallKind, Content, Extra, Native, Portable, Request, Tool};
 use crate::json::{Raw, Text, WriteJson};
 use crate::protocols::openai::NO_FILE_IDS;
@@ -54,6 +54,7 @@ pub(super) fn convert<'a>(request: &mut Request<'a>, job: &mut Job<'a>) -> Resul
 fn names_of<'t>(tools: impl Iterator<Item = &'t Tool<'t>>) -> HashSet<&'t str> {
     let name = |tool: &'t Tool<'_>| match tool {
         Tool::Function(function) => function.name.as_str(),
+        Tool::Search(tool) => tool.source.get("name").word(),
         Tool::Native { source, .. } => source.get("name").word(),
     };
     tools.map(name).collect()
@@ -142,6 +143,11 @@ fn stays(native: &Native<'_>, place: Place<'_>, job: &Job<'_>) -> bool {
     let is_refused = match (&native.portable, native.label) {
         _ if !job.same_protocol => true,
         (Portable::Refused(reason), _) if *reason == NO_FILE_IDS => !job.rules.file_ids,
+        (Portable::Search { is_ours, .. }, _) => *is_ours || !search::is_known(job),
+        (_, "citationsContent") => {
+            let mut citations = native.source.get(native.label).get("citations").items();
+            job.rules.search != Some(true) && citations.any(|citation| citation.get("location").has("web"))
+        }
         (_, "server_tool_use") => refuses(native.source.get("name").word()),
         // A tool that was found may have gone since.
         (_, "tool_reference") => {
@@ -169,6 +175,13 @@ fn replace<'a>(native: Native<'a>, place: Place<'_>, job: &mut Job<'a>) -> Resul
                 job.degradations.dropped("citations");
             }
             return Ok(blocks);
+        }
+        Portable::Search { search: Some(search), .. } => return Ok(vec![Content::Search(search).into()]),
+        Portable::Search { is_ours, .. } => {
+            if !is_ours {
+                job.degradations.note(search::FIELD, "converted");
+            }
+            return Ok(Vec::new());
         }
         // A summary that only its issuer can read stands for the whole history.
         Portable::Lossy(_) if job.same_protocol && native.label == "compaction" => "this provider does not take it",

@@ -22,6 +22,7 @@ mod results;
 mod sampling;
 mod schema;
 mod schemas;
+mod search;
 mod state;
 mod system;
 mod thinking;
@@ -53,8 +54,10 @@ pub(crate) fn run<'a>(
 
     turns::merge(request, job);
     reasoning::restore(request, job);
+    search::fit_history(request, job);
     system::drop_billing_line(request, job);
     turns::drop_blanks(request, job);
+    search::fit_tool(request, job);
     tools::select(request, job)?;
     tool_names::fit(request, job);
     pairing::repair(request, job)?;

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::mem::take;
 
-use super::Job;
+use super::{Job, search};
 use crate::conversation::{Block, Content, Form, Reasoning, Request, Role, Turn};
 use crate::json::Text;
 use crate::protocols::gemini::NO_SIGNATURE;
@@ -131,7 +131,10 @@ fn unwrap_redacted<'a>(value: &Text<'_>) -> Option<Block<'a>> {
 
 /// Whether the issuer takes this back. Leaving out what it does not is no loss.
 fn is_wanted(reasoning: &Reasoning<'_>, job: &Job<'_>) -> bool {
-    reasoning.opaque.is_some() || job.rules.replay_reasoning
+    match reasoning.form {
+        Form::Search => job.rules.search_traces && search::is_known(job),
+        _ => reasoning.opaque.is_some() || job.rules.replay_reasoning,
+    }
 }
 
 fn is_chat_text(reasoning: &Reasoning<'_>) -> bool {

@@ -49,9 +49,14 @@ pub(super) fn fit<'a>(request: &mut Request<'a>, job: &mut Job<'a>) -> Result<()
 
     if job.rules.stores_items && !job.same_protocol {
         request.extras.set("", "store", Raw::Made("false".into()));
-        if job.rules.efforts.as_ref().is_some_and(|efforts| !efforts.is_empty()) {
-            request.extras.set("", "include", Raw::Made(r#"["reasoning.encrypted_content"]"#.into()));
-        }
+        let reasons = job.rules.efforts.as_ref().is_some_and(|efforts| !efforts.is_empty());
+        let included = match (reasons, request.search_tool().is_some()) {
+            (true, true) => Some(r#"["reasoning.encrypted_content","web_search_call.action.sources"]"#),
+            (true, false) => Some(r#"["reasoning.encrypted_content"]"#),
+            (false, true) => Some(r#"["web_search_call.action.sources"]"#),
+            (false, false) => None,
+        };
+        included.into_iter().for_each(|list| request.extras.set("", "include", Raw::Made(list.into())));
     }
     fit_stops(request, job)
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::Job;
-use crate::conversation::{Content, Request, Tool};
+use crate::conversation::{Content, Request};
 use crate::json::Text;
 use crate::reasoning::recall;
 use crate::{Context, Error, ErrorKind};
@@ -66,7 +66,7 @@ fn confine(request: &Request<'_>, job: &Job<'_>) -> Result<(), Error> {
         return Ok(());
     }
     for tool in request.tools.iter().chain(&request.history_tools) {
-        if let Tool::Native { source, label, .. } = tool
+        if let Some((source, label)) = tool.as_hosted()
             && source.has("model")
         {
             return Err(out_of_reach(label));

@@ -2,10 +2,11 @@
 
 use std::collections::HashSet;
 
-use super::{Job, foreign};
+use super::{Job, foreign, search};
 use crate::Error;
 use crate::conversation::{Choice, Mode, Request, Tool};
 use crate::json::Text;
+use crate::protocols::chat;
 use crate::rules::ReasoningControl;
 
 pub(super) fn select<'a>(request: &mut Request<'a>, job: &mut Job<'a>) -> Result<(), Error> {
@@ -23,7 +24,7 @@ pub(super) fn select<'a>(request: &mut Request<'a>, job: &mut Job<'a>) -> Result
                 let is_allowed = allowed.as_ref().is_none_or(|names| names.contains(&function.name));
                 is_allowed && seen.insert((function.namespace.clone(), function.name.clone()))
             }
-            Tool::Native { .. } => true,
+            Tool::Search(_) | Tool::Native { .. } => true,
         });
     }
 
@@ -47,11 +48,22 @@ pub(super) fn select<'a>(request: &mut Request<'a>, job: &mut Job<'a>) -> Result
 
 /// Tools that the client's vendor would run or define.
 fn drop_hosted(request: &mut Request<'_>, job: &mut Job<'_>) -> Result<(), Error> {
-    let is_refused = |tool: &mut Tool<'_>| matches!(tool, Tool::Native { label, .. } if !job.same_protocol || job.rules.refused_types.matches(label));
+    let searches = search::is_native(request, job);
+    let is_refused = |tool: &mut Tool<'_>| match tool {
+        Tool::Function(_) => false,
+        Tool::Search(_) => !searches,
+        Tool::Native { label, .. } => !job.same_protocol || job.rules.refused_types.matches(label),
+    };
     let refused: Vec<_> = request.tools.extract_if(.., is_refused).collect();
     let is_alone = request.tools.is_empty() && request.history_tools.is_empty() && request.choice != Some(Choice::None);
     for tool in refused {
-        let Tool::Native { source, label, .. } = tool else { continue };
+        let Some((source, label)) = tool.as_hosted() else { continue };
+        // It is a setting, and Chat's clients send it to any model.
+        if label == chat::SEARCH_OPTIONS {
+            request.extras.take(label);
+            job.degradations.dropped(label);
+            continue;
+        }
         let names = [label, source.get("name").word()];
         if is_alone || matches!(&request.choice, Some(Choice::Named { name, .. }) if names.contains(&name.as_str())) {
             return Err(

@@ -12,6 +12,7 @@ pub(crate) mod messages;
 pub(crate) mod openai;
 mod reply;
 pub(crate) mod responses;
+mod search_options;
 
 use http::header::{CONTENT_TYPE, RETRY_AFTER};
 use http::{HeaderValue, Response, StatusCode};

@@ -50,7 +50,7 @@ pub(crate) fn pack(issuer: &str, parts: &[Part]) -> Text<'static> {
                 out.optional("text", needs_text.then_some(&part.body), Vec::text);
                 out.optional("opaque", opaque.as_ref(), Vec::text);
             }),
-            PartKind::Image { .. } | PartKind::Compaction => {}
+            PartKind::Search(_) | PartKind::Image { .. } | PartKind::Compaction => {}
         });
     })
 }

@@ -77,16 +77,25 @@ impl Lanes {
         self.enqueue(Lane { key: None, kind, held: body, rewrite: None, ended: true }, output);
     }
 
-    /// Ends the thought in progress as `signed`. Gives that back if there is none.
-    pub fn sign(&mut self, signed: PartKind, output: &mut Output) -> Option<PartKind> {
-        let is_thought = |kind: &PartKind| matches!(kind, PartKind::Reasoning { .. });
-        if let Some(lane) = self.waiting.back_mut().filter(|lane| is_thought(&lane.kind) && !lane.ended) {
-            (lane.kind, lane.ended) = (signed, true);
-        } else if let Some(part) = output.open_part().filter(|part| is_thought(&part.kind)) {
-            part.kind = signed;
+    /// A part that `settle` will end.
+    pub fn begin(&mut self, kind: PartKind, output: &mut Output) {
+        self.enqueue(Lane { key: None, kind, held: Text::default(), rewrite: None, ended: false }, output);
+    }
+
+    pub fn has_open_call(&self) -> bool {
+        self.open.is_some()
+    }
+
+    /// Ends the thought or search in progress as `settled`. Gives that back if there is none.
+    pub fn settle(&mut self, settled: PartKind, output: &mut Output) -> Option<PartKind> {
+        let is_alike = |kind: &PartKind| std::mem::discriminant(kind) == std::mem::discriminant(&settled);
+        if let Some(lane) = self.waiting.back_mut().filter(|lane| is_alike(&lane.kind) && !lane.ended) {
+            (lane.kind, lane.ended) = (settled, true);
+        } else if let Some(part) = output.open_part().filter(|part| is_alike(&part.kind)) {
+            part.kind = settled;
             output.close();
         } else {
-            return Some(signed);
+            return Some(settled);
         }
         None
     }

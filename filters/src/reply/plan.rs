@@ -26,6 +26,9 @@ pub(crate) struct Plan {
     pub input_includes_cache: bool,
     /// The tool choice is `none`, which not every server obeys.
     pub forbids_calls: bool,
+    pub offers_search: bool,
+    /// Web search is the request's one tool.
+    pub only_searches: bool,
     /// Sorted hashes, so that an open stream holds little.
     history_call_ids: Vec<u64>,
 }

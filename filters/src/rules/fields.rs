@@ -228,6 +228,26 @@ rules! {
     /// A tool result can say that it failed.
     result_status: bool = false,
 
+    // Web search.
+
+    /// It runs web searches itself. If unset, a search tool is sent only when the client speaks its protocol.
+    search: Option<bool> = None,
+    /// It can search in a request that has functions or a JSON format too.
+    search_with_tools: bool = true,
+    /// A tool choice can make it search, or keep it from searching.
+    forced_search: bool = false,
+    /// The options that its search takes, of `allowed_domains`, `blocked_domains`, `max_uses`, `user_location`,
+    /// `search_context_size` and `external_web_access`.
+    search_options: Globs = Globs::default(),
+    /// It is asked to search by `web_search_options`, and not by a tool.
+    search_in_options: bool = false,
+    /// Its search reads no live pages, unless a client of its own protocol asks for them.
+    search_offline: bool = false,
+    /// It takes back the encrypted results of its earlier searches.
+    search_traces: bool = false,
+    /// It takes an earlier search as a query and a list of addresses, whoever ran it.
+    search_items: bool = false,
+
     // Schemas and structured output.
 
     /// It has a mode in which it answers with any JSON object.

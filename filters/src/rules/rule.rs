@@ -58,6 +58,8 @@ pub(super) struct When {
     effort: Option<Globs>,
     /// Whether the client wants a stream.
     stream: Option<bool>,
+    /// Whether the client offers a web search.
+    search: Option<bool>,
 }
 
 /// Where a request goes. A part that is empty or none is not known yet, and no rule about it applies.
@@ -77,6 +79,7 @@ pub(crate) struct Situation {
     pub thinking: &'static str,
     pub effort: &'static str,
     pub stream: bool,
+    pub search: bool,
     /// Of Bedrock's two APIs, only Converse can carry the request.
     pub needs_converse: bool,
 }
@@ -95,7 +98,8 @@ impl Situation {
             Some(Mode::Budget(_)) => "budget",
         };
         let effort = request.thinking.effort.map_or("unset", |effort| effort.name());
-        Self { tools, thinking, effort, stream: request.stream, needs_converse: request.bedrock.needs_converse }
+        let search = request.search_tool().is_some();
+        Self { tools, thinking, effort, stream: request.stream, search, needs_converse: request.bedrock.needs_converse }
     }
 }
 
@@ -109,6 +113,7 @@ impl When {
             && admits(&self.thinking, situation.thinking)
             && admits(&self.effort, situation.effort)
             && self.stream.is_none_or(|stream| stream == situation.stream)
+            && self.search.is_none_or(|search| search == situation.search)
     }
 }
 

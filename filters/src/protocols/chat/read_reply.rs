@@ -3,6 +3,7 @@ use std::mem::take;
 use super::names;
 use super::names::{OUTPUT_TOKENS, PROMPT_TOKENS};
 use super::read_calls::Calls;
+use super::search::Sources;
 use crate::conversation::{Event, Events, Form, Stop, Usage};
 use crate::json::{Json, Kind, Text, WriteJson};
 use crate::protocols::{ReplyReader, openai};
@@ -12,6 +13,7 @@ use crate::{Error, media_type};
 pub(crate) struct Reader {
     calls: Calls,
     details: Details,
+    sources: Option<Box<Sources>>,
     has_usage: bool,
     has_stopped: bool,
 }
@@ -36,7 +38,8 @@ impl ReplyReader for Reader {
     }
 
     fn held_bytes(&self) -> usize {
-        self.calls.held_bytes() + self.details.signed.len() + self.details.text.as_str().len()
+        let sources = self.sources.as_ref().map_or(0, |sources| sources.bytes);
+        sources + self.calls.held_bytes() + self.details.signed.len() + self.details.text.as_str().len()
     }
 }
 
@@ -59,7 +62,7 @@ impl Reader {
                 "base_resp" if value.get("status_code").as_count().is_some_and(|code| code != 0) => {
                     events.emit(Event::Failure(Error::in_reply(value)));
                 }
-                "citations" | "search_results" => events.emit(Event::Unknown(key)),
+                "citations" | "search_results" if !events.is_copied() => self.sources().read_listed(reply, events),
                 _ => {}
             }
         }
@@ -89,10 +92,18 @@ impl Reader {
         }
     }
 
+    fn sources(&mut self) -> &mut Sources {
+        self.sources.get_or_insert_default()
+    }
+
     fn read_usage(&mut self, usage: Json<'_>, events: &mut dyn Events) {
         if let Some(counts) = openai::read_usage(usage, PROMPT_TOKENS, OUTPUT_TOKENS) {
             self.has_usage = true;
             openai::read_usage_details(usage, PROMPT_TOKENS, OUTPUT_TOKENS, events.usage_details());
+            // OpenRouter's count.
+            if let Some(searches) = Usage::tokens(usage.get("server_tool_use_details").get("web_search_requests")) {
+                events.usage_details().searches = searches;
+            }
             events.emit(Event::usage(counts));
         }
     }
@@ -114,8 +125,15 @@ impl Reader {
                 "role" | "name" | "channel" => {}
                 // A search model searches once for each request, and says so in no other way.
                 "annotations" if value.items().any(|note| note.get("type").word() == "url_citation") => {
-                    events.usage_details().searches = 1;
-                    events.emit(Event::Unknown(key));
+                    events.usage_details().searches = events.usage_details().searches.max(1);
+                    self.sources().read_annotations(value, events);
+                    if is_whole {
+                        self.sources().tell_of_search(events);
+                    }
+                }
+                "executed_tools" => {
+                    events.emit(Event::Activity);
+                    self.sources().read_executed_tools(value, events);
                 }
                 other => events.emit(Event::Unknown(other)),
             }
@@ -141,6 +159,7 @@ impl Reader {
 
     fn stop(&mut self, reason: &str, choice: Json<'_>, events: &mut dyn Events) {
         self.has_stopped = true;
+        self.sources.iter_mut().for_each(|sources| sources.finish(events));
         self.details.flush(events);
         self.calls.finish(events);
         // Clients run calls only on this reason.

@@ -1,4 +1,4 @@
-use super::names;
+use super::{SEARCH_OPTIONS, names, search};
 use crate::conversation::{
     Arguments, Block, Call, CallKind, Choice, Content, Effort, Extras, Form, Media, MediaKind, Mode, Portable,
     Reasoning, Request, Role, Tool, ToolResult, Ttl, Turn, Weight,
@@ -31,6 +31,10 @@ pub(crate) fn read_request(body: Json<'_>) -> Result<Request<'_>, Error> {
     request.extras.quiet_defaults(&DEFAULTS);
     request.extras.weigh(&["include_obfuscation"], Weight::Quiet);
     read_legacy_tools(&mut request, body)?;
+    if let Some(Raw::Given(options)) = request.extras.get(SEARCH_OPTIONS) {
+        request.tools.push(Tool::Search(Box::new(search::read_options(*options))));
+        request.extras.weigh(&[SEARCH_OPTIONS], Weight::Quiet);
+    }
 
     // Cursor mixes Anthropic's blocks and flat tools into Chat, and no server takes those as they are.
     let mut parts = messages.items().flat_map(|message| message.get("content").items());

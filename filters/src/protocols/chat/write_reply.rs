@@ -1,4 +1,5 @@
 use super::names::{CARRIER_FORMAT, LEGACY_CALL, OUTPUT_TOKENS, PROMPT_TOKENS};
+use super::search;
 use crate::Error;
 use crate::conversation::{Answer, CallHead, CallKind, Part, PartKind, Stop};
 use crate::json::{Json, Text, WriteJson};
@@ -95,6 +96,9 @@ impl ReplyWriter for Writer {
     fn close(&mut self, _answer: &Answer, _part: &Part, _out: &mut Vec<u8>) {}
 
     fn finish(&mut self, answer: &Answer, out: &mut Vec<u8>) {
+        if search::has_annotations(answer) {
+            self.chunk(out, |out| search::write_annotations(answer, out));
+        }
         if has_opaque_reasoning(answer) {
             self.chunk(out, |out| write_details(answer, out));
         }
@@ -190,7 +194,7 @@ fn write_message(answer: &Answer, legacy_calls: bool, out: &mut Vec<u8>) {
     if !write_joined(out, "refusal", |part| part.kind == PartKind::Refusal) {
         out.key("refusal").raw("null");
     }
-    out.key("annotations").raw("[]");
+    search::write_annotations(answer, out);
     write_joined(out, "reasoning_content", Part::is_reasoning);
     if has_opaque_reasoning(answer) {
         write_details(answer, out);

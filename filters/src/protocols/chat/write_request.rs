@@ -62,6 +62,8 @@ fn write_own_settings(request: &Request<'_>, out: &mut Vec<u8>) {
 
 fn write_tool(out: &mut Vec<u8>, tool: &Tool<'_>) {
     match tool {
+        // It has become a setting.
+        Tool::Search(_) => {}
         Tool::Native { source, .. } => out.raw(source.raw()),
         Tool::Function(function) => out.object(|out| {
             out.put(r#""type":"function","function":"#).object(|out| {

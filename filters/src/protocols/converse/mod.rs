@@ -6,6 +6,7 @@ mod names;
 mod read_block;
 mod read_reply;
 mod read_request;
+mod search;
 mod write_reply;
 mod write_request;
 

@@ -2,12 +2,14 @@
 
 use super::formats::media_type;
 use super::names::{BESIDE, UNSENT};
+use super::search;
 use crate::Error;
 use crate::conversation::{
-    Arguments, Block, Call, Content, Extras, Form, Media, MediaKind, Portable, Reasoning, Source, ToolResult, Ttl,
-    Weight,
+    Arguments, Block, Call, Content, Extras, Form, Media, MediaKind, Native, Portable, Reasoning, Search, Source,
+    ToolResult, Ttl, Weight,
 };
 use crate::json::{Json, Text};
+use crate::reasoning::recall;
 
 const KINDS: [&str; 15] = [
     "text",
@@ -50,10 +52,23 @@ pub(super) fn read_blocks<'a>(
                 let marker = blocks.last_mut().map_or(&mut opening_marker, |last| &mut last.cache);
                 *marker = Some(read_cache_point(block, extras)?);
             }
-            (kind, value) => blocks.push(read_block(block, kind, value, extras)?),
+            (kind, value) => {
+                let mut block = read_block(block, kind, value, extras)?;
+                name_query(&mut block, blocks.last());
+                blocks.push(block);
+            }
         }
     }
     Ok((opening_marker, blocks))
+}
+
+/// A search's query is in the block before its result.
+fn name_query(block: &mut Block<'_>, before: Option<&Block<'_>>) {
+    if let Content::Native(Native { portable: Portable::Search { search: Some(search), .. }, .. }) = &mut block.content
+        && let Some(Content::Native(call)) = before.map(|before| &before.content)
+    {
+        search.query = call.source.get("toolUse").get("input").get("query").as_text().into_owned();
+    }
 }
 
 /// Beside another kind, one of the two is forwarded unseen, and the operator's guardrail reads only the guarded one.
@@ -179,6 +194,14 @@ fn portable<'a>(kind: &str, value: Json<'a>, outer: &mut Extras<'a>) -> Result<P
         "citationsContent" => Portable::Lossy(texts(value.get("content")).collect()),
         "toolAddition" => Portable::Same(saying(&["The tool ", tool_name, " is now available."])),
         "toolRemoval" => Portable::Lossy(saying(&["The tool ", tool_name, " is no longer available."])),
+        "toolUse" if search::is_call(value) => {
+            Portable::Search { search: None, is_ours: recall::is_minted(word("toolUseId")) }
+        }
+        "toolResult" if word("type") == search::RESULT => {
+            let mut search = Box::<Search>::default();
+            search::read_result(value, &mut search);
+            Portable::Search { search: Some(search), is_ours: recall::is_minted(word("toolUseId")) }
+        }
         "toolUse" | "toolResult" | "reasoningContent" => Portable::Lossy(Vec::new()),
         "image" | "document" | "video" | "audio" => Portable::Refused("only Converse has this format or source"),
         _ => Portable::Refused("no other protocol has such a block"),

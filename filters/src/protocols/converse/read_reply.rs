@@ -1,6 +1,7 @@
-use crate::conversation::{CallKind, Event, Events, Form, Stop, Usage};
-use crate::json::{Json, Text};
-use crate::protocols::ReplyReader;
+use super::search;
+use crate::conversation::{Anchor, CallKind, Citation, Event, Events, Form, Search, Stop, Usage};
+use crate::json::{Json, Kind, Text};
+use crate::protocols::{ReplyReader, search_options};
 use crate::{Error, encoding};
 
 #[derive(Debug, Default)]
@@ -9,6 +10,17 @@ pub(crate) struct Reader {
     signature: Option<(Text<'static>, Form)>,
     /// The open image block's format, and its bytes so far.
     image: (String, Vec<u8>),
+    pending: Option<Box<Pending>>,
+}
+
+/// What waits for the end of its block.
+#[derive(Debug, Default)]
+struct Pending {
+    /// The block of the latest search's call, and its input.
+    call: Option<(u64, Text<'static>)>,
+    search: Option<Search>,
+    citations: Vec<Citation>,
+    bytes: usize,
 }
 
 impl ReplyReader for Reader {
@@ -41,7 +53,8 @@ impl ReplyReader for Reader {
     }
 
     fn held_bytes(&self) -> usize {
-        self.signature.as_ref().map_or(0, |(opaque, _)| opaque.as_str().len()) + self.image.1.len()
+        let pending = self.pending.as_ref().map_or(0, |pending| pending.bytes);
+        pending + self.signature.as_ref().map_or(0, |(opaque, _)| opaque.as_str().len()) + self.image.1.len()
     }
 }
 
@@ -51,8 +64,8 @@ impl Reader {
         for (kind, value) in block.members() {
             match kind {
                 "text" => events.emit(Event::Text(value.as_text())),
+                "toolUse" | "toolResult" if self.read_search(key, value, events) => {}
                 "toolUse" if value.get("type").word() == "server_tool_use" => {
-                    events.usage_details().searches += u64::from(value.get("name").word() == "nova_grounding");
                     events.emit(Event::Unknown("server_tool_use"))
                 }
                 "toolUse" => read_call(key, value, events),
@@ -62,12 +75,49 @@ impl Reader {
                         .get("content")
                         .items()
                         .for_each(|piece| events.emit(Event::Text(piece.get("text").as_text())));
-                    events.emit(Event::Unknown("citations"));
+                    value.get("citations").items().for_each(|citation| self.keep_citation(citation, events));
                 }
-                "citation" => events.emit(Event::Unknown("citations")),
+                "citation" => self.keep_citation(value, events),
                 "image" => self.read_image(value, events),
                 other => events.emit(Event::Unknown(other)),
             }
+        }
+    }
+
+    /// False if it is no piece of a search's call or result.
+    fn read_search(&mut self, key: u64, piece: Json<'_>, events: &mut dyn Events) -> bool {
+        let input = piece.get("input");
+        if search::is_call(piece) {
+            events.usage_details().searches += 1;
+            events.emit(Event::Activity);
+            let input = if input.is_empty() { Text::default() } else { Text::plain(input.raw()) };
+            self.pending.get_or_insert_default().call = Some((key, input));
+            return true;
+        }
+        let Some(pending) = &mut self.pending else { return false };
+        match (&mut pending.call, &mut pending.search) {
+            (call, search) if piece.get("type").word() == search::RESULT => {
+                let query = call.take().map(|(_, input)| search_options::read_query(&input));
+                search::read_result(piece, search.insert(Search::of(query.unwrap_or_default())));
+            }
+            (Some((block, so_far)), _) if *block == key && input.kind() == Kind::String => {
+                so_far.push(&input.as_text())
+            }
+            (_, Some(search)) if piece.kind() == Kind::Array => search::read_pages(piece, search),
+            _ => return false,
+        }
+        pending.bytes += 4 * piece.raw().len();
+        true
+    }
+
+    fn keep_citation(&mut self, citation: Json<'_>, events: &mut dyn Events) {
+        match search::read_citation(citation).filter(|_| !events.is_copied()) {
+            Some(read) => {
+                let pending = self.pending.get_or_insert_default();
+                pending.bytes += size_of::<Citation>() + citation.raw().len();
+                pending.citations.push(read);
+            }
+            None => events.emit(Event::Unknown("citations")),
         }
     }
 
@@ -104,11 +154,18 @@ impl Reader {
             let (mime, base64) = (Text::plain(&format!("image/{format}")), Text::escaped(encoding::encode(&bytes)));
             events.emit(Event::Image { mime, base64 });
         }
+        if let Some(pending) = &mut self.pending {
+            pending.search.take().into_iter().for_each(|search| events.emit(Event::Search(Box::new(search))));
+            pending.citations.drain(..).for_each(|it| events.emit(Event::Citation(Box::new(it), Anchor::Block)));
+        }
         events.emit(Event::End { key });
     }
 
     fn read_stop(&mut self, holder: Json<'_>, events: &mut dyn Events) {
         self.close(u64::MAX, events);
+        if self.pending.as_ref().is_some_and(|pending| pending.call.is_some()) {
+            events.emit(Event::Unknown("server_tool_use"));
+        }
         if let Some(fields) = holder.get("additionalModelResponseFields").present() {
             events.emit(Event::BedrockField("bedrock_additional_model_response_fields", fields));
         }

@@ -1,9 +1,10 @@
 use super::model_fields::{is_about_thinking, read_thinking};
 use super::names::{BESIDE, MODEL_FIELDS, UNSENT};
 use super::read_block::{read_blocks, read_cache_point, variant_of};
+use super::search;
 use crate::conversation::{
-    Block, Choice, Content, Effort, Extras, Format, Function, MediaKind, Request, Role, Schema, Source, Tool, Turn,
-    Weight,
+    Block, Choice, Content, Effort, Extras, Format, Function, MediaKind, Request, Role, Schema, SearchTool, Source,
+    Tool, Turn, Weight,
 };
 use crate::json::{Document, Json, Kind, Raw};
 use crate::{Error, Protocol};
@@ -150,6 +151,12 @@ fn read_tool_config<'a>(request: &mut Request<'a>, config: Json<'a>) -> Result<(
                 if let Some(function) = request.tools.iter_mut().rev().find_map(Tool::as_function_mut) {
                     function.cache = Some(marker);
                 }
+            }
+            ("systemTool", tool) if tool.get("name").word() == search::TOOL => {
+                let extras = Extras::of(tool, &["name"]);
+                request
+                    .tools
+                    .push(Tool::Search(Box::new(SearchTool { extras, ..SearchTool::new(entry, search::TOOL) })));
             }
             (kind, tool) => {
                 let label = if tool.get("name").word().is_empty() { kind } else { tool.get("name").word() };

@@ -1,7 +1,8 @@
 use super::formats::media_format;
+use super::search;
 use crate::conversation::{Answer, Form, Part, PartKind, Stop, Usage};
 use crate::json::{Json, Text, WriteJson};
-use crate::protocols::{Patch, ReplyWriter, aws_error};
+use crate::protocols::{Patch, ReplyWriter, aws_error, search_options};
 use crate::reasoning::{carrier, recall};
 use crate::{Error, framing, rules};
 
@@ -10,6 +11,15 @@ pub(crate) struct Writer {
     /// The name of the upstream's event that is being copied.
     relayed: String,
     has_metadata: bool,
+    /// The index of the open block, or else of the next. A search is two blocks.
+    block: u64,
+}
+
+impl Writer {
+    fn stop_block(&mut self, out: &mut Vec<u8>) {
+        block_event("contentBlockStop", self.block, out, |_| {});
+        self.block += 1;
+    }
 }
 
 impl ReplyWriter for Writer {
@@ -20,29 +30,38 @@ impl ReplyWriter for Writer {
     /// Text and reasoning have no start.
     fn open(&mut self, answer: &Answer, part: &Part, out: &mut Vec<u8>) {
         match &part.kind {
-            PartKind::Call(call) => block_event("contentBlockStart", answer, out, |out| {
+            PartKind::Call(call) => block_event("contentBlockStart", self.block, out, |out| {
                 out.key("start").put(r#"{"toolUse":{"toolUseId":"#).text(&call.id);
                 out.key("name").text(&call.name);
                 out.put("}}");
             }),
+            PartKind::Search(search) => {
+                let id = search::search_id(answer, answer.parts.len());
+                block_event("contentBlockStart", self.block, out, |out| {
+                    out.key("start").object(|out| out.key("toolUse").object(|out| search::write_call_head(&id, out)));
+                });
+                let input = Text::plain(&search_options::input_of(search));
+                write_delta(self.block, [r#"{"toolUse":{"input":"#, "}}"], input.as_str(), out);
+                self.stop_block(out);
+            }
             PartKind::Image { mime } => {
-                block_event("contentBlockStart", answer, out, |out| {
+                block_event("contentBlockStart", self.block, out, |out| {
                     out.key("start").put(r#"{"image":{"format":"#).word(image_format(mime));
                     out.put("}}");
                 });
-                write_delta(answer, [r#"{"image":{"source":{"bytes":"#, "}}}"], part.body.as_str(), out);
+                write_delta(self.block, [r#"{"image":{"source":{"bytes":"#, "}}}"], part.body.as_str(), out);
             }
             _ => {}
         }
     }
 
-    fn delta(&mut self, answer: &Answer, part: &Part, text: &str, out: &mut Vec<u8>) {
+    fn delta(&mut self, _answer: &Answer, part: &Part, text: &str, out: &mut Vec<u8>) {
         let around = match part.kind {
             PartKind::Reasoning { .. } => [r#"{"reasoningContent":{"text":"#, "}}"],
             PartKind::Call(_) => [r#"{"toolUse":{"input":"#, "}}"],
             _ => [r#"{"text":"#, "}"],
         };
-        write_delta(answer, around, text, out);
+        write_delta(self.block, around, text, out);
     }
 
     fn close(&mut self, answer: &Answer, part: &Part, out: &mut Vec<u8>) {
@@ -51,9 +70,24 @@ impl ReplyWriter for Writer {
                 true => r#"{"reasoningContent":{"redactedContent":"#,
                 false => r#"{"reasoningContent":{"signature":"#,
             };
-            write_delta(answer, [opening, "}}"], signature(answer, part).as_str(), out);
+            write_delta(self.block, [opening, "}}"], signature(answer, part).as_str(), out);
         }
-        block_event("contentBlockStop", answer, out, |_| {});
+        if let Some(search) = part.as_search() {
+            let id = search::search_id(answer, answer.parts.len());
+            block_event("contentBlockStart", self.block, out, |out| {
+                out.key("start")
+                    .object(|out| out.key("toolResult").object(|out| search::write_result_head(&id, search, out)));
+            });
+            block_event("contentBlockDelta", self.block, out, |out| {
+                out.key("delta").object(|out| search::write_pages(search, out.key("toolResult")));
+            });
+        }
+        for cited in answer.citations_of(answer.parts.len().saturating_sub(1)) {
+            block_event("contentBlockDelta", self.block, out, |out| {
+                out.key("delta").object(|out| search::write_citation(&cited.citation, out.key("citation")));
+            });
+        }
+        self.stop_block(out);
     }
 
     fn finish(&mut self, answer: &Answer, out: &mut Vec<u8>) {
@@ -64,7 +98,8 @@ impl ReplyWriter for Writer {
     fn whole(&mut self, answer: &Answer, out: &mut Vec<u8>) {
         out.object(|out| {
             out.key("output").put(r#"{"message":{"role":"assistant""#);
-            out.key("content").list(&answer.parts, |out, part| write_block(answer, part, out));
+            out.key("content")
+                .list(answer.parts.iter().enumerate(), |out, (at, part)| write_block(answer, at, part, out));
             out.put("}}");
             write_stop(answer, out);
             write_metadata(answer, out);
@@ -110,22 +145,38 @@ fn event(name: &str, out: &mut Vec<u8>, members: impl FnOnce(&mut Vec<u8>)) {
     framing::write_event(name, out, |out| out.object(members));
 }
 
-fn block_event(name: &str, answer: &Answer, out: &mut Vec<u8>, members: impl FnOnce(&mut Vec<u8>)) {
+fn block_event(name: &str, block: u64, out: &mut Vec<u8>, members: impl FnOnce(&mut Vec<u8>)) {
     event(name, out, |out| {
-        out.key("contentBlockIndex").count(answer.parts.len().saturating_sub(1) as u64);
+        out.key("contentBlockIndex").count(block);
         members(out);
     });
 }
 
-fn write_delta(answer: &Answer, [opening, closing]: [&str; 2], text: &str, out: &mut Vec<u8>) {
-    block_event("contentBlockDelta", answer, out, |out| {
+fn write_delta(block: u64, [opening, closing]: [&str; 2], text: &str, out: &mut Vec<u8>) {
+    block_event("contentBlockDelta", block, out, |out| {
         out.key("delta").put(opening).word(text);
         out.put(closing);
     });
 }
 
-fn write_block(answer: &Answer, part: &Part, out: &mut Vec<u8>) {
+fn write_block(answer: &Answer, at: usize, part: &Part, out: &mut Vec<u8>) {
+    if let Some(search) = part.as_search() {
+        out.object(|out| {
+            out.key("toolUse").object(|out| {
+                search::write_call_head(&search::search_id(answer, at + 1), out);
+                out.key("input").raw(&search_options::input_of(search));
+            });
+        });
+    }
     out.object(|out| match &part.kind {
+        PartKind::Search(search) => out.key("toolResult").object(|out| {
+            search::write_result_head(&search::search_id(answer, at + 1), search, out);
+            search::write_pages(search, out.key("content"));
+        }),
+        PartKind::Text if answer.citations_of(at).next().is_some() => out.key("citationsContent").object(|out| {
+            out.key("content").list([&part.body], |out, text| out.object(|out| out.key("text").text(text)));
+            out.key("citations").list(answer.citations_of(at), |out, it| search::write_citation(&it.citation, out));
+        }),
         PartKind::Text | PartKind::Refusal | PartKind::Compaction => out.key("text").text(&part.body),
         PartKind::Reasoning { .. } => out.key("reasoningContent").object(|out| match is_redacted(answer, part) {
             true => out.key("redactedContent").text(&signature(answer, part)),

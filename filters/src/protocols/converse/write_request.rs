@@ -1,5 +1,6 @@
 use super::formats::media_format;
 use super::names::BESIDE;
+use super::search;
 use crate::Target;
 use crate::conversation::{
     BedrockOptions, Block, Choice, Content, Extras, Form, Format, Function, Media, MediaKind, Request, Role, Source,
@@ -115,6 +116,8 @@ fn variant(out: &mut Vec<u8>, name: &str, extras: &Extras<'_>, members: impl FnO
 fn write_tool(out: &mut Vec<u8>, tool: &Tool<'_>) {
     match tool {
         Tool::Function(function) => write_function(out, function),
+        Tool::Search(tool) if tool.is_verbatim => out.raw(tool.source.raw()),
+        Tool::Search(_) => out.object(|out| out.key("systemTool").object(|out| out.key("name").word(search::TOOL))),
         Tool::Native { source, .. } => out.raw(source.raw()),
     }
 }
@@ -159,6 +162,7 @@ fn write_block(out: &mut Vec<u8>, block: &Block<'_>) {
                 extras.write("reasoningText", out);
             }),
         }),
+        Content::Search(_) => {}
         Content::Native(native) => out.raw(native.source.raw()),
     }
     write_cache_point(block.cache, out);

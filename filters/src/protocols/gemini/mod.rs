@@ -4,6 +4,7 @@ mod error;
 mod names;
 mod read_reply;
 mod read_request;
+mod search;
 mod write_reply;
 mod write_request;
 

@@ -1,3 +1,4 @@
+use super::search;
 use crate::Error;
 use crate::conversation::{CallKind, Event, Events, Form, MediaKind, Stop, Usage};
 use crate::json::{Json, Text};
@@ -6,6 +7,8 @@ use crate::protocols::ReplyReader;
 #[derive(Debug, Default)]
 pub(crate) struct Reader {
     calls_seen: u64,
+    has_text: bool,
+    has_searched: bool,
 }
 
 impl ReplyReader for Reader {
@@ -32,22 +35,21 @@ impl ReplyReader for Reader {
 
 impl Reader {
     fn read_candidate(&mut self, candidate: Json<'_>, events: &mut dyn Events) {
-        let (mut content, mut reason) = (Json::ABSENT, "");
+        let (mut content, mut grounding, mut reason) = (Json::ABSENT, Json::ABSENT, "");
         for (key, value) in candidate.members() {
             match key {
                 "content" => content = value,
                 "finishReason" => reason = value.word(),
                 "index" if value.raw() != "0" => return events.emit(Event::Unknown("candidates")),
-                "citationMetadata" | "groundingMetadata" if !value.is_empty() => {
-                    let queries = value.get("webSearchQueries").items().filter(|query| !query.is_empty()).count();
-                    let details = events.usage_details();
-                    details.searches = details.searches.max(queries as u64);
-                    events.emit(Event::Unknown("citations"))
-                }
+                "groundingMetadata" => grounding = value,
+                "citationMetadata" if !value.is_empty() => events.emit(Event::Unknown("citations")),
                 _ => {}
             }
         }
-        content.get("parts").items().for_each(|part| self.read_part(part, events));
+        match grounding.is_empty() {
+            true => content.get("parts").items().for_each(|part| self.read_part(part, events)),
+            false => self.read_grounded(content.get("parts"), grounding, events),
+        }
         events.emit(Event::Stop(match reason {
             "" | "FINISH_REASON_UNSPECIFIED" => return,
             "STOP" => Stop::Done,
@@ -76,12 +78,37 @@ impl Reader {
         }));
     }
 
+    /// A stream tells of its searches only in its last chunk. They go first if they can, and else cut no text in two.
+    fn read_grounded(&mut self, parts: Json<'_>, grounding: Json<'_>, events: &mut dyn Events) {
+        let (queries, details) = (search::queries(grounding).count() as u64, events.usage_details());
+        details.searches = details.searches.max(queries);
+        let is_new = queries > 0 && !std::mem::replace(&mut self.has_searched, true);
+        let is_answer = |part: Json<'_>| !part.get("text").is_empty() && !part.get("thought").is_true();
+        let answers = || (0..).zip(parts.items()).filter(|(_, part)| is_answer(*part)).map(|(at, _)| at);
+        let (first, end) = (answers().next().unwrap_or(0), answers().last().map_or(0, |at| at + 1));
+        let had_text = self.has_text;
+
+        parts.items().take(first).for_each(|part| self.read_part(part, events));
+        if is_new && !had_text {
+            search::read_searches(grounding, events);
+        }
+        parts.items().take(end).skip(first).for_each(|part| self.read_part(part, events));
+        search::read_citations(grounding, events);
+        if is_new && had_text {
+            search::read_searches(grounding, events);
+        }
+        parts.items().skip(end).for_each(|part| self.read_part(part, events));
+    }
+
     fn read_part(&mut self, part: Json<'_>, events: &mut dyn Events) {
         let is_thought = part.get("thought").is_true();
         if is_thought {
             events.emit(Event::Thought(part.get("text").as_text(), Form::Block));
         }
         if let Some(signature) = part.get("thoughtSignature").as_text().filled() {
+            if search::is_trace(part) && !events.is_copied() {
+                return events.emit(Event::Signature(Text::plain(&format!("[{}]", part.raw())), Form::Search));
+            }
             let form = if part.has("functionCall") {
                 Form::OnCall
             } else if is_thought {
@@ -93,7 +120,10 @@ impl Reader {
         }
         for (kind, data) in part.members().filter(|(_, value)| value.present().is_some()) {
             match kind {
-                "text" if !is_thought => events.emit(Event::Text(data.as_text())),
+                "text" if !is_thought => {
+                    self.has_text |= !data.is_empty();
+                    events.emit(Event::Text(data.as_text()));
+                }
                 "text" | "thought" | "thoughtSignature" => {}
                 "functionCall" if data.has("name") => {
                     self.calls_seen += 1;

@@ -1,3 +1,4 @@
+use super::search;
 use crate::conversation::{
     Arguments, Block, Call, Choice, Content, Effort, Extras, Form, Format, Function, Media, MediaKind, Mode, Portable,
     Reasoning, Request, Role, Schema, Source, Tool, ToolResult, Turn, Weight,
@@ -143,6 +144,10 @@ fn read_schema<'a>(holder: Json<'a>, json_schema: &str, openapi: &str) -> Result
 
 fn read_tools<'a>(tool: Json<'a>, tools: &mut Vec<Tool<'a>>) -> Result<(), Error> {
     for (label, value) in tool.members().filter(|(_, value)| value.present().is_some()) {
+        if is(label, "googleSearch") || is(label, "googleSearchRetrieval") {
+            tools.push(Tool::Search(Box::new(search::read_tool(value, label)?)));
+            continue;
+        }
         if !is(label, "functionDeclarations") {
             tools.push(Tool::Native { source: value, label, equivalent: None });
             continue;

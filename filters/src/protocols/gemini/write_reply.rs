@@ -1,4 +1,4 @@
-use super::write_error;
+use super::{search, write_error};
 use crate::Error;
 use crate::conversation::{Answer, Part, PartKind, Stop, Usage};
 use crate::json::{Json, WriteJson};
@@ -152,6 +152,9 @@ fn write_text(part: &Part, text: &str, out: &mut Vec<u8>) {
 fn write_response(answer: &Answer, is_last: bool, out: &mut Vec<u8>, parts: impl FnOnce(&mut Vec<u8>)) {
     parts(out.put(r#"{"candidates":[{"content":{"role":"model","parts":["#));
     out.put(r#"]},"index":0"#).optional("finishReason", is_last.then(|| finish_reason(answer)), Vec::word);
+    if is_last {
+        search::write_grounding(answer, out);
+    }
     out.put("}]");
     if is_last {
         write_usage(answer.usage.unwrap_or_default(), out);

@@ -1,11 +1,12 @@
 use std::collections::VecDeque;
 
-use super::NO_SIGNATURE;
+use super::{NO_SIGNATURE, search};
 use crate::Target;
 use crate::conversation::{
     Block, Choice, Content, Form, Function, Mode, Request, Role, Schema, Source, Tool, ToolResult, Turn,
 };
 use crate::json::{Text, WriteJson};
+use crate::protocols::search_options;
 
 pub(crate) fn write_settings(request: &Request<'_>, target: &Target, out: &mut Vec<u8>) {
     out.section("generationConfig", |out| write_generation_config(request, out));
@@ -26,6 +27,8 @@ pub(crate) fn write_prompt(request: &Request<'_>, target: &Target, out: &mut Vec
             }
             None => out.optional("functionCallingConfig", request.choice.as_ref(), write_choice),
         }
+        let shows_searches = target.rules().search_traces && needs_search_traces(request);
+        out.optional("includeServerSideToolInvocations", shows_searches.then_some(true), Vec::boolean);
         request.extras.write("toolConfig", out);
     });
     let (system, turns) = request.split_system();
@@ -44,6 +47,11 @@ pub(crate) fn write_prompt(request: &Request<'_>, target: &Target, out: &mut Vec
             turn.extras.write("", out);
         });
     });
+}
+
+/// Gemini searches beside functions only if it may keep its searches in the conversation.
+fn needs_search_traces(request: &Request<'_>) -> bool {
+    request.search_tool().is_some_and(|tool| !tool.is_verbatim) && request.functions().next().is_some()
 }
 
 fn write_generation_config(request: &Request<'_>, out: &mut Vec<u8>) {
@@ -87,8 +95,10 @@ fn write_tools(request: &Request<'_>, out: &mut Vec<u8>) {
         out.object(|out| out.key("functionDeclarations").list(request.functions(), write_function));
     }
     for tool in &request.tools {
-        if let Tool::Native { source, label, .. } = tool {
-            out.object(|out| out.key(label).raw(source.raw()));
+        match tool {
+            Tool::Function(_) => {}
+            Tool::Search(tool) => search::write_tool(tool, out),
+            Tool::Native { source, label, .. } => out.object(|out| out.key(label).raw(source.raw())),
         }
     }
 }
@@ -122,6 +132,7 @@ fn write_parts(turn: &Turn<'_>, must_sign: bool, out: &mut Vec<u8>) {
                 match reasoning.form {
                     Form::OnCall => for_calls.extend(signature),
                     Form::OnPart => for_others.extend(signature),
+                    Form::Search => search_options::write_trace(reasoning.opaque.as_ref(), search::is_trace, out),
                     _ => write_part(block, signature, out),
                 }
             }
@@ -161,6 +172,7 @@ fn write_part(block: &Block<'_>, signature: Option<&str>, out: &mut Vec<u8>) {
                 out.key("args").raw(&call.arguments.to_object());
             }),
             Content::Result(result) => data(out, "functionResponse", &|out| write_result(result, out)),
+            Content::Search(_) => {}
             Content::Native(native) => {
                 let members = native
                     .source

@@ -1,12 +1,15 @@
 use std::mem::take;
 
+use super::search;
 use crate::Error;
-use crate::conversation::{CallKind, Event, Events, Form, Stop, Usage};
-use crate::json::{Json, Text};
-use crate::protocols::ReplyReader;
+use crate::conversation::{Anchor, CallKind, Citation, Event, Events, Form, Stop, Usage};
+use crate::json::{Json, Text, WriteJson};
+use crate::protocols::{ReplyReader, search_options};
 
 /// Far more than one reply has. Each costs a look-up of a price.
 const MAX_NAMED_RUNS: usize = 64;
+/// Far more than a model starts at once.
+const MAX_OPEN_SEARCHES: usize = 64;
 
 #[derive(Debug, Default)]
 pub(crate) struct Reader {
@@ -14,6 +17,17 @@ pub(crate) struct Reader {
     /// The open thinking block's signature so far.
     signature: Text<'static>,
     guardrail_intervened: bool,
+    pending: Option<Box<Pending>>,
+}
+
+/// What cannot be passed on yet.
+#[derive(Debug, Default)]
+struct Pending {
+    /// Searches with no result so far, by block: the id, and the input.
+    searches: Vec<(u64, Text<'static>, Text<'static>)>,
+    /// The open block's citations, which come ahead of its text.
+    citations: Vec<Citation>,
+    bytes: usize,
 }
 
 impl ReplyReader for Reader {
@@ -51,6 +65,10 @@ impl ReplyReader for Reader {
         self.read_ending(body, body, events);
         self.read_bedrock_members(body, events);
     }
+
+    fn held_bytes(&self) -> usize {
+        self.pending.as_ref().map_or(0, |pending| pending.bytes)
+    }
 }
 
 impl Reader {
@@ -71,17 +89,66 @@ impl Reader {
                     events.emit(Event::Arguments { key, text: Text::plain(block.get("input").raw()) });
                 }
             }
+            _ if events.is_copied() => {}
+            "server_tool_use" if search::is_call(block) => self.open_search(key, block),
+            "web_search_tool_result" => self.end_search(block, events),
             other => events.emit(Event::Unknown(other)),
         }
-        if !block.get("citations").is_empty() {
-            events.emit(Event::Unknown("citations"));
+        block.get("citations").items().for_each(|citation| self.keep_citation(citation, events));
+    }
+
+    fn open_search(&mut self, key: u64, call: Json<'_>) {
+        let (pending, input) = (self.pending.get_or_insert_default(), call.get("input"));
+        if pending.searches.len() < MAX_OPEN_SEARCHES {
+            let input = if input.is_empty() { Text::default() } else { Text::plain(input.raw()) };
+            pending.bytes += call.raw().len();
+            pending.searches.push((key, call.get("id").as_text().into_owned(), input));
         }
+    }
+
+    fn end_search(&mut self, result: Json<'_>, events: &mut dyn Events) {
+        let (searches, id) = (&mut self.pending.get_or_insert_default().searches, result.get("tool_use_id").as_text());
+        let call = searches.iter().position(|(_, known, _)| *known == id).or((!searches.is_empty()).then_some(0));
+        let query = call.map(|at| search_options::read_query(&searches.remove(at).2)).unwrap_or_default();
+        let search = search::read_search(query, result);
+        let trace = Vec::written(|out| {
+            out.array(|out| {
+                search::write_call(&id, &search_options::input_of(&search), out);
+                search::write_result(&id, &search, out);
+            });
+        });
+        events.emit(Event::Search(Box::new(search)));
+        events.emit(Event::Signature(Text::plain(&trace), Form::Search));
+    }
+
+    fn keep_citation(&mut self, citation: Json<'_>, events: &mut dyn Events) {
+        match search::read_citation(citation).filter(|_| !events.is_copied()) {
+            Some(read) => {
+                let pending = self.pending.get_or_insert_default();
+                pending.bytes += size_of::<Citation>() + citation.raw().len();
+                pending.citations.push(read);
+            }
+            None => events.emit(Event::Unknown("citations")),
+        }
+    }
+
+    /// False if the block is no search.
+    fn add_search_input(&mut self, key: u64, text: &Text<'_>) -> bool {
+        let Some(pending) = &mut self.pending else { return false };
+        let Some((.., input)) = pending.searches.iter_mut().find(|(block, ..)| *block == key) else { return false };
+        pending.bytes += text.as_str().len();
+        input.push(text);
+        true
     }
 
     fn delta(&mut self, key: u64, delta: Json<'_>, events: &mut dyn Events) {
         events.emit(match delta.get("type").word() {
             "text_delta" => Event::Text(delta.get("text").as_text()),
-            "input_json_delta" => Event::Arguments { key, text: delta.get("partial_json").as_text() },
+            "input_json_delta" => match delta.get("partial_json").as_text() {
+                text if self.add_search_input(key, &text) => return,
+                text => Event::Arguments { key, text },
+            },
+            "citations_delta" => return self.keep_citation(delta.get("citation"), events),
             "thinking_delta" => Event::Thought(delta.get("thinking").as_text(), Form::Block),
             "signature_delta" => {
                 return self.signature = delta.get("signature").as_text().into_owned();
@@ -94,11 +161,18 @@ impl Reader {
         if let Some(signature) = take(&mut self.signature).filled() {
             events.emit(Event::Signature(signature, Form::Block));
         }
+        for citation in self.pending.iter_mut().flat_map(|pending| pending.citations.drain(..)) {
+            events.emit(Event::Citation(Box::new(citation), Anchor::Block));
+        }
         events.emit(Event::End { key });
     }
 
     fn read_ending(&mut self, ending: Json<'_>, holder: Json<'_>, events: &mut dyn Events) {
         self.read_usage(holder.get("usage"), events);
+        // The turn has paused before this search was run.
+        if self.pending.as_ref().is_some_and(|pending| !pending.searches.is_empty()) {
+            events.emit(Event::Unknown("server_tool_use"));
+        }
         events.emit(Event::Stop(match ending.get("stop_reason").word() {
             "" => return,
             _ if self.guardrail_intervened => Stop::Filtered,

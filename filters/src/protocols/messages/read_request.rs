@@ -1,11 +1,15 @@
+use std::collections::HashMap;
+
 use http::HeaderMap;
 
+use super::search;
 use crate::conversation::{
-    Arguments, Block, Call, Choice, Content, Effort, Extras, Form, Format, Function, Media, MediaKind, Mode, Portable,
-    Reasoning, Request, Role, Schema, Source, Thinking, Tool, ToolResult, Turn, Weight,
+    Arguments, Block, Call, Choice, Content, Effort, Extras, Form, Format, Function, Media, MediaKind, Mode, Native,
+    Portable, Reasoning, Request, Role, Schema, Source, Thinking, Tool, ToolResult, Turn, Weight,
 };
 use crate::json::{Json, Kind, Text};
 use crate::protocols::{cache_control, openai::NO_FILE_IDS};
+use crate::reasoning::recall;
 use crate::{Error, Protocol};
 
 pub(crate) fn read_request<'a>(body: Json<'a>, headers: &'a HeaderMap) -> Result<Request<'a>, Error> {
@@ -113,6 +117,9 @@ fn read_choice<'a>(request: &mut Request<'a>, choice: Json<'a>) -> Result<(), Er
 
 pub(crate) fn read_tool(tool: Json<'_>) -> Result<Tool<'_>, Error> {
     let label = tool.object()?.get("type").word();
+    if label.starts_with("web_search_") {
+        return Ok(Tool::Search(Box::new(search::read_tool(tool, label)?)));
+    }
     if !matches!(label, "" | "custom") {
         return Ok(Tool::Native { source: tool, label, equivalent: None });
     }
@@ -145,8 +152,27 @@ fn read_message<'a>(message: Json<'a>, history_tools: &mut Vec<Tool<'a>>) -> Res
     }
     // A system turn may do no more than set the effort.
     let is_setting = role == Role::System && message.has("output_config") && content.is_empty();
-    let blocks = if is_setting { Vec::new() } else { read_content(message.require("content")?)? };
+    let mut blocks = if is_setting { Vec::new() } else { read_content(message.require("content")?)? };
+    name_queries(&mut blocks);
     Ok(Turn { extras: Extras::of(message, &["role", "content"]), ..Turn::new(role, blocks) })
+}
+
+/// A search's query is in its call, and all else in its result.
+fn name_queries(blocks: &mut [Block<'_>]) {
+    let mut queries: Option<HashMap<_, _>> = None;
+    for block in blocks {
+        let Content::Native(Native { source, portable: Portable::Search { search, .. }, .. }) = &mut block.content
+        else {
+            continue;
+        };
+        let queries = queries.get_or_insert_default();
+        match search {
+            None => drop(queries.insert(source.get("id").word(), source.get("input").get("query").as_text())),
+            Some(search) => {
+                search.query = queries.remove(source.get("tool_use_id").word()).unwrap_or_default().into_owned()
+            }
+        }
+    }
 }
 
 fn read_content(content: Json<'_>) -> Result<Vec<Block<'_>>, Error> {
@@ -239,6 +265,11 @@ fn read_native(block: Json<'_>) -> Result<Block<'_>, Error> {
         "tool_addition" => Portable::Same(saying(&["The tool ", tool_name(), " is now available."])),
         "tool_removal" => Portable::Lossy(saying(&["The tool ", tool_name(), " is no longer available."])),
         "compaction" => Portable::Same(saying(&[word("content")])),
+        _ if search::is_call(block) => Portable::Search { search: None, is_ours: recall::is_minted(word("id")) },
+        "web_search_tool_result" => Portable::Search {
+            search: Some(Box::new(search::read_search(Text::default(), block))),
+            is_ours: recall::is_minted(word("tool_use_id")),
+        },
         _ if label.ends_with("_tool_use") || label.ends_with("_tool_result") => Portable::Lossy(Vec::new()),
         "mcp_tool_listing" | "fallback" => Portable::Lossy(Vec::new()),
         _ => Portable::Refused("no other protocol has such a block"),

@@ -1,7 +1,7 @@
-use super::write_error;
-use crate::conversation::{Answer, Form, Part, PartKind, Stop, Usage};
+use super::{search, write_error};
+use crate::conversation::{Answer, Cited, Form, Part, PartKind, Stop};
 use crate::json::{Json, Text, WriteJson};
-use crate::protocols::{Patch, ReplyWriter, named_event};
+use crate::protocols::{Patch, ReplyWriter, named_event, search_options};
 use crate::reasoning::carrier;
 use crate::{Error, rules};
 
@@ -9,6 +9,24 @@ use crate::{Error, rules};
 pub(crate) struct Writer {
     /// The index of the open block, if it is a thinking block.
     thinking_at: Option<u64>,
+    /// The index of the open block, or else of the next. A search is two blocks.
+    block: u64,
+    /// The id under which the latest search's call went out.
+    search_id: Text<'static>,
+}
+
+impl Writer {
+    fn start_block(&self, out: &mut Vec<u8>, block: impl FnOnce(&mut Vec<u8>)) {
+        named_event(out, "content_block_start", |out| {
+            out.key("index").count(self.block);
+            block(out.key("content_block"));
+        });
+    }
+
+    fn stop_block(&mut self, out: &mut Vec<u8>) {
+        named_event(out, "content_block_stop", |out| out.key("index").count(self.block));
+        self.block += 1;
+    }
 }
 
 impl ReplyWriter for Writer {
@@ -18,42 +36,57 @@ impl ReplyWriter for Writer {
                 write_head(answer, out);
                 out.raw(r#""content":[],"stop_reason":null,"stop_sequence":null"#);
                 out.raw(NO_DETAILS);
-                write_usage(answer.usage.unwrap_or_default(), out);
+                write_usage(answer, out);
             });
         });
     }
 
     fn open(&mut self, answer: &Answer, part: &Part, out: &mut Vec<u8>) {
-        self.thinking_at = (part.is_reasoning() && redacted_data(answer, part).is_none()).then(|| index(answer));
-        named_event(out, "content_block_start", |out| {
-            out.key("index").count(index(answer));
-            match self.thinking_at {
-                Some(_) => out.key("content_block").raw(r#"{"type":"thinking","thinking":"","signature":""}"#),
-                None => write_block(answer, part, out.key("content_block")),
-            }
+        if let Some(search) = part.as_search() {
+            let id = search::search_id(answer, search, self.block);
+            self.start_block(out, |out| search::write_call(&id, "{}", out));
+            write_delta(self.block, INPUT_DELTA, Text::plain(&search_options::input_of(search)).as_str(), out);
+            self.search_id = id;
+            return self.stop_block(out);
+        }
+        self.thinking_at = (part.is_reasoning() && redacted_data(answer, part).is_none()).then_some(self.block);
+        self.start_block(out, |out| match self.thinking_at {
+            Some(_) => out.raw(r#"{"type":"thinking","thinking":"","signature":""}"#),
+            None => write_block(answer, part, std::iter::empty(), out),
         });
     }
 
-    fn delta(&mut self, answer: &Answer, part: &Part, text: &str, out: &mut Vec<u8>) {
+    fn delta(&mut self, _answer: &Answer, part: &Part, text: &str, out: &mut Vec<u8>) {
         let opening = match part.kind {
             PartKind::Reasoning { .. } => THINKING_DELTA,
-            PartKind::Call(_) => r#""input_json_delta","partial_json":"#,
+            PartKind::Call(_) => INPUT_DELTA,
             _ => r#""text_delta","text":"#,
         };
-        write_delta(index(answer), opening, text, out);
+        write_delta(self.block, opening, text, out);
     }
 
     fn close(&mut self, answer: &Answer, part: &Part, out: &mut Vec<u8>) {
         if let Some(index) = self.thinking_at.take() {
             write_delta(index, r#""signature_delta","signature":"#, signature(answer, part).as_str(), out);
         }
-        named_event(out, "content_block_stop", |out| out.key("index").count(index(answer)));
+        if let Some(search) = part.as_search() {
+            self.start_block(out, |out| search::write_result(&self.search_id, search, out));
+        }
+        for cited in answer.citations_of(answer.parts.len().saturating_sub(1)) {
+            named_event(out, "content_block_delta", |out| {
+                out.key("index").count(self.block);
+                out.key("delta").object(|out| {
+                    search::write_citation(&cited.citation, out.put(r#""type":"citations_delta","citation":"#));
+                });
+            });
+        }
+        self.stop_block(out);
     }
 
     fn finish(&mut self, answer: &Answer, out: &mut Vec<u8>) {
         named_event(out, "message_delta", |out| {
             out.key("delta").object(|out| write_stop(answer, out));
-            write_usage(answer.usage.unwrap_or_default(), out);
+            write_usage(answer, out);
             answer.write_bedrock_fields(out);
         });
         named_event(out, "message_stop", |_| {});
@@ -62,9 +95,16 @@ impl ReplyWriter for Writer {
     fn whole(&mut self, answer: &Answer, out: &mut Vec<u8>) {
         out.object(|out| {
             write_head(answer, out);
-            out.key("content").list(&answer.parts, |out, part| write_block(answer, part, out));
+            out.key("content").list(answer.parts.iter().enumerate(), |out, (at, part)| match part.as_search() {
+                Some(search) => {
+                    let id = search::search_id(answer, search, at as u64);
+                    search::write_call(&id, &search_options::input_of(search), out);
+                    search::write_result(&id, search, out);
+                }
+                None => write_block(answer, part, answer.citations_of(at), out),
+            });
             write_stop(answer, out);
-            write_usage(answer.usage.unwrap_or_default(), out);
+            write_usage(answer, out);
             answer.write_bedrock_fields(out);
         });
     }
@@ -109,15 +149,12 @@ impl ReplyWriter for Writer {
 
 /// Required members that only Anthropic's own service fills.
 const NO_DETAILS: &str = r#""stop_details":null,"container":null"#;
+const INPUT_DELTA: &str = r#""input_json_delta","partial_json":"#;
 const THINKING_DELTA: &str = r#""thinking_delta","thinking":"#;
 
 fn write_delta(index: u64, opening: &str, text: &str, out: &mut Vec<u8>) {
     out.put("event: content_block_delta\ndata: {\"type\":\"content_block_delta\",\"index\":").count(index);
     out.put(r#","delta":{"type":"#).put(opening).put("\"").put(text).put("\"}}\n\n");
-}
-
-fn index(answer: &Answer) -> u64 {
-    answer.parts.len().saturating_sub(1) as u64
 }
 
 fn write_head(answer: &Answer, out: &mut Vec<u8>) {
@@ -126,12 +163,17 @@ fn write_head(answer: &Answer, out: &mut Vec<u8>) {
     out.key("model").text(&answer.model);
 }
 
-fn write_block(answer: &Answer, part: &Part, out: &mut Vec<u8>) {
+fn write_block<'c>(answer: &Answer, part: &Part, citations: impl Iterator<Item = &'c Cited>, out: &mut Vec<u8>) {
+    let mut citations = citations.peekable();
     out.object(|out| match &part.kind {
         PartKind::Text | PartKind::Refusal | PartKind::Compaction => {
             out.put(r#""type":"text","text":"#).text(&part.body);
-            out.key("citations").raw("null");
+            match citations.peek() {
+                None => out.key("citations").raw("null"),
+                Some(_) => out.key("citations").list(citations, |out, it| search::write_citation(&it.citation, out)),
+            }
         }
+        PartKind::Search(_) => {}
         PartKind::Reasoning { .. } => match redacted_data(answer, part) {
             Some(data) => out.put(r#""type":"redacted_thinking","data":"#).text(data),
             None => {
@@ -186,7 +228,8 @@ fn write_stop(answer: &Answer, out: &mut Vec<u8>) {
     out.raw(NO_DETAILS);
 }
 
-fn write_usage(usage: Usage, out: &mut Vec<u8>) {
+fn write_usage(answer: &Answer, out: &mut Vec<u8>) {
+    let usage = answer.usage.unwrap_or_default();
     out.key("usage").object(|out| {
         out.key("input_tokens").count(usage.input);
         out.key("cache_read_input_tokens").count(usage.cache_read);
@@ -203,6 +246,12 @@ fn write_usage(usage: Usage, out: &mut Vec<u8>) {
             0 => out.key("output_tokens_details").raw("null"),
             count => out.key("output_tokens_details").object(|out| out.key("thinking_tokens").count(count)),
         }
-        out.raw(r#""server_tool_use":null,"service_tier":null,"inference_geo":null"#);
+        match answer.search_count {
+            0 => out.key("server_tool_use").raw("null"),
+            count => out.key("server_tool_use").object(|out| {
+                out.put(r#""web_fetch_requests":0,"web_search_requests":"#).count(count);
+            }),
+        }
+        out.raw(r#""service_tier":null,"inference_geo":null"#);
     });
 }

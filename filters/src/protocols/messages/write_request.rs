@@ -1,6 +1,7 @@
+use super::search;
 use crate::conversation::{Block, Choice, Content, Form, Media, MediaKind, Mode, Request, Role, Source, Tool, Turn};
-use crate::json::WriteJson;
-use crate::protocols::cache_control;
+use crate::json::{Json, WriteJson};
+use crate::protocols::{cache_control, search_options};
 use crate::{Host, Target};
 
 pub(crate) fn write_settings(request: &Request<'_>, target: &Target, out: &mut Vec<u8>) {
@@ -101,6 +102,8 @@ fn write_thinking(request: &Request<'_>, mode: Mode, out: &mut Vec<u8>) {
 
 fn write_tool(out: &mut Vec<u8>, tool: &Tool<'_>) {
     match tool {
+        Tool::Search(tool) if tool.is_verbatim => out.raw(tool.source.raw()),
+        Tool::Search(tool) => search::write_tool(tool, out),
         Tool::Native { source, .. } => out.raw(source.raw()),
         Tool::Function(function) => out.object(|out| {
             out.key("name").text(&function.name);
@@ -126,8 +129,19 @@ fn write_turn(out: &mut Vec<u8>, turn: &Turn<'_>) {
 }
 
 fn write_block(out: &mut Vec<u8>, block: &Block<'_>) {
+    match &block.content {
+        Content::Reasoning(reasoning) if reasoning.form == Form::Search => {
+            let belongs = |it: Json<'_>| search::is_call(it) || it.get("type").word() == "web_search_tool_result";
+            search_options::write_trace(reasoning.opaque.as_ref(), belongs, out);
+        }
+        _ => write_own_block(block, out),
+    }
+}
+
+fn write_own_block(block: &Block<'_>, out: &mut Vec<u8>) {
     out.object(|out| {
         match &block.content {
+            Content::Search(_) => {}
             Content::Text(text) => out.put(r#""type":"text","text":"#).text(text),
             Content::Media(media) => write_media(media, block, out),
             Content::Call(call) => {

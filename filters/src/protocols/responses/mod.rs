@@ -5,6 +5,7 @@ mod read_item;
 mod read_reply;
 mod read_request;
 mod read_tool;
+mod search;
 mod write_echo;
 mod write_item;
 mod write_reply;

@@ -2,6 +2,7 @@
 
 use super::names::{SEND_FULL_INPUT, TOOL_SEARCH};
 use super::read_tool::read_tool;
+use super::search;
 use crate::Error;
 use crate::conversation::{
     Arguments, Block, Call, CallKind, Content, Extras, Media, MediaKind, Portable, Reasoning, Request, Role, Source,
@@ -9,7 +10,7 @@ use crate::conversation::{
 };
 use crate::json::{Json, Kind, Text};
 use crate::protocols::openai;
-use crate::reasoning::carrier;
+use crate::reasoning::{carrier, recall};
 
 /// Members that only label an item.
 const LABELS: [&str; 6] = ["id", "type", "status", "phase", "parsed", "parsed_arguments"];
@@ -137,6 +138,10 @@ fn read_native<'a>(item: Json<'a>, label: &'a str, request: &mut Request<'a>) ->
         },
         "item_reference" if item.get("id").word().starts_with("rs_") => (Role::Assistant, Portable::Lossy(Vec::new())),
         "item_reference" => (Role::Assistant, Portable::Refused(SEND_FULL_INPUT)),
+        "web_search_call" if let Some(search) = search::read_search(item) => {
+            let is_ours = recall::is_minted(item.get("id").word());
+            (Role::Assistant, Portable::Search { search: Some(Box::new(search)), is_ours })
+        }
         "web_search_call"
         | "file_search_call"
         | "code_interpreter_call"

@@ -1,6 +1,7 @@
 use std::collections::BTreeMap;
 
 use super::names::{OUTPUT_TOKENS, PROMPT_TOKENS, TOOL_SEARCH};
+use super::search;
 use crate::Error;
 use crate::conversation::{CallKind, Event, Events, Form, Stop, Usage, UsageDetails};
 use crate::json::{Json, Text};
@@ -135,10 +136,12 @@ impl Reader {
                 if streamed && let Some(text) = progress.remainder(&Text::concat(&texts())) {
                     events.emit(progress.said(text));
                 }
-                if item.get("content").items().any(|part| !part.get("annotations").is_empty()) {
-                    events.emit(Event::Unknown("citations"));
-                }
+                search::read_citations(item, events);
             }
+            "web_search_call" => events.emit(match search::read_search(item) {
+                Some(search) => Event::Search(Box::new(search)),
+                None => Event::Unknown(item.get("action").get("type").word()),
+            }),
             "reasoning" => {
                 let texts = unstreamed("summary").chain(unstreamed("content")).map(|part| part.get("text").word());
                 let pieces = texts.flat_map(|text| [r"\n\n", text]).skip(1);

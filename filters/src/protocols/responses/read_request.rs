@@ -1,7 +1,7 @@
 use super::names::SEND_FULL_INPUT;
 use super::read_item::read_item;
 use super::read_tool::read_tool;
-use crate::conversation::{Block, Effort, Request, Role, Turn, Weight};
+use crate::conversation::{Block, Effort, Request, Role, Tool, Turn, Weight};
 use crate::json::{Json, Kind, Text};
 use crate::protocols::openai;
 use crate::reasoning::recall::StoredItems;
@@ -52,9 +52,25 @@ pub(crate) fn read_request<'a>(body: Json<'a>, stored: &'a StoredItems) -> Resul
     }
     request.wants_storage = body.optional("store", Json::boolean)?.unwrap_or(true);
     request.extras.quiet_defaults(&DEFAULTS);
+    read_search_settings(&mut request, body);
     request.extras.weigh(&["client_metadata", "stream_options", "summary", "generate_summary"], Weight::Quiet);
     request.extras.weigh(&["conversation", "prompt"], Weight::Essential(SEND_FULL_INPUT));
     Ok(request)
+}
+
+/// Both stay among the extras, for a target of this protocol.
+fn read_search_settings(request: &mut Request<'_>, body: Json<'_>) {
+    for tool in &mut request.tools {
+        let Tool::Search(tool) = tool else { continue };
+        tool.max_uses = body.get("max_tool_calls").as_count();
+        request.extras.weigh(&["max_tool_calls"], Weight::Quiet);
+        let is_given =
+            |it: Json<'_>| matches!(it.word(), "reasoning.encrypted_content" | "web_search_call.action.sources");
+        if body.get("include").items().all(is_given) {
+            request.extras.weigh(&["include"], Weight::Quiet);
+        }
+        break;
+    }
 }
 
 fn read_reasoning<'a>(request: &mut Request<'a>, reasoning: Json<'a>) {

@@ -1,6 +1,7 @@
 //! Reads a tool's definition, in `tools` or in an item that adds some.
 
 use super::names::TOOL_SEARCH;
+use super::search;
 use crate::Error;
 use crate::conversation::{CallKind, Extras, Function, Schema, Tool};
 use crate::json::{Json, Text};
@@ -14,6 +15,7 @@ pub(super) fn read_tool(tool: Json<'_>) -> Result<Tool<'_>, Error> {
             extras.quiet_defaults(&[("defer_loading", "false")]);
             return Ok(Tool::Function(Function { extras, ..openai::read_function(tool)? }));
         }
+        _ if label.starts_with("web_search") => return Ok(Tool::Search(Box::new(search::read_tool(tool, label)?))),
         "custom" => Some(vec![openai::read_custom_tool(tool)?]),
         "namespace" => Some(read_namespace(tool)?),
         "tool_search" if tool.get("execution").word() == "client" => Some(vec![Function {
@@ -39,7 +41,7 @@ fn read_namespace(namespace: Json<'_>) -> Result<Vec<Function<'_>>, Error> {
         let function = match read_tool(member)? {
             Tool::Function(function) => function,
             Tool::Native { label: "custom", .. } => openai::read_custom_tool(member)?,
-            Tool::Native { .. } => return Err(member.get("type").expected("function or custom")),
+            _ => return Err(member.get("type").expected("function or custom")),
         };
         functions.push(Function { namespace: name.clone(), ..function });
     }

@@ -1,6 +1,7 @@
 //! Writes the items of `output`, one for each part of the answer.
 
-use crate::conversation::{Answer, CallKind, Part, PartKind};
+use super::search;
+use crate::conversation::{Answer, CallKind, Cited, Part, PartKind};
 use crate::json::WriteJson;
 use crate::reasoning::carrier;
 
@@ -17,25 +18,27 @@ pub(super) fn item_id(answer: &Answer, part: &Part, index: usize) -> String {
         PartKind::Call(call) if call.kind == CallKind::Custom => "ctc",
         PartKind::Call(call) if call.kind == CallKind::ToolSearch => "tsc",
         PartKind::Call(_) => "fc",
+        PartKind::Search(_) => "ws",
         PartKind::Image { .. } => "ig",
         PartKind::Compaction => "cmp",
     };
     format!("{prefix}_{}{index}", answer.id)
 }
 
-pub(super) fn write_item(answer: &Answer, part: &Part, id: &str, stage: Stage, out: &mut Vec<u8>) {
+pub(super) fn write_item(answer: &Answer, part: &Part, index: usize, stage: Stage, out: &mut Vec<u8>) {
     let done = (stage == Stage::Done).then_some(part);
     let body = done.map_or("", |part| part.body.as_str());
     out.object(|out| {
-        out.key("id").word(id);
+        out.key("id").word(&item_id(answer, part, index));
         match &part.kind {
             PartKind::Text | PartKind::Refusal => {
                 out.raw(r#""type":"message","role":"assistant""#);
-                out.key("content").list(done, |out, part| write_content(part, body, out));
+                out.key("content").list(done, |out, part| write_content(part, body, answer.citations_of(index), out));
             }
             PartKind::Reasoning { .. } => {
                 out.key("type").word("reasoning");
-                out.key("summary").list(done.filter(|_| !body.is_empty()), |out, part| write_content(part, body, out));
+                out.key("summary")
+                    .list(done.filter(|_| !body.is_empty()), |out, part| write_content(part, body, [], out));
                 let carried = done.map(|part| carrier::pack(&answer.issuer, std::slice::from_ref(part)));
                 return out.optional("encrypted_content", carried.as_ref(), Vec::text);
             }
@@ -55,6 +58,7 @@ pub(super) fn write_item(answer: &Answer, part: &Part, id: &str, stage: Stage, o
                 out.key("name").text(&call.name);
                 out.key(if is_custom { "input" } else { "arguments" }).word(body);
             }
+            PartKind::Search(search) => return search::write_search(search, stage == Stage::Done, out),
             PartKind::Image { mime } => {
                 out.key("type").word("image_generation_call");
                 out.key("output_format").word(mime.as_str().rsplit('/').next().unwrap_or_default());
@@ -74,10 +78,18 @@ pub(super) fn write_item(answer: &Answer, part: &Part, id: &str, stage: Stage, o
 }
 
 /// The one content or summary part of a message or reasoning item.
-pub(super) fn write_content(part: &Part, text: &str, out: &mut Vec<u8>) {
+pub(super) fn write_content<'c>(
+    part: &Part,
+    text: &str,
+    citations: impl IntoIterator<Item = &'c Cited>,
+    out: &mut Vec<u8>,
+) {
     out.object(|out| match part.kind {
         PartKind::Reasoning { .. } => out.put(r#""type":"summary_text","text":"#).word(text),
         PartKind::Refusal => out.put(r#""type":"refusal","refusal":"#).word(text),
-        _ => out.put(r#""type":"output_text","annotations":[],"logprobs":[],"text":"#).word(text),
+        _ => {
+            out.put(r#""type":"output_text","annotations":"#).list(citations, search::write_annotation);
+            out.put(r#","logprobs":[],"text":"#).word(text);
+        }
     });
 }

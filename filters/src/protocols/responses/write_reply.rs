@@ -1,6 +1,7 @@
 use std::ops::Range;
 
 use super::names::{OUTPUT_TOKENS, PROMPT_TOKENS};
+use super::search;
 use super::write_item::{Stage, item_id, write_content, write_item};
 use crate::conversation::{Answer, CallKind, Part, PartKind, Stop};
 use crate::json::{Json, WriteJson};
@@ -15,8 +16,6 @@ pub(crate) struct Writer {
     /// The id under which `response.created` went out.
     id: Option<String>,
     sequence: u64,
-    /// The open item's id.
-    item: String,
     /// The members that place an event in the open item.
     place: String,
     items_done: usize,
@@ -57,7 +56,7 @@ fn family(part: &Part) -> Option<&'static Family> {
         PartKind::Call(call) if call.kind == CallKind::Custom => {
             family!("custom_tool_call_input", "input", None)
         }
-        PartKind::Call(_) | PartKind::Image { .. } | PartKind::Compaction => return None,
+        PartKind::Call(_) | PartKind::Search(_) | PartKind::Image { .. } | PartKind::Compaction => return None,
     })
 }
 
@@ -77,7 +76,7 @@ impl Writer {
     fn item_event(&mut self, name: &str, answer: &Answer, part: &Part, stage: Stage, out: &mut Vec<u8>) {
         self.event(name, out, |writer, out| {
             out.key("output_index").count(writer.items_done as u64);
-            write_item(answer, part, &writer.item, stage, out.key("item"));
+            write_item(answer, part, writer.items_done, stage, out.key("item"));
         });
     }
 
@@ -99,7 +98,7 @@ impl Writer {
             out.key("model").text(&answer.model);
             write_status(status, out);
             out.key("output").list(answer.parts.iter().take(self.items_done).enumerate(), |out, (index, part)| {
-                write_item(answer, part, &item_id(answer, part, index), Stage::Done, out);
+                write_item(answer, part, index, Stage::Done, out);
             });
             answer.echo.iter().for_each(|echo| out.raw(&echo.members));
             match status {
@@ -121,30 +120,43 @@ impl ReplyWriter for Writer {
     }
 
     fn open(&mut self, answer: &Answer, part: &Part, out: &mut Vec<u8>) {
-        self.item = item_id(answer, part, self.items_done);
         self.place = Vec::written(|out| {
-            out.key("item_id").word(&self.item);
+            out.key("item_id").word(&item_id(answer, part, self.items_done));
             out.key("output_index").count(self.items_done as u64);
             if let Some([index, ..]) = family(part).and_then(|family| family.part) {
                 out.key(index).count(0);
             }
         });
         self.item_event("response.output_item.added", answer, part, Stage::Added, out);
+        if part.as_search().is_some() {
+            self.placed_event("response.web_search_call.in_progress", out, |_| {});
+            self.placed_event("response.web_search_call.searching", out, |_| {});
+        }
     }
 
     fn delta(&mut self, _answer: &Answer, part: &Part, text: &str, out: &mut Vec<u8>) {
         let Some(family) = family(part) else { return };
         if let Some([_, added, _]) = family.part.filter(|_| part.body.as_str().len() == text.len()) {
-            self.placed_event(added, out, |out| write_content(part, "", out.key("part")));
+            self.placed_event(added, out, |out| write_content(part, "", [], out.key("part")));
         }
         self.placed_event(family.delta, out, |out| write_text(part, "delta", text, out));
     }
 
     fn close(&mut self, answer: &Answer, part: &Part, out: &mut Vec<u8>) {
+        let citations = answer.citations_of(self.items_done);
+        if part.as_search().is_some_and(|search| search.failure.is_none()) {
+            self.placed_event("response.web_search_call.completed", out, |_| {});
+        }
         if let Some(family) = family(part).filter(|_| !part.body.is_empty()) {
+            for (index, cited) in (0..).zip(citations.clone()) {
+                self.placed_event("response.output_text.annotation.added", out, |out| {
+                    out.key("annotation_index").count(index);
+                    search::write_annotation(out.key("annotation"), cited);
+                });
+            }
             self.placed_event(family.done, out, |out| write_text(part, family.whole, part.body.as_str(), out));
             if let Some([_, _, done]) = family.part {
-                self.placed_event(done, out, |out| write_content(part, part.body.as_str(), out.key("part")));
+                self.placed_event(done, out, |out| write_content(part, part.body.as_str(), citations, out.key("part")));
             }
         }
         self.item_event("response.output_item.done", answer, part, Stage::Done, out);
@@ -212,7 +224,7 @@ impl ReplyWriter for Writer {
         let items = answer.parts.iter().take(if self.stored { self.items_done } else { 0 }).enumerate();
         let entry = |(index, part)| {
             let id = item_id(answer, part, index);
-            (recall::item_key(&id), Vec::written(|out| write_item(answer, part, &id, Stage::Done, out)))
+            (recall::item_key(&id), Vec::written(|out| write_item(answer, part, index, Stage::Done, out)))
         };
         items.map(entry).collect()
     }
@@ -242,7 +254,7 @@ fn write_compaction(answer: &Answer, out: &mut Vec<u8>) {
         out.key("object").word("response.compaction");
         out.key("created_at").count(answer.created);
         out.key("output").list(summaries, |out, (index, part)| {
-            write_item(answer, part, &item_id(answer, part, index), Stage::Done, out);
+            write_item(answer, part, index, Stage::Done, out);
         });
         openai::write_usage(answer.usage.unwrap_or_default(), PROMPT_TOKENS, OUTPUT_TOKENS, out);
     });

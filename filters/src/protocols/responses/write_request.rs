@@ -1,3 +1,4 @@
+use super::search;
 use crate::conversation::{Block, CallKind, Content, MediaKind, Reasoning, Request, Role, Source, Tool, Turn};
 use crate::json::{Text, WriteJson};
 use crate::protocols::openai;
@@ -7,6 +8,8 @@ pub(crate) fn write_settings(request: &Request<'_>, target: &Target, out: &mut V
     let is_own = request.protocol == Some(Protocol::Responses);
     out.key("model").plain(target.id());
     out.optional("max_output_tokens", request.max_tokens, Vec::count);
+    let most_searches = request.search_tool().filter(|tool| !tool.is_verbatim).and_then(|tool| tool.max_uses);
+    out.optional("max_tool_calls", most_searches, Vec::count);
     out.optional("previous_response_id", request.previous_response.as_ref(), Vec::text);
     openai::write_settings(request, |out, name| out.key("name").text(name), out);
     out.section("reasoning", |out| {
@@ -32,7 +35,7 @@ pub(crate) fn write_prompt(request: &Request<'_>, target: &Target, out: &mut Vec
     let is_own = request.protocol == Some(Protocol::Responses);
     let names_phases = !is_own && target.rules().phases;
     if !request.tools.is_empty() {
-        out.key("tools").list(&request.tools, write_tool);
+        out.key("tools").list(&request.tools, |out, tool| write_tool(tool, target, out));
     }
 
     let mut turns = request.turns.as_slice();
@@ -53,8 +56,9 @@ fn string_field<'t>(turn: &'t Turn<'t>, key: &str) -> Option<&'t Text<'t>> {
     only.as_text().filter(|_| turn.spelling == Some(key))
 }
 
-fn write_tool(out: &mut Vec<u8>, tool: &Tool<'_>) {
+fn write_tool(tool: &Tool<'_>, target: &Target, out: &mut Vec<u8>) {
     match tool {
+        Tool::Search(tool) => search::write_tool(tool, target.rules(), out),
         Tool::Native { source, .. } => out.raw(source.raw()),
         Tool::Function(function) => out.object(|out| {
             openai::write_function(function, out.put(r#""type":"function""#));
@@ -111,6 +115,7 @@ fn write_item(block: &Block<'_>, is_own: bool, out: &mut Vec<u8>) {
             write_content(&result.content, result.bare, Role::User, is_own, out.key("output"));
             block.extras.write("", out);
         }),
+        Content::Search(search) => out.object(|out| search::write_search(search, true, out)),
         Content::Reasoning(Reasoning { source: Some(source), .. }) => out.raw(source.raw()),
         // With no id, the provider does not look for the items that followed it.
         Content::Reasoning(reasoning) => out.object(|out| {

@@ -52,11 +52,17 @@ impl Events for Sequencer {
                 }
             }
             Event::End { key } => {
+                let is_commentary = self.commentary.is_open;
                 self.end_commentary();
                 self.count_part();
                 self.flush_text();
-                self.lanes.end(key, &mut self.output);
+                if is_commentary || !self.puts_off_end() {
+                    self.lanes.end(key, &mut self.output);
+                }
             }
+            Event::SearchBegun(query) => self.begin_search(query),
+            Event::Search(search) => self.search(search),
+            Event::Citation(citation, anchor) => self.cite(*citation, anchor),
             // A gateway that retries inside one stream does this, and the two answers would be joined.
             Event::Start if self.output_bytes > 0 || !self.call_ids.is_empty() => {
                 self.fail(Error::upstream("the provider began its answer again"));
@@ -112,6 +118,7 @@ impl Sequencer {
         self.flush_text();
         self.settle_commentary();
         self.lanes.finish(&mut self.output);
+        self.settle_searches();
         let has_calls = self.output.answer.has_calls();
         let stop = match self.stops.matched.take().map_or(stop, Stop::Sequence) {
             Stop::Done | Stop::ToolCalls | Stop::Other(_) | Stop::Sequence(_) if has_calls => Stop::ToolCalls,
@@ -130,18 +137,22 @@ impl Sequencer {
 
     fn sign(&mut self, opaque: Text<'_>, form: Form) {
         self.has_content = true;
+        // Claude's own clients get its searches as they are.
+        if form == Form::Search && self.setup.api.is_messages() && self.setup.protocol.unwrapped() == Protocol::Messages
+        {
+            return;
+        }
         self.parts_seen += opaque.as_str().len() / PART_BYTES;
         let is_empty = opaque.is_empty();
         let signed = PartKind::Reasoning { form, opaque: opaque.into_owned().filled() };
-        let Some(alone) = self.lanes.sign(signed, &mut self.output).filter(|_| !is_empty) else {
+        let Some(alone) = self.lanes.settle(signed, &mut self.output).filter(|_| !is_empty) else {
             return;
         };
         // Clients of Messages and Converse read the first block or the last as the answer. An empty thinking
         // block must not take that place for a signature that its issuer can do without.
         let is_optional = matches!(form, Form::OnPart | Form::Details) && self.call_ids.is_empty();
         let is_in_the_way = self.has_text || (form == Form::OnPart && !self.setup.plan.asked_for_reasoning);
-        let reads_blocks = matches!(self.setup.protocol.unwrapped(), Protocol::Messages | Protocol::Converse);
-        if !(reads_blocks && is_optional && is_in_the_way) {
+        if !(self.client_reads_blocks() && is_optional && is_in_the_way) {
             self.has_reasoning = true;
             self.flush_text();
             self.lanes.insert(alone, Text::default(), &mut self.output);

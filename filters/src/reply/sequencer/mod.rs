@@ -2,6 +2,7 @@
 
 mod calls;
 mod events;
+mod searches;
 mod state;
 mod text;
 

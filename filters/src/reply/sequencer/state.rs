@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use super::searches::Searches;
 use crate::Error;
 use crate::conversation::{Degradations, Usage, UsageDetails};
 use crate::json::Text;
@@ -30,6 +31,7 @@ pub(in crate::reply) struct Sequencer {
     pub(super) held: HeldText,
     /// None once the text can hold no more reasoning.
     pub(super) think_tags: Option<Box<ThinkTags>>,
+    pub(super) searches: Option<Box<Searches>>,
     pub(super) has_reasoning: bool,
     pub(super) has_text: bool,
     pub(super) commentary: Commentary,
@@ -76,6 +78,7 @@ impl Sequencer {
             lanes: Lanes::default(),
             stops: StopFilter::default(),
             held: HeldText::default(),
+            searches: None,
             has_reasoning: false,
             has_text: false,
             commentary: Commentary::default(),

@@ -69,6 +69,9 @@ impl Sequencer {
         if kind == PartKind::Text && (self.setup.plan.json_answer.is_some() || self.setup.plan.compaction) {
             self.held.text.push(text);
         } else if !text.is_empty() {
+            if self.searches.is_some() {
+                self.continue_cited_text();
+            }
             self.lanes.write(kind, text, &mut self.output);
         }
     }
