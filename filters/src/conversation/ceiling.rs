@@ -61,7 +61,7 @@ impl Ceiling {
         let has_hidden_prompt = request.is_stateful()
             || request.blocks().any(has_unknown_size)
             || HELD_PROMPTS.iter().any(|key| request.extras.get(key).is_some());
-        let is_hosted = |tool: &Tool<'_>| matches!(tool, Tool::Native { equivalent: None, .. });
+        let is_hosted = |tool: &Tool<'_>| matches!(tool, Tool::Search(_) | Tool::Native { equivalent: None, .. });
         let is_open_ended = has_hidden_prompt || request.tools.iter().any(is_hosted);
         let text_bytes = body.len().saturating_sub(request.blocks().map(media_bytes).sum()) as u64;
         self.prompt = text_bytes.max(4 * estimate).max(if is_open_ended { window } else { 0 });
@@ -96,16 +96,20 @@ fn has_unknown_size(block: &Block<'_>) -> bool {
             native.label == "video" || ["file", "s3Location"].iter().any(|word| native.source.raw().contains(word))
         }
         Content::Result(result) => result.content.iter().any(has_unknown_size),
-        Content::Text(_) | Content::Call(_) | Content::Reasoning(_) => false,
+        Content::Text(_) | Content::Call(_) | Content::Reasoning(_) | Content::Search(_) => false,
     }
 }
 
 fn most_searches(tool: &Tool<'_>) -> u64 {
-    let Tool::Native { source, label, equivalent: None } = tool else { return 0 };
-    if !["web_search", "google_search", "googleSearch", "nova_grounding"].iter().any(|name| label.starts_with(name)) {
-        return 0;
-    }
-    source.get("max_uses").as_count().map_or(USUAL_MOST_SEARCHES, |most| most.min(u32::MAX.into()))
+    let most = match tool {
+        Tool::Search(search) => search.max_uses,
+        // A Chat server's own, such as `openrouter:web_search`.
+        Tool::Native { source, label, equivalent: None } if label.contains("web_search") => {
+            source.get("parameters").or(*source).get("max_uses").as_count()
+        }
+        _ => return 0,
+    };
+    most.map_or(USUAL_MOST_SEARCHES, |most| most.min(u32::MAX.into()))
 }
 
 fn writes_long_cache(request: &Request<'_>) -> bool {

@@ -372,7 +372,7 @@ fn tools_declared_in_the_input_are_offered() {
 fn hosted_tools_are_dropped_if_offered_and_refused_if_needed() {
     let search = json!({"type": "web_search_20250305", "name": "web_search"});
     let offered = ask(Messages, json!({"tools": [search, claude_tool("f")]}));
-    for target in [claude(), nova(), gemini(), gpt()] {
+    for target in [claude(), nova(), server("qwen3-32b")] {
         let sent = offered.to(&target);
         assert_lacks(&sent.raw, "web_search");
         assert_eq!(sent.notes, "web_search_20250305=dropped");
@@ -395,7 +395,7 @@ fn the_history_of_another_providers_hosted_tools_does_not_block_a_conversation()
     let request = ask(Messages, json!({"messages": [user("Go"), assistant(searched), user("More")]}));
     for target in [claude(), gpt()] {
         let sent = request.to(&target);
-        assert_eq!(sent.notes, "server_tool_use=dropped, web_search_tool_result=dropped");
+        assert_eq!(sent.notes, "web_search=converted");
         assert_has(&sent.raw, "Found it");
     }
     assert_has(&request.to(&anthropic()).raw, "server_tool_use");
