@@ -3,6 +3,7 @@
 //! It is never a prompt, and one caller never reads another's. It is kept in memory, in front of the store if
 //! there is one. Stored responses do hold prompts, and so are kept apart, in [`Responses`].
 
+mod blocks;
 mod cache;
 mod responses;
 
@@ -52,12 +53,16 @@ impl Scope<'_> {
     pub fn keep(&self, entries: Vec<(String, String)>) -> Option<Pending<()>> {
         let mut lasting = Vec::new();
         for (key, value) in entries {
-            let value = Arc::<str>::from(value);
             if self.may_be_in_store(&key) {
                 let lifetime = if key.starts_with(STORED) { STORED_LIFETIME } else { LIFETIME };
-                lasting.push(Entry { owner: self.owner.to_owned(), key: key.clone(), value: value.clone(), lifetime });
+                lasting.push(Entry {
+                    owner: self.owner.to_owned(),
+                    key: key.clone(),
+                    value: value.as_str().into(),
+                    lifetime,
+                });
             }
-            self.cache.lock().insert(self.owner, key, value, Instant::now());
+            self.cache.lock().insert(self.owner, key, &value, Instant::now());
         }
         self.store.filter(|_| !lasting.is_empty())?.keep(lasting)
     }
@@ -82,7 +87,7 @@ impl Scope<'_> {
         let found = self.store?.recall(self.owner, keys)?.wait().await?;
         let is_any_found = !found.is_empty();
         for (key, value) in found {
-            self.cache.lock().insert(self.owner, key, value.into(), Instant::now());
+            self.cache.lock().insert(self.owner, key, &value, Instant::now());
         }
         Some(is_any_found)
     }

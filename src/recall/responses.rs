@@ -50,11 +50,15 @@ impl ResponseScope<'_> {
         let texts = [(rest_key(&response.id), response.rest), (link_key(&response.id), response.link)];
         let mut lasting = Vec::new();
         for (key, text) in texts {
-            let value = Arc::<str>::from(text);
             if let Some((_, lifetime)) = self.store {
-                lasting.push(Entry { owner: self.owner.to_owned(), key: key.clone(), value: value.clone(), lifetime });
+                lasting.push(Entry {
+                    owner: self.owner.to_owned(),
+                    key: key.clone(),
+                    value: text.as_str().into(),
+                    lifetime,
+                });
             }
-            self.cache.lock().insert(self.owner, key, value, Instant::now());
+            self.cache.lock().insert(self.owner, key, &text, Instant::now());
         }
         self.store?.0.keep(lasting)
     }
@@ -122,9 +126,8 @@ impl ResponseScope<'_> {
             None => {
                 let found = self.ask(store, vec![key]).await.ok_or_else(store_is_down)?;
                 let Some((key, text)) = found.into_iter().next() else { return Ok(None) };
-                let text = Arc::<str>::from(text);
-                self.cache.lock().insert(self.owner, key, text.clone(), Instant::now());
-                text
+                self.cache.lock().insert(self.owner, key, &text, Instant::now());
+                text.into()
             }
         };
         // A copy in memory lasts no longer than the store's, so that all replicas agree.
