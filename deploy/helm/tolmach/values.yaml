@@ -47,6 +47,8 @@ resources:
 serviceAccount:
   # For IRSA: eks.amazonaws.com/role-arn. EKS Pod Identity needs none.
   annotations: {}
+  # Mount the pods' own token, for an issuer's `jwks_token` and `ca_file`.
+  mountToken: false
 podAnnotations: {}
 podLabels: {}
 nodeSelector: {}

@@ -21,7 +21,6 @@ app.kubernetes.io/managed-by: {{ .Release.Service }}
 
 {{/* These two meet the `restricted` pod security level. The first takes the user's id. */}}
 {{- define "tolmach.podSecurity" -}}
-automountServiceAccountToken: false
 enableServiceLinks: false
 securityContext:
   runAsNonRoot: true

@@ -18,6 +18,7 @@ spec:
       annotations: {{- toYaml .Values.podAnnotations | nindent 8 }}
     spec:
       serviceAccountName: {{ include "tolmach.name" . }}
+      automountServiceAccountToken: {{ .Values.serviceAccount.mountToken | default false }}
       {{- include "tolmach.podSecurity" 65532 | nindent 6 }}
       # After the drain, open streams get their error and the last spend is stored.
       terminationGracePeriodSeconds: {{ add .Values.preStopSeconds .Values.drainSeconds 15 }}

@@ -24,6 +24,7 @@ spec:
     metadata:
       labels: {{- include "tolmach.valkeySelector" . | nindent 8 }}
     spec:
+      automountServiceAccountToken: false
       {{- include "tolmach.podSecurity" 999 | nindent 6 }}
       imagePullSecrets: {{- toYaml .Values.image.pullSecrets | nindent 8 }}
       containers:
