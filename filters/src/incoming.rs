@@ -15,8 +15,8 @@ use crate::reply::{Plan, Setup};
 use crate::rules::Situation;
 use crate::stored::{Draft, History, read_history};
 use crate::{
-    Api, Context, Endpoint, Error, Operation, Protocol, ReplyTranslator, Target, Upload, UpstreamRequest, digest,
-    envelope, vendor_body,
+    Api, Context, Endpoint, Error, Operation, Protocol, ReplyTranslator, Rounds, Target, Upload, UpstreamRequest,
+    digest, envelope, vendor_body,
 };
 
 const MAX_MODEL_NAME: usize = 2048;
@@ -34,6 +34,8 @@ pub struct Incoming<'a> {
     /// The caller stores the response.
     is_stored: bool,
     pub(crate) upload: Option<&'a Upload>,
+    max_searches: u8,
+    rounds: Option<&'a Rounds>,
 }
 
 /// A request made ready for one target. It borrows nothing.
@@ -88,7 +90,17 @@ impl<'a> Incoming<'a> {
         if let Some(pair) = keys.windows(2).find(|pair| pair[0] == pair[1]) {
             return Err(Error::invalid("this key is repeated").located(&format!("{:.64}", pair[0])));
         }
-        Ok(Self { endpoint, headers, document, protocol, history: None, is_stored: false, upload: None })
+        Ok(Self {
+            endpoint,
+            headers,
+            document,
+            protocol,
+            history: None,
+            is_stored: false,
+            upload: None,
+            max_searches: 0,
+            rounds: None,
+        })
     }
 
     /// The id of the stored response that this request continues.
@@ -114,6 +126,12 @@ impl<'a> Incoming<'a> {
             && self.body().get("store").raw() != "false"
             && self.body().get("input").raw().len() <= largest;
         Self { is_stored, ..self }
+    }
+
+    /// Says that the caller will run up to `most` web searches for a model that has no search of its own, as
+    /// [`ReplyTranslator::awaits_searches`] describes. `rounds` are those that the request has had so far.
+    pub fn searching(self, most: u8, rounds: Option<&'a Rounds>) -> Self {
+        Self { max_searches: most, rounds, ..self }
     }
 
     /// Adds the form, if the body is its [settings](Upload::settings).
@@ -254,6 +272,7 @@ impl<'a> Incoming<'a> {
         let situation = Situation::of(&request);
         let variant = target.variant(situation);
         let mut job = Job::new(&request, variant.as_deref().unwrap_or(target), context);
+        (job.max_searches, job.rounds) = (self.max_searches, self.rounds);
         if lost_reasoning {
             job.degradations.dropped("reasoning");
         }

@@ -69,6 +69,7 @@ mod protocols;
 mod reasoning;
 mod repair;
 mod reply;
+mod rounds;
 mod rules;
 mod stored;
 mod task;
@@ -77,7 +78,9 @@ mod upload;
 mod vendor_body;
 
 pub use context::{Context, Fetched, Policy};
-pub use conversation::{Ceiling, Degradation, Degradations, Unit, Units, Usage, UsageDetails, without_window_suffix};
+pub use conversation::{
+    Ceiling, Degradation, Degradations, SearchFailure, Unit, Units, Usage, UsageDetails, without_window_suffix,
+};
 pub use echo::echo;
 pub use endpoint::{Endpoint, Operation};
 pub use endpoints::{Embedded, Embedding, Forecast, Metered, TaskRequest, TaskStream, TokenCount};
@@ -89,6 +92,7 @@ pub use protocol::{Api, Host, Protocol};
 pub use reasoning::recall::Recall;
 pub use repair::{Lesson, Repairs};
 pub use reply::ReplyTranslator;
+pub use rounds::{Findings, Query, Rounds};
 pub use rules::{
     Body, Guardrail, Model, ModelMap, ModelRule, ModelTable, PRICES, Server, Target, Vendor, served_models,
     split_profile,

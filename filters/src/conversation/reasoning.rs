@@ -34,6 +34,8 @@ pub(crate) enum Form {
     Reasoning,
     /// The JSON array in Chat's `reasoning_details`.
     Details,
+    /// No model's: the [record](crate::rounds::Record) of a search that we ran for one. Any target may have it back.
+    Round,
     /// A JSON array of the blocks or parts in which the issuer keeps a web search and its results.
     Search,
 }

@@ -96,13 +96,21 @@ impl Page {
     }
 }
 
+/// Why a web search has no results.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum SearchFailure {
+#[non_exhaustive]
+pub enum SearchFailure {
+    /// The search service failed, or took too long.
     Unavailable,
+    /// The call had no query.
     InvalidInput,
+    /// The request has had all the searches that it may.
     MaxUsesExceeded,
+    /// The search service is throttling.
     TooManyRequests,
+    /// The query was too long to send.
     QueryTooLong,
+    /// The search service refused the request for its size.
     RequestTooLarge,
 }
 
@@ -119,7 +127,7 @@ impl SearchFailure {
         }
     }
 
-    pub fn of_code(code: &str) -> Self {
+    pub(crate) fn of_code(code: &str) -> Self {
         [Self::InvalidInput, Self::MaxUsesExceeded, Self::TooManyRequests, Self::QueryTooLong, Self::RequestTooLarge]
             .into_iter()
             .find(|failure| failure.code() == code)

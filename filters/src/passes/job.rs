@@ -5,7 +5,7 @@ use std::ops::Range;
 use crate::conversation::{Degradations, Extra, Request, Weight};
 use crate::reply::Plan;
 use crate::rules::{Body, Rules};
-use crate::{Context, Error, Target};
+use crate::{Context, Error, Rounds, Target};
 
 pub(crate) struct Job<'a> {
     /// For messages, and for whose reasoning it takes. All that it needs of a request is in `rules`.
@@ -20,6 +20,9 @@ pub(crate) struct Job<'a> {
     pub reasons: bool,
     /// Fields that say in the target's dialect what the client asked for.
     pub dialect_fields: Option<&'a Body>,
+    /// How many searches the caller will run for a model that has none, and the rounds that this has taken so far.
+    pub max_searches: u8,
+    pub rounds: Option<&'a Rounds>,
     pub degradations: Degradations,
     /// What the reply's translation must undo or enforce.
     pub plan: Plan,
@@ -35,6 +38,8 @@ impl<'a> Job<'a> {
             newest_turns: request.newest_turns(),
             reasons: false,
             dialect_fields: None,
+            max_searches: 0,
+            rounds: None,
             degradations: Degradations::default(),
             plan: Plan::new(target.rules()),
         }

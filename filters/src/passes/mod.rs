@@ -23,6 +23,8 @@ mod sampling;
 mod schema;
 mod schemas;
 mod search;
+mod search_function;
+mod search_history;
 mod state;
 mod system;
 mod thinking;
@@ -52,11 +54,14 @@ pub(crate) fn run<'a>(
     foreign::convert(request, job)?;
     media::fit(request, job)?;
 
+    search_function::add_rounds(request, job);
     turns::merge(request, job);
     reasoning::restore(request, job);
+    search_history::restore(request, job);
     search::fit_history(request, job);
     system::drop_billing_line(request, job);
     turns::drop_blanks(request, job);
+    search_function::offer(request, headers, job);
     search::fit_tool(request, job);
     tools::select(request, job)?;
     tool_names::fit(request, job);
@@ -64,6 +69,7 @@ pub(crate) fn run<'a>(
 
     sampling::cap_output(request, job);
     thinking::fit(request, job);
+    search_function::fit_choice(request, job);
     tools::fit_choice(request, job);
     schemas::fit(request, job)?;
     properties::fit(request, job);

@@ -60,19 +60,15 @@ fn restore_turn<'a>(turn: &mut Turn<'a>, from_converse: bool, job: &mut Job<'_>)
             // The carrier has this text too.
             None if has_carrier && (!job.same_protocol || is_chat_text(reasoning)) => {}
             Some(value) if !job.same_protocol && NO_SIGNATURE.contains(&value.as_str()) => {}
-            _ if job.context.without_reasoning => dropped = true,
-            Some(value) if carrier::is_carrier(value.as_str()) => match carrier::unpack(value) {
-                Some(Carrier { issuer, layout: pieces }) if issuer == job.target.issuer() => {
-                    let stands_in_place = pieces.iter().all(|piece| matches!(piece, Piece::Reasoning(_)));
-                    let pieces =
-                        pieces.into_iter().filter(|piece| !matches!(piece, Piece::Reasoning(r) if !is_wanted(r, job)));
-                    match stands_in_place {
-                        true => turn.blocks.extend(pieces.filter_map(into_block)),
-                        false => layout.extend(pieces),
-                    }
+            Some(value) if carrier::is_carrier(value.as_str()) => {
+                let (pieces, is_whole) = open_carrier(value, job);
+                dropped |= !is_whole;
+                match pieces.iter().all(|piece| matches!(piece, Piece::Reasoning(_))) {
+                    true => turn.blocks.extend(pieces.into_iter().filter_map(into_block)),
+                    false => layout.extend(pieces),
                 }
-                _ => dropped = true,
-            },
+            }
+            _ if job.context.without_reasoning => dropped = true,
             Some(value) if from_converse => match returns_from_converse(value, job) {
                 true if job.same_protocol || reasoning.form != Form::Redacted => turn.blocks.push(block),
                 true => turn.blocks.extend(unwrap_redacted(value)),
@@ -91,6 +87,24 @@ fn restore_turn<'a>(turn: &mut Turn<'a>, from_converse: bool, job: &mut Job<'_>)
         job.degradations.dropped(FIELD);
     }
     dropped
+}
+
+/// What the target takes of a carrier, and whether that is all that its issuer would.
+fn open_carrier(value: &Text<'_>, job: &Job<'_>) -> (Vec<Piece>, bool) {
+    let Some(Carrier { issuer, mut layout }) = carrier::unpack(value) else { return (Vec::new(), false) };
+    if issuer == job.target.issuer() && !job.context.without_reasoning {
+        layout.retain(|piece| !matches!(piece, Piece::Reasoning(reasoning) if !is_wanted(reasoning, job)));
+        return (layout, true);
+    }
+    let count = layout.len();
+    layout.retain(|piece| !matches!(piece, Piece::Reasoning(reasoning) if reasoning.form != Form::Round));
+    match layout.iter().any(|piece| matches!(piece, Piece::Reasoning(_))) {
+        true => {
+            let is_whole = layout.len() == count;
+            (layout, is_whole)
+        }
+        false => (Vec::new(), false),
+    }
 }
 
 fn recalled(turn: &Turn<'_>, job: &Job<'_>) -> Option<Text<'static>> {

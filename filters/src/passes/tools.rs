@@ -9,6 +9,9 @@ use crate::json::Text;
 use crate::protocols::chat;
 use crate::rules::ReasoningControl;
 
+const NO_SEARCH: &str = ". The proxy searches for such a model if its config has a [search] table (or `tolmach run` has \
+                         --search), and the client's key may use that search target";
+
 pub(super) fn select<'a>(request: &mut Request<'a>, job: &mut Job<'a>) -> Result<(), Error> {
     drop_hosted(request, job)?;
     if job.plan.compaction {
@@ -66,9 +69,9 @@ fn drop_hosted(request: &mut Request<'_>, job: &mut Job<'_>) -> Result<(), Error
         }
         let names = [label, source.get("name").word()];
         if is_alone || matches!(&request.choice, Some(Choice::Named { name, .. }) if names.contains(&name.as_str())) {
-            return Err(
-                source.error(format!("the tool {label:.64} is its vendor's own, and {} does not have it", job.target))
-            );
+            let remedy = if matches!(tool, Tool::Search(_)) { NO_SEARCH } else { "" };
+            let message = format!("the tool {label:.64} is its vendor's own, and {} does not have it", job.target);
+            return Err(source.error(message + remedy));
         }
         job.degradations.dropped(label);
     }

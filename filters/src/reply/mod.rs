@@ -11,6 +11,6 @@ mod stops;
 mod think_tags;
 mod translator;
 
-pub(crate) use plan::{ClientTool, JsonAnswer, Plan};
+pub(crate) use plan::{ClientTool, JsonAnswer, Plan, SearchPlan};
 pub(crate) use setup::Setup;
 pub use translator::ReplyTranslator;

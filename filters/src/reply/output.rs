@@ -58,6 +58,14 @@ impl Output {
         }
     }
 
+    /// Goes back to where the first `parts` had ended. The client must have seen nothing of the others.
+    pub fn rewind(&mut self, parts: usize) {
+        self.answer.parts.truncate(parts);
+        self.answer.citations.retain(|cited| cited.part < parts);
+        (self.answer.usage, self.answer.stop, self.is_open) = (None, None, false);
+        self.bytes.clear();
+    }
+
     pub fn finish(&mut self) {
         self.close();
         self.start();

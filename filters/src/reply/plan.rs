@@ -5,6 +5,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 
 use crate::conversation::CallKind;
 use crate::json::Text;
+use crate::rounds::Query;
 use crate::rules::Rules;
 
 #[derive(Debug, Default)]
@@ -29,6 +30,7 @@ pub(crate) struct Plan {
     pub offers_search: bool,
     /// Web search is the request's one tool.
     pub only_searches: bool,
+    pub search: Option<Box<SearchPlan>>,
     /// Sorted hashes, so that an open stream holds little.
     history_call_ids: Vec<u64>,
 }
@@ -57,6 +59,19 @@ pub(crate) struct JsonAnswer {
     pub is_wrapped: bool,
 }
 
+/// The model is offered a function in place of the client's search tool, and the caller runs its calls.
+#[derive(Debug)]
+pub(crate) struct SearchPlan {
+    pub function: Text<'static>,
+    pub max_uses: usize,
+    /// The client's filters, with no text.
+    pub domains: Query,
+    /// The request is nothing but this query, so the first round is not sent.
+    pub first_query: Option<Text<'static>>,
+    /// The client is shown the prompt's count of the last round, and not that of all together.
+    pub shows_last_prompt: bool,
+}
+
 impl Plan {
     pub fn new(rules: &Rules) -> Self {
         Self { think_tags: rules.think_tags, input_includes_cache: rules.input_includes_cache, ..Self::default() }
@@ -77,7 +92,11 @@ impl Plan {
 
     /// Whether the reply cannot be copied, even within one protocol.
     pub fn changes_content(&self) -> bool {
-        !self.client_tools.is_empty() || self.json_answer.is_some() || !self.stops.is_empty() || self.compaction
+        self.search.is_some()
+            || !self.client_tools.is_empty()
+            || self.json_answer.is_some()
+            || !self.stops.is_empty()
+            || self.compaction
     }
 }
 

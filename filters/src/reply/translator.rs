@@ -14,7 +14,7 @@ use crate::json::{Index, Json, Series, Syntax};
 use crate::protocols::{self, Opening, ReplyReader, invoke, relay_json};
 use crate::reasoning::recall;
 use crate::stored::{Draft, StoredResponse};
-use crate::{Api, Error, Protocol, encoding};
+use crate::{Api, Error, Findings, Protocol, Query, Rounds, SearchFailure, encoding};
 
 const SERVICE_TIER: HeaderName = HeaderName::from_static("x-amzn-bedrock-service-tier");
 
@@ -44,6 +44,7 @@ struct State {
     /// How beats have opened the client's stream.
     opening: Option<Opening>,
     has_output: bool,
+    /// Nothing more is read. Unless searches are awaited, the client's last event has been written too.
     is_complete: bool,
     client_knows_of_failure: bool,
     entries_taken: bool,
@@ -69,6 +70,7 @@ impl ReplyTranslator {
         let is_binary = matches!(setup.api, Api::Invoke | Api::Converse);
         let mut sequencer = Sequencer::new(Arc::clone(&setup), upstream_streams);
         opening.iter().for_each(|opening| sequencer.output.writer.resume(opening.clone()));
+        let is_complete = sequencer.is_paused();
         let state = Box::new(State {
             reader: match setup.is_vendors_own {
                 true => Box::new(invoke::VendorReader),
@@ -80,7 +82,7 @@ impl ReplyTranslator {
             preamble: Vec::new(),
             opening,
             has_output: false,
-            is_complete: false,
+            is_complete,
             client_knows_of_failure: false,
             entries_taken: false,
             to_store: None,
@@ -103,7 +105,7 @@ impl ReplyTranslator {
                 .into_iter()
                 .for_each(|usage| self.state.sequencer.emit(Event::usage(usage)));
         } else if streams != self.framing.is_some() && (streams || content_type.starts_with("application/json")) {
-            *self = Self::start(Arc::clone(&self.state.setup), streams, self.state.opening.take());
+            self.renew(streams);
         }
         if self.framing.is_none() {
             self.whole.reserve(header(CONTENT_LENGTH.as_str()).parse().unwrap_or(0).min(MAX_REPLY_BYTES));
@@ -155,13 +157,13 @@ impl ReplyTranslator {
 
     /// Whether the client's last event has been written, so that a later fault does not matter.
     pub fn is_complete(&self) -> bool {
-        self.state.is_complete
+        self.state.is_complete && !self.state.sequencer.is_paused()
     }
 
     /// Appends a beat that the client's idle timer counts. It is not output, but it releases an empty block that
     /// was held back, and that is.
     pub fn keep_alive(&mut self, out: &mut Vec<u8>) {
-        if self.state.setup.streams && !self.state.is_complete {
+        if self.state.setup.streams && !self.is_complete() {
             self.state.open_stream(out);
             let output = &mut self.state.sequencer.output;
             output.writer.keep_alive(&output.answer, out);
@@ -171,7 +173,7 @@ impl ReplyTranslator {
 
     /// Appends the error that ends a stream. Send it in a write of its own, for Google's clients.
     pub fn fail(&mut self, error: &Error, out: &mut Vec<u8>) {
-        if !self.state.client_knows_of_failure && !self.state.is_complete {
+        if !self.state.client_knows_of_failure && !self.is_complete() {
             self.state.open_stream(out);
             let output = &mut self.state.sequencer.output;
             output.writer.fail(&output.answer, error, out);
@@ -181,8 +183,15 @@ impl ReplyTranslator {
 
     /// Starts again, for another attempt at the same target.
     pub fn restart(&mut self) {
-        *self =
-            Self::start(Arc::clone(&self.state.setup), self.state.setup.upstream_streams, self.state.opening.take());
+        self.renew(self.state.setup.upstream_streams);
+    }
+
+    fn renew(&mut self, upstream_streams: bool) {
+        let fresh = Self::start(Arc::clone(&self.state.setup), upstream_streams, self.state.opening.take());
+        let mut old = std::mem::replace(self, fresh);
+        if old.state.sequencer.has_rounds() {
+            self.take_over(&mut old);
+        }
     }
 
     /// Takes over from another target's translator, whose beats may have opened the stream.
@@ -250,7 +259,7 @@ impl ReplyTranslator {
     /// Keys and values for a [`Recall`](crate::Recall) store, once the reply is complete. Store
     /// them before the last bytes go out, since the client's next request may follow at once.
     pub fn take_keepsakes(&mut self) -> Vec<(String, String)> {
-        if !self.state.is_complete || std::mem::replace(&mut self.state.entries_taken, true) {
+        if !self.is_complete() || std::mem::replace(&mut self.state.entries_taken, true) {
             return Vec::new();
         }
         let Sequencer { output, stored_ids, relays, .. } = &self.state.sequencer;
@@ -281,18 +290,77 @@ impl ReplyTranslator {
     }
 }
 
+/// Search for a model that has none, where [`Incoming::searching`](crate::Incoming::searching) allows it.
+impl ReplyTranslator {
+    /// Whether the model can ask for searches, so that the request has to be kept.
+    pub fn may_search(&self) -> bool {
+        self.state.setup.plan.search.is_some()
+    }
+
+    /// Whether this round is over, and the answer is not. Run each search from [`begin_search`](Self::begin_search).
+    /// Then, if this still holds, translate the request again with the [`rounds`](Self::rounds), and have the new
+    /// translator [`take_over`](Self::take_over).
+    ///
+    /// It holds from the start for a request that is nothing but a query. That translation is not to be sent.
+    pub fn awaits_searches(&self) -> bool {
+        self.state.sequencer.is_paused()
+    }
+
+    /// Appends the opening of the round's next search, and gives its query. `None` when all have run.
+    pub fn begin_search(&mut self, out: &mut Vec<u8>) -> Option<Query> {
+        loop {
+            match self.state.written_to(out, |state| state.sequencer.open_search())? {
+                Ok(query) => return Some(query),
+                Err(failure) => self.end_search(Err(failure), out),
+            }
+        }
+    }
+
+    /// Appends how that search went. After the last one, the reply ends if the model has called the client's tools too.
+    pub fn end_search(&mut self, outcome: Result<Findings, SearchFailure>, out: &mut Vec<u8>) {
+        if !self.awaits_searches() {
+            return;
+        }
+        self.state.written_to(out, |state| {
+            state.sequencer.close_search(outcome);
+            if !state.sequencer.is_paused() {
+                state.write_end(None);
+            }
+        });
+    }
+
+    /// What has been said and found so far. `None` until a round's searches have run.
+    pub fn rounds(&self) -> Option<&Rounds> {
+        self.state.sequencer.rounds()
+    }
+
+    /// Goes on with the answer of an earlier round or attempt. `previous` is of no use afterwards.
+    pub fn take_over(&mut self, previous: &mut Self) {
+        match previous.state.sequencer.has_rounds() {
+            true => self.state.sequencer.take_over(&mut previous.state.sequencer),
+            false => return self.continue_from(previous),
+        }
+        self.state.is_complete = false;
+    }
+}
+
 impl State {
     fn writing_to(
         &mut self,
         out: &mut Vec<u8>,
         work: impl FnOnce(&mut Self) -> Result<(), Error>,
     ) -> Result<(), Error> {
+        self.written_to(out, work).map_err(|error| error.in_protocol(self.setup.api.protocol()))
+    }
+
+    #[inline]
+    fn written_to<T>(&mut self, out: &mut Vec<u8>, work: impl FnOnce(&mut Self) -> T) -> T {
         let before = out.len();
         swap(out, &mut self.sequencer.output.bytes);
         let result = work(self);
         swap(out, &mut self.sequencer.output.bytes);
         self.has_output |= out.len() > before;
-        result.map_err(|error| error.in_protocol(self.setup.api.protocol()))
+        result
     }
 
     /// A beat on Responses needs `response.created` before it, which may be among the held events. A block that
@@ -382,11 +450,20 @@ impl State {
     /// `last` is the terminal event, or the whole body.
     fn complete(&mut self, last: Option<Json<'_>>) -> Result<(), Error> {
         self.sequencer.finish()?;
+        if self.sequencer.is_paused() {
+            self.is_complete = true;
+            return Ok(());
+        }
         let parts = &self.sequencer.output.answer.parts;
         // The client would put whatever it gets in place of its conversation.
         if self.setup.style.compacts && parts.iter().all(|part| part.kind != PartKind::Compaction) {
             return Err(Error::upstream("the model did not finish a summary of the conversation"));
         }
+        self.write_end(last);
+        Ok(())
+    }
+
+    fn write_end(&mut self, last: Option<Json<'_>>) {
         if self.setup.streams {
             last.into_iter().for_each(|event| self.relay(event));
         }
@@ -408,7 +485,6 @@ impl State {
         output.bytes.splice(..0, earlier);
         self.is_complete = true;
         self.to_store = self.stored_response(last).map(Box::new);
-        Ok(())
     }
 
     fn stored_response(&self, last: Option<Json<'_>>) -> Option<StoredResponse> {

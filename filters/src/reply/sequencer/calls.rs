@@ -30,6 +30,12 @@ impl Sequencer {
         if setup.plan.forbids_calls {
             return self.fail(Error::upstream("the model called a tool, though the request allowed none"));
         }
+        if let Some((round, plan)) = self.round.as_mut().zip(setup.plan.search.as_ref()) {
+            round.release(key);
+            if plan.function == name {
+                return round.call(key, id, self.call_ids.len());
+            }
+        }
         if setup.plan.legacy_calls && !self.call_ids.is_empty() {
             return self
                 .fail(Error::upstream("the model made several calls, and `functions` has room for one; send `tools`"));
@@ -57,7 +63,7 @@ impl Sequencer {
     fn client_call_id(&mut self, upstream: Json<'_>) -> Text<'static> {
         let (own, is_chat) = (upstream.word(), self.setup.protocol == Protocol::Chat);
         let is_new = !own.is_empty() && !self.setup.plan.history_has_call(own) && !self.call_ids.contains(own);
-        let id = if is_new && !(is_chat && self.has_reasoning) {
+        let id = if is_new && !(is_chat && (self.has_reasoning || self.round.is_some())) {
             own.to_owned()
         } else {
             let random = digest::token(&[&self.setup.seed[..], &self.call_ids.len().to_be_bytes()[..]], 26);

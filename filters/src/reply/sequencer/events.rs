@@ -33,6 +33,7 @@ impl Events for Sequencer {
                 self.end_think_tags();
                 self.thought(&text, form);
             }
+            Event::Arguments { key, text } if self.round.is_some() && self.add_to_query(key, &text) => {}
             Event::Arguments { key, text } => {
                 if self.count(&text) && !self.relays && !self.lanes.arguments(key, &text, &mut self.output) {
                     self.fail(Error::upstream("the provider sent more arguments for a tool call that had ended"));
@@ -118,21 +119,27 @@ impl Sequencer {
         self.flush_text();
         self.settle_commentary();
         self.lanes.finish(&mut self.output);
-        self.settle_searches();
         let has_calls = self.output.answer.has_calls();
         let stop = match self.stops.matched.take().map_or(stop, Stop::Sequence) {
             Stop::Done | Stop::ToolCalls | Stop::Other(_) | Stop::Sequence(_) if has_calls => Stop::ToolCalls,
             Stop::ToolCalls => Stop::Done,
             stop => stop,
         };
+        let Some(stop) = self.end_round(stop) else { return Ok(()) };
+        self.settle_searches();
         if let Some((kind, text)) =
             take(&mut self.held).release(&self.setup.plan, &self.output.answer, &stop, &mut self.degradations)?
         {
             self.lanes.insert(kind, text, &mut self.output);
         }
+        self.conclude(stop);
+        Ok(())
+    }
+
+    pub(super) fn conclude(&mut self, stop: Stop) {
+        self.add_earlier_usage();
         self.output.answer.stop = Some(stop);
         self.output.finish();
-        Ok(())
     }
 
     fn sign(&mut self, opaque: Text<'_>, form: Form) {

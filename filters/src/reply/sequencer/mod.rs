@@ -2,6 +2,7 @@
 
 mod calls;
 mod events;
+mod rounds;
 mod searches;
 mod state;
 mod text;

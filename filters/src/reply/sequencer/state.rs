@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use super::rounds::Round;
 use super::searches::Searches;
 use crate::Error;
 use crate::conversation::{Degradations, Usage, UsageDetails};
@@ -32,6 +33,8 @@ pub(in crate::reply) struct Sequencer {
     /// None once the text can hold no more reasoning.
     pub(super) think_tags: Option<Box<ThinkTags>>,
     pub(super) searches: Option<Box<Searches>>,
+    /// Set where the model has our search function.
+    pub(super) round: Option<Box<Round>>,
     pub(super) has_reasoning: bool,
     pub(super) has_text: bool,
     pub(super) commentary: Commentary,
@@ -73,6 +76,7 @@ impl Sequencer {
         Self {
             output: Output::new(setup.blank_answer.clone(), writer, setup.streams && !relays),
             think_tags: setup.plan.think_tags.then(Box::default),
+            round: setup.plan.search.as_deref().map(|plan| Box::new(Round::new(plan))),
             setup,
             relays,
             lanes: Lanes::default(),
