@@ -7,12 +7,14 @@ use std::time::{Duration, Instant};
 use tolmach_filters::{Degradations, Error, ErrorKind, Repairs};
 
 use super::retry::{Remedy, Tries, is_targets_fault};
+use super::targets::Setback;
+use super::wait::Queued;
 use super::{Attempt, Ending, Fault, Outcome, Progress, Provenance, Quote, Targets, billing};
 use crate::access::Caller;
 use crate::accounting::{Accounts, Allowance, CachedPrompts, Claim, Hold, Moment};
 use crate::config::Retry;
 use crate::providers::Destination;
-use crate::routing::{Asker, Evidence, Health};
+use crate::routing::{Asker, Evidence, Health, Place, Queue};
 
 /// A stream's status comes long before this, unless its provider hangs.
 const SUSPICIOUS_SILENCE: Duration = Duration::from_secs(15);
@@ -21,6 +23,7 @@ const SUSPICIOUS_SILENCE: Duration = Duration::from_secs(15);
 #[derive(Default)]
 pub struct Shared {
     pub health: Health,
+    pub queue: Queue,
     pub accounts: Arc<Accounts>,
     cached_prompts: CachedPrompts,
 }
@@ -34,26 +37,33 @@ pub enum Step {
     Resend(Duration),
     /// Translate for the current target, and send that.
     Translate,
+    /// The same, after a pause, for a pool's member that has failed before.
+    Revisit(Duration),
     /// Try [`Targets::mend`], and tell [`Attempts::after_repair`].
     Repair,
 }
 
 pub struct Attempts {
-    shared: Arc<Shared>,
-    settings: Retry,
+    pub(super) shared: Arc<Shared>,
+    pub(super) settings: Retry,
     pub caller: Caller,
     pub targets: Targets,
     /// On the current target.
     tries: Tries,
+    /// A pool's members share their retries.
+    revisits: Tries,
+    /// At the current target, for the open or the next attempt.
+    pub(super) place: Option<Place>,
+    pub(super) queued: Option<Box<Queued>>,
     /// False once a pooled connection has proved dead.
     trusts_pool: bool,
     /// For a request that has an answer of its own to fall back on.
-    is_optional: bool,
+    pub(super) is_optional: bool,
     quote: Quote,
     open: Option<Open>,
     ended: Vec<Attempt>,
     /// The last failure, and how far its attempt had come.
-    failure: Option<(Fault, Progress)>,
+    pub(super) failure: Option<(Fault, Progress)>,
     /// The refusal that began the current target's repairs.
     first_refusal: Option<Error>,
 }
@@ -71,6 +81,9 @@ impl Attempts {
             caller: Caller::default(),
             targets: Targets::default(),
             tries: Tries::default(),
+            revisits: Tries::default(),
+            place: None,
+            queued: None,
             trusts_pool: true,
             is_optional: false,
             quote: Quote::default(),
@@ -81,7 +94,7 @@ impl Attempts {
         }
     }
 
-    /// Only a dead connection or expired credentials will be tried again, and no target is judged.
+    /// Only a dead connection or expired credentials will be tried again, no target is judged, and nothing waits.
     pub fn make_optional(&mut self) {
         (self.is_optional, self.settings.retries) = (true, 0);
     }
@@ -114,6 +127,9 @@ impl Attempts {
         hold: Option<Hold>,
         now: Instant,
     ) -> Provenance {
+        if self.place.is_none() && !self.is_optional {
+            self.place = Some(self.shared.queue.enter(&destination, now));
+        }
         self.open = Some(Open { started: now, hold });
         Provenance { destination, number: self.ended.len() as u32 + 1, degradations, request_id: None }
     }
@@ -133,6 +149,8 @@ impl Attempts {
         // In this order, so that the money is never missing from both the spend and the holds.
         billing::charge(&self.shared.accounts, &self.caller, &attempt, moment);
         drop(hold);
+        let is_busy = self.leave(&ending, now);
+        self.targets.forget_setback();
         let duration = attempt.duration;
         // Most requests have one attempt, and a record is large.
         self.ended.reserve_exact(1);
@@ -141,7 +159,8 @@ impl Attempts {
         let Ending { provenance, fault, progress, is_abandoned, has_advanced, .. } = ending;
         self.failure = fault.map(|fault| (fault, progress));
         if has_advanced {
-            self.tries = Tries::default();
+            (self.tries, self.targets.is_partly_answered) = (Tries::default(), true);
+            self.queued.iter_mut().for_each(|queued| queued.renew(&self.settings, now));
         }
         match &self.failure {
             None if self.is_optional => {}
@@ -154,6 +173,10 @@ impl Attempts {
                 if fault.upstream_error().is_some_and(|error| is_targets_fault(error.kind())) {
                     self.judge(Evidence::FailedRequest, now);
                 }
+            }
+            Some((Fault::Provider(refusal), _)) if is_busy => {
+                let waits = self.queue_after(refusal.clone(), now);
+                return if waits { Step::Resend(Duration::ZERO) } else { self.recover(now) };
             }
             Some((Fault::Provider(error), _)) if error.may_be_repaired() && !self.is_optional => return Step::Repair,
             Some(_) => return self.recover(now),
@@ -253,13 +276,16 @@ impl Attempts {
         attempt
     }
 
-    fn recover(&mut self, now: Instant) -> Step {
+    pub(super) fn recover(&mut self, now: Instant) -> Step {
         let (Some((fault, progress)), Some(target)) = (&self.failure, self.targets.current()) else {
             return Step::Stop;
         };
         self.trusts_pool &= !matches!(fault, Fault::DeadConnection(_));
         let key = self.caller.key.as_ref().map(|key| &key.name);
-        match self.tries.after(fault, &self.settings, || self.shared.health.spend_retry(target.provider.name(), key)) {
+        // The other members come first, and then `move_on` decides whether this one is tried again.
+        let yields = target.member.is_some() && !self.targets.is_partly_answered;
+        let settings = Retry { retries: if yields { 0 } else { self.settings.retries }, ..self.settings };
+        match self.tries.after(fault, &settings, || self.shared.health.spend_retry(target.provider.name(), key)) {
             Remedy::Repeat(pause) => Step::Resend(pause),
             _ if self.is_optional => Step::Stop,
             Remedy::DropReasoning => Step::Translate,
@@ -269,10 +295,33 @@ impl Attempts {
                     if *progress == Progress::Unsent { Evidence::Unreachable } else { Evidence::FailedRequest },
                     now,
                 );
-                (self.tries, self.first_refusal) = (Tries::default(), None);
-                if self.targets.move_on() { Step::Translate } else { Step::Stop }
+                if let Some(error) = fault.upstream_error().filter(|_| yields) {
+                    self.targets.note_setback(Setback::Failed(error.clone()));
+                }
+                self.move_on()
             }
         }
+    }
+
+    /// Leaves the current target for the next that may be tried.
+    pub(super) fn move_on(&mut self) -> Step {
+        self.start_afresh();
+        while self.targets.move_on() {
+            let Some(target) = self.targets.current() else { break };
+            let Some(Setback::Failed(error)) = self.targets.setback_at(target) else { return Step::Translate };
+            let pause = self.revisits.pause(error, &self.settings);
+            let pause = pause.filter(|_| self.shared.health.spend_retry(target.provider.name(), self.key()));
+            self.targets.forget_setback();
+            if let Some(pause) = pause {
+                return Step::Revisit(pause);
+            }
+        }
+        Step::Stop
+    }
+
+    /// For another target.
+    pub(super) fn start_afresh(&mut self) {
+        (self.tries, self.first_refusal) = (Tries::default(), None);
     }
 
     fn judge(&self, evidence: Evidence, now: Instant) {
@@ -281,11 +330,11 @@ impl Attempts {
         }
     }
 
-    fn asker(&self) -> Asker {
+    pub(super) fn asker(&self) -> Asker {
         Asker { key: self.key().cloned(), conversation: self.targets.conversation.unwrap_or(self.quote.opening) }
     }
 
-    fn key(&self) -> Option<&Arc<str>> {
+    pub(super) fn key(&self) -> Option<&Arc<str>> {
         self.caller.key.as_ref().map(|key| &key.name)
     }
 }

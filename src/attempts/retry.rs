@@ -18,7 +18,7 @@ pub enum Remedy {
     GiveUp,
 }
 
-/// What has been tried on one target.
+/// What has been tried on one target, or on the members of pools together.
 #[derive(Default)]
 pub struct Tries {
     retries: u32,
@@ -40,17 +40,17 @@ impl Tries {
                 Remedy::Repeat(Duration::ZERO)
             }
             kind if !is_targets_fault(kind) => Remedy::GiveUp,
-            // The model may still be working on the first copy, and the client has waited long enough.
-            ErrorKind::Timeout => Remedy::FailOver,
-            // A fetch can take half a minute, so the next try is left to the client.
-            ErrorKind::Credentials => Remedy::FailOver,
             _ => self.pause(error, settings).filter(|_| spend()).map_or(Remedy::FailOver, Remedy::Repeat),
         }
     }
 
-    fn pause(&mut self, error: &Error, settings: &Retry) -> Option<Duration> {
+    /// Counts a retry, and returns the pause before it. `None` if there is to be none.
+    pub fn pause(&mut self, error: &Error, settings: &Retry) -> Option<Duration> {
         let asked = error.retry_after().unwrap_or_default();
-        if !error.is_retryable() || self.retries >= settings.retries || asked > settings.max_wait {
+        // After a time-out the model may still be working on the first copy, and a fetch of credentials can take half
+        // a minute. Either way, the client has waited long enough.
+        let was_slow = matches!(error.kind(), ErrorKind::Timeout | ErrorKind::Credentials);
+        if was_slow || !error.is_retryable() || self.retries >= settings.retries || asked > settings.max_wait {
             return None;
         }
         let ceiling = settings.backoff.saturating_mul(2u32.saturating_pow(self.retries)).min(settings.max_wait);

@@ -1,6 +1,7 @@
 //! A seeded simulation: replicas drive the real machine and accounts through random faults, aborts, reloads and
 //! outages, against providers that keep their own bills.
 
+mod crowd;
 mod provider;
 mod store;
 mod world;
@@ -27,6 +28,8 @@ fn the_ledger_equals_the_bills_no_budget_is_overrun_and_no_hold_leaks() {
         "abort",
         "resend",
         "translate",
+        "wait",
+        "revisit",
         "billed failure",
         "held",
         "share used",

@@ -87,6 +87,7 @@ impl Gateway {
         let snapshot = self.snapshot.load();
         let store_is_up = self.store.get().map_or(!self.lacks_store.load(Relaxed), Store::is_up);
         self.metrics.spend.observe(&snapshot.keys, &self.shared.accounts, store_is_up);
+        self.metrics.observe_queue(&self.shared.queue.standing(std::time::Instant::now()));
         self.metrics.render(self.memory.used())
     }
 

@@ -9,12 +9,14 @@ use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
 use http::HeaderMap;
 use pingora::protocols::http::ServerSession;
-use tolmach_filters::{Context, Degradations, Endpoint, Error, ErrorKind, Fetched, History, Incoming, Recall, Upload};
+use tolmach_filters::{
+    Context, Degradations, Endpoint, Error, ErrorKind, Fetched, History, Incoming, Operation, Recall, Upload,
+};
 
 use super::blocking::{INLINE_LIMIT, blocking};
 use super::{body::Body, seed, workarounds::attend};
 use crate::access::Caller;
-use crate::attempts::{Attempts, Fault, Provenance, Step, Targets};
+use crate::attempts::{Admission, Attempts, Fault, Provenance, Step, Targets};
 use crate::capture::Recorder;
 use crate::gateway::{Gateway, PEAK, Reservation, Snapshot};
 use crate::providers::Destination;
@@ -138,6 +140,25 @@ impl Call {
         }
     }
 
+    /// Waits until the next attempt has room. Returns whether it must be translated again first, for another target.
+    pub async fn wait_for_room(&mut self, client: &mut ServerSession, attempts: &mut Attempts) -> Result<bool, Fault> {
+        let mut out_of_time = self.request.gateway.out_of_time.subscribe();
+        loop {
+            match attempts.admit(Instant::now()) {
+                Admission::Granted => return Ok(false),
+                Admission::Wait(until, wake) => tokio::select! {
+                    woken = attend(client, tokio::time::timeout_at(until.into(), wake.notified())) => drop(woken?),
+                    _ = out_of_time.wait_for(|out| *out) => return Err(Fault::shutting_down()),
+                },
+                Admission::Instead(step) => {
+                    if self.follow(client, attempts, step).await? {
+                        return Ok(true);
+                    }
+                }
+            }
+        }
+    }
+
     /// Takes the next attempt's hold, and opens the attempt.
     pub async fn begin(
         &self,
@@ -173,9 +194,9 @@ impl Call {
         };
         match step {
             Step::Translate => Ok(true),
-            Step::Resend(pause) => {
+            Step::Resend(pause) | Step::Revisit(pause) => {
                 attend(client, tokio::time::sleep(pause)).await?;
-                Ok(false)
+                Ok(matches!(step, Step::Revisit(_)))
             }
             Step::Stop | Step::Repair => Err(attempts.fault().cloned().unwrap_or(Fault::ClientLeft)),
         }
@@ -313,12 +334,15 @@ impl Request {
         let router = &self.snapshot.router;
         let route = router.resolve(model, self.endpoint.protocol)?;
         let permitted = self.caller.permitted(route.iter().map(|target| router.lessons.apply(target, Instant::now)))?;
-        Ok(Targets::new(permitted, |targets| {
+        // What is no turn of a conversation has no cache to find again, and equal requests should spread too.
+        let is_turn = matches!(self.endpoint.operation, Operation::Generate | Operation::CountTokens);
+        let is_placed_at_random = !is_turn && permitted.iter().any(|target| target.member.is_some());
+        let targets = Targets::new(permitted, &self.gateway.shared.health, || {
             let key = self.caller.key.as_ref().map(|key| key.name.clone());
-            let asker = Asker { key, conversation: incoming.conversation() };
-            self.gateway.shared.health.arrange(targets, &asker, Instant::now());
-            asker.conversation
-        }))
+            let conversation = if is_placed_at_random { fastrand::u64(..) } else { incoming.conversation() };
+            (Asker { key, conversation }, Instant::now())
+        });
+        Ok(if is_placed_at_random { targets.without_conversation() } else { targets })
     }
 
     fn context<'c>(&'c self, recall: &'c dyn Recall, fetched: &'c [Fetched], without_reasoning: bool) -> Context<'c> {

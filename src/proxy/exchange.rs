@@ -1,6 +1,7 @@
 //! One request, from its header to its usage record.
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use http::header::UPGRADE;
 use http::{HeaderValue, Response};
@@ -265,6 +266,8 @@ impl Exchange {
             generation.end_attempt(&mut self.attempts, &mut self.record);
             generation.relay.lock().fault().into_iter().for_each(|fault| self.record.note(fault));
         }
+        self.record.waits = self.attempts.take_waits(Instant::now);
+        self.record.left_own_member = self.attempts.targets.has_left_own_member();
         self.record.close(self.attempts.take_history());
         if let Some(recorder) = self.recorder.take() {
             self.gateway.captures.finish(&recorder, &self.snapshot.config, &self.record);

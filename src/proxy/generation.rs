@@ -1,7 +1,7 @@
 //! Drives the attempts of a call to a model through Pingora's phases.
 
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use http::{HeaderMap, StatusCode};
@@ -60,8 +60,8 @@ fn translate(incoming: &Incoming, destination: &Destination, context: &Context) 
     Ok(Translated { outgoing, degradations: translation.degradations, reply: translation.reply, quote })
 }
 
-/// Translates for the current target, and opens an attempt there.
-async fn open_attempt(
+/// Translates for the current target, and describes the attempt that is to go there.
+async fn plan_attempt(
     call: &mut Call,
     client: &mut ServerSession,
     attempts: &mut Attempts,
@@ -72,8 +72,8 @@ async fn open_attempt(
         call.memory.set(call.size() + request.body.len());
     }
     attempts.quote(translated.quote);
-    let attempt = call.begin(attempts, destination, translated.degradations).await?;
-    Ok((attempt, translated.reply, translated.outgoing))
+    let planned = Provenance { destination, number: 1, degradations: translated.degradations, request_id: None };
+    Ok((planned, translated.reply, translated.outgoing))
 }
 
 impl Generation {
@@ -85,16 +85,21 @@ impl Generation {
         attempts: &mut Attempts,
         record: &mut Record,
     ) -> Result<Self, Fault> {
-        let opened = open_attempt(&mut call, client, attempts).await;
+        let planned = plan_attempt(&mut call, client, attempts).await;
         call.describe(record);
-        let (attempt, reply, outgoing) = opened?;
+        let (mut attempt, reply, outgoing) = planned?;
+        // A wait needs the relay for its keep-alives, so it is left to `prepare_attempt`.
+        let has_room = attempts.try_enter(Instant::now());
+        if has_room {
+            attempt = call.begin(attempts, attempt.destination, attempt.degradations).await?;
+        }
         let relay = Relay::new(gateway, snapshot, record, client.req_header().version, attempt, reply);
         Ok(Self {
             relay: Arc::new(Mutex::new(relay)),
             call: Some(Box::new(call)),
             outgoing: Some(outgoing),
             header: None,
-            next: None,
+            next: (!has_room).then_some(Step::Resend(Duration::ZERO)),
         })
     }
 
@@ -149,16 +154,15 @@ impl Generation {
         step: Step,
     ) -> Result<(), Fault> {
         let call = self.call.as_mut().ok_or(Fault::ClientLeft)?;
-        if call.follow(client, attempts, step).await? {
+        let (mut planned, mut reply) = (self.relay.lock().attempt.clone(), None);
+        let mut translates = call.follow(client, attempts, step).await?;
+        while translates || call.wait_for_room(client, attempts).await? {
             self.outgoing = None;
-            let (attempt, reply, outgoing) = open_attempt(call, client, attempts).await?;
-            self.outgoing = Some(outgoing);
-            self.relay.lock().restart(attempt, Some(reply));
-        } else {
-            let Provenance { destination, degradations, .. } = self.relay.lock().attempt.clone();
-            let attempt = call.begin(attempts, destination, degradations).await?;
-            self.relay.lock().restart(attempt, None);
+            let (attempt, translator, outgoing) = plan_attempt(call, client, attempts).await?;
+            (planned, reply, self.outgoing, translates) = (attempt, Some(translator), Some(outgoing), false);
         }
+        let attempt = call.begin(attempts, planned.destination, planned.degradations).await?;
+        self.relay.lock().restart(attempt, reply);
         Ok(())
     }
 

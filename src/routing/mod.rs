@@ -6,6 +6,7 @@ mod lessons;
 mod listing;
 mod offers;
 mod pool;
+mod queue;
 mod router;
 mod target;
 #[cfg(test)]
@@ -14,5 +15,6 @@ mod tests;
 pub use self::health::{Asker, Evidence, Health};
 pub use self::listing::Listed;
 pub use self::pool::spread;
+pub use self::queue::{Place, Queue, STEP, Standing, Ticket, Turn};
 pub use self::router::Router;
 pub use self::target::Route;

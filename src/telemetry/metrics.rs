@@ -7,9 +7,12 @@ use http::StatusCode;
 use parking_lot::RwLock;
 use prometheus::{Histogram, HistogramOpts, HistogramVec, IntCounterVec, IntGauge, Opts, Registry, TextEncoder};
 
+use super::queue::QueueMetrics;
 use super::spend::{ByKey, Spend};
 use super::{Record, Sink, registry::register, vocabulary::Vocabulary};
 use crate::attempts::Attempt;
+use crate::providers::Destination;
+use crate::routing::Standing;
 
 const MAX_UNCONFIGURED_MODELS: usize = 200;
 const MAX_DEGRADED_FIELDS: usize = 200;
@@ -21,6 +24,7 @@ pub struct Metrics {
     registry: Registry,
     requests: IntCounterVec,
     pub spend: Spend,
+    queue: QueueMetrics,
     degradations: IntCounterVec,
     repairs: IntCounterVec,
     upstream_failures: IntCounterVec,
@@ -60,6 +64,7 @@ impl Metrics {
                 &["protocol", "operation", "provider", "model", "status", "outcome"],
             )?,
             spend: Spend::new(&registry)?,
+            queue: QueueMetrics::new(&registry)?,
             degradations: counter(
                 "tolmach_degradations_total",
                 "Changes that translation made to the meaning of a request or reply.",
@@ -100,6 +105,11 @@ impl Metrics {
         TextEncoder::new().encode_to_string(&self.registry.gather())
     }
 
+    /// Sets the queue's gauges, before a scrape.
+    pub fn observe_queue(&self, targets: &[Standing]) {
+        self.queue.observe(targets.iter().map(|target| (self.model_label(&target.destination), target)));
+    }
+
     pub fn gather(&self) -> Vec<prometheus::proto::MetricFamily> {
         self.registry.gather()
     }
@@ -137,6 +147,12 @@ impl Metrics {
         self.series.write().entry(key.to_owned()).or_insert_with(|| new().into()).clone()
     }
 
+    /// The label that `series` has given it, or would without an answer.
+    fn model_label<'d>(&self, destination: &'d Destination) -> &'d str {
+        let is_named = destination.configured || self.series.read().contains_key(&destination.label);
+        if is_named { destination.target.id() } else { OTHER }
+    }
+
     fn count_attempt(&self, attempt: &Attempt, record: &Record) -> Arc<Series> {
         let (provider, series) = (attempt.destination().provider.name(), self.series(attempt, record.caller.name()));
         self.spend.count_usage([provider, &series.model], &series.by_key, &record.caller, attempt);
@@ -156,8 +172,14 @@ impl Metrics {
 
 impl Sink for Metrics {
     fn record(&self, record: &Record) {
+        for wait in &record.waits {
+            self.queue.count_wait([wait.destination.provider.name(), self.model_label(&wait.destination)], wait);
+        }
         let Some((last, earlier)) = record.attempts.split_last() else {
-            self.spend.count_refusal(record);
+            // The queue's 429 says nothing about the key.
+            if !record.waits.last().is_some_and(|wait| wait.end.is_refusal()) {
+                self.spend.count_refusal(record);
+            }
             return self.count_request(NONE, NONE, record);
         };
         earlier.iter().for_each(|attempt| drop(self.count_attempt(attempt, record)));
@@ -172,6 +194,9 @@ impl Sink for Metrics {
         }
         for field in &record.repairs {
             self.repairs.with_label_values(&[provider, &series.model, label(field)]).inc();
+        }
+        if let Some(has_moved) = record.left_own_member {
+            self.queue.count_pool_request([provider, &series.model], has_moved);
         }
         self.count_request(provider, &series.model, record);
     }

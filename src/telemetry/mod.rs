@@ -4,6 +4,7 @@ pub mod access_log;
 mod id;
 mod logging;
 mod metrics;
+mod queue;
 mod record;
 mod registry;
 mod spend;

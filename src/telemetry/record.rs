@@ -8,7 +8,7 @@ use tolmach_filters::{Degradation, Operation, Protocol, Usage};
 use super::RequestId;
 use crate::access::Caller;
 use crate::accounting::Cost;
-use crate::attempts::{Attempt, Fault, Outcome};
+use crate::attempts::{Attempt, Fault, Outcome, Wait};
 
 const TRACEPARENT: HeaderName = HeaderName::from_static("traceparent");
 /// Where proxies and the SDKs of OpenAI, Azure and AWS put an id of their own.
@@ -40,6 +40,10 @@ pub struct Record {
     pub streams: bool,
     /// In order. The client got the last one's answer or error.
     pub attempts: Vec<Attempt>,
+    /// In order. Each came before an attempt, or ended the request.
+    pub waits: Vec<Wait>,
+    /// Whether it ended up elsewhere than at its own member. `None` unless its route begins with a pool.
+    pub left_own_member: Option<bool>,
     /// The fields whose refusal was mended.
     pub repairs: Vec<String>,
     /// `None` if the client left before a header went out.
@@ -63,6 +67,8 @@ impl Record {
             model: None,
             streams: false,
             attempts: Vec::new(),
+            waits: Vec::new(),
+            left_own_member: None,
             repairs: Vec::new(),
             status: None,
             outcome: Outcome::Ok,

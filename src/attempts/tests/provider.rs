@@ -1,9 +1,19 @@
 //! A provider that does anything that a real one might, and knows what it bills.
 
+use std::sync::Arc;
+
 use fastrand::Rng;
-use tolmach_filters::{Error, ErrorKind, Usage};
+use tolmach_filters::{Error, ErrorKind, Protocol, Usage};
 
 use crate::attempts::{Counts, Ending, Fault, Progress, Provenance, Quote};
+use crate::gateway::Snapshot;
+use crate::providers::Destination;
+
+/// A copy of the route `m`. A destination belongs to one queue, and many simulated processes share a config.
+pub fn own_route(snapshot: &Snapshot) -> Vec<Arc<Destination>> {
+    let route = snapshot.router.resolve("m", Protocol::Chat).unwrap();
+    route.iter().map(|destination| Arc::new(destination.with_target(destination.target.clone()))).collect()
+}
 
 /// Nano-dollars for a token of input, of cache write and of output. The config has the same prices.
 pub fn rates(label: &str) -> [u64; 3] {

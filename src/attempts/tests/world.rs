@@ -6,14 +6,15 @@ use std::time::Instant;
 
 use fastrand::Rng;
 use futures::FutureExt;
-use tolmach_filters::{Degradations, Protocol};
+use tolmach_filters::Degradations;
 
-use super::provider::{dearest, random_quote, respond};
+use super::provider::{dearest, own_route, random_quote, respond};
 use super::store::{Condition, Store};
 use crate::accounting::store::{Replica, Waiting};
 use crate::accounting::{Demand, Moment, Peers, Refusal, Refused, team_account};
-use crate::attempts::{Attempts, Fault, Provenance, Quote, Shared, Step, Targets};
+use crate::attempts::{Admission, Attempts, Fault, Provenance, Quote, Shared, Step, Targets};
 use crate::gateway::{Snapshot, tests::load};
+use crate::routing::Asker;
 
 const BUDGET: u64 = 10_000_000;
 /// `a` and `b` are in the team, whose budget is [`BUDGET`] too. `a` has this one besides.
@@ -25,13 +26,13 @@ const ROUNDS_TO_RECOVER: usize = 14;
 pub type Seen = BTreeMap<&'static str, u64>;
 
 /// A reload switches between them.
-pub struct Configs([Snapshot; 2]);
+pub struct Configs([Snapshot; 3]);
 
 impl Configs {
     pub fn load() -> Self {
-        let config = |route: &str, retries: u32| {
+        let config = |route: &str, retries: u32, limit: &str| {
             let text = format!(
-                "providers.p = {{ kind = 'openai', base_url = 'http://127.0.0.1:1' }}\n\
+                "providers.p = {{ kind = 'openai', base_url = 'http://127.0.0.1:1'{limit} }}\n\
                  prices.'p/cheap' = {{ input = 1, cache_write = 2, output = 4 }}\n\
                  prices.'p/dear' = {{ input = 3, cache_write = 5, output = 9 }}\n\
                  keys.k = {{ key.env = 'K', budget = {{ usd = 0.01, per = 'month' }} }}\n\
@@ -42,7 +43,11 @@ impl Configs {
             );
             load(&text, &[("K", "k"), ("A", "a"), ("B", "b")]).unwrap()
         };
-        Self([config("['p/cheap', 'p/dear']", 2), config("['p/dear', 'p/cheap']", 0)])
+        Self([
+            config("['p/cheap', 'p/dear']", 2, ""),
+            config("['p/dear', 'p/cheap']", 0, ""),
+            config("[['p/cheap', 'p/dear']]", 2, ", max_concurrent = 2"),
+        ])
     }
 }
 
@@ -84,11 +89,12 @@ impl World<'_> {
         } else {
             (&["a", "b"], vec![(team_account("t"), BUDGET), ("a".into(), MEMBERS_BUDGET), ("b".into(), BUDGET)])
         };
+        let snapshot = &configs.0[2 * random.usize(..2)];
         let join = |_| {
             let shared = Arc::new(Shared::default());
             budgets.iter().for_each(|(name, _)| drop(shared.accounts.get(name)));
             let replica = Replica::join(&store, String::new(), shared.accounts.clone(), moment).now_or_never();
-            Process { shared, replica: replica.unwrap().unwrap(), snapshot: &configs.0[0] }
+            Process { shared, replica: replica.unwrap().unwrap(), snapshot }
         };
         let processes = (0..random.usize(1..=3)).map(join).collect();
         let (now, billed, requests) = ((Instant::now(), moment), BTreeMap::new(), Vec::new());
@@ -98,7 +104,7 @@ impl World<'_> {
         for _ in 0..world.random.u8(10..50) {
             let process = world.random.usize(..world.processes.len());
             match world.random.u8(..40) {
-                0 => world.processes[process].snapshot = &configs.0[world.random.usize(..2)],
+                0 => world.processes[process].snapshot = &configs.0[world.random.usize(..3)],
                 1 | 2 => world.disturb_store(),
                 3..=6 => world.round(),
                 7..=18 => world.arrive(process),
@@ -134,13 +140,24 @@ impl World<'_> {
         let Process { shared, snapshot, .. } = &self.processes[process];
         let mut attempts = Attempts::new(shared.clone(), snapshot.config.retry);
         attempts.caller = snapshot.keys.find(self.random.choice(self.keys).unwrap().as_bytes()).unwrap();
-        attempts.targets = Targets::new(snapshot.router.resolve("m", Protocol::Chat).unwrap().to_vec(), |_| 0);
         let quote = random_quote(&mut self.random);
+        let asker = Asker { key: Some("k".into()), conversation: quote.opening };
+        attempts.targets = Targets::new(own_route(snapshot), &shared.health, || (asker, self.now.0));
         attempts.quote(quote.clone());
         self.begin(Request { process, attempts, quote, open: None });
     }
 
     fn begin(&mut self, mut request: Request) {
+        match request.attempts.admit(self.now.0) {
+            Admission::Granted => {}
+            Admission::Wait(until, _) => {
+                self.now.0 = until;
+                self.requests.push(request);
+                return self.see("wait");
+            }
+            Admission::Instead(Step::Stop) => return self.see("error"),
+            Admission::Instead(_) => return self.requests.push(request),
+        }
         let (claim, (reply, mut decision)) =
             (request.attempts.claim().unwrap().unwrap(), tokio::sync::oneshot::channel());
         let replica = &mut self.processes[request.process].replica;
@@ -185,6 +202,7 @@ impl World<'_> {
         match step {
             Step::Stop => return self.see(if request.attempts.fault().is_none() { "answer" } else { "error" }),
             Step::Resend(_) => self.see("resend"),
+            Step::Revisit(_) => self.see("revisit"),
             Step::Translate | Step::Repair => self.see("translate"),
         }
         self.requests.push(request);
@@ -215,6 +233,10 @@ impl World<'_> {
                 let known = (account.held(), account.spent_since(self.now.1.day));
                 assert_eq!(known, (Demand::default(), spent), "seed {seed}: `{name}`");
             }
+        }
+        for Process { shared, .. } in &self.processes {
+            let is_idle = shared.queue.standing(self.now.0).iter().all(|it| it.under_way + it.waiting == 0);
+            assert!(is_idle, "seed {seed}: a place or a ticket has leaked");
         }
         assert!(data.presences.values().all(|(_, presence)| presence.held == Demand::default()), "seed {seed}");
         if spent > BUDGET {

@@ -61,8 +61,13 @@ impl<O: Operation> Batch<O> {
         self.calls.iter_mut().for_each(|call| call.recorder = Some(Box::new((recorder.clone(), attempt.clone()))));
     }
 
+    /// How many it would like to have under way.
+    pub fn calls_at_once(&self) -> usize {
+        self.calls.iter().filter(|call| call.reply.is_none()).count().min(PARALLEL_CALLS)
+    }
+
     /// After a failure no more calls begin, but those under way are paid for, and so are waited for.
-    pub async fn send(&mut self, to: &Destination, is_pooled: bool, time_limit: Duration) -> Sent {
+    pub async fn send(&mut self, to: &Destination, is_pooled: bool, at_once: usize, time_limit: Duration) -> Sent {
         let (operation, limit, has_failed) = (&self.operation, &*self.limit, &AtomicBool::new(false));
         let unanswered = self.calls.iter_mut().filter(|call| call.reply.is_none());
         let sends = Vec::from_iter(unanswered.map(|call| async move {
@@ -73,7 +78,7 @@ impl<O: Operation> Batch<O> {
             has_failed.fetch_or(sent.is_err(), Relaxed);
             sent
         }));
-        let sent: Vec<_> = stream::iter(sends).buffer_unordered(PARALLEL_CALLS).collect().await;
+        let sent: Vec<_> = stream::iter(sends).buffer_unordered(at_once).collect().await;
         sent.into_iter().find_map(Result::transpose).transpose()
     }
 

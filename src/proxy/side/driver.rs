@@ -37,6 +37,11 @@ impl SideCall<'_> {
     async fn run<O: Operation>(&mut self) -> Result<Answer, Fault> {
         let (mut destination, mut batch) = self.translate::<O>().await?;
         loop {
+            while !self.attempts.try_enter(Instant::now())
+                && Box::pin(self.call.wait_for_room(self.client, self.attempts)).await?
+            {
+                (destination, batch) = self.translate().await?;
+            }
             let mut attempt = self.call.begin(self.attempts, destination.clone(), Default::default()).await?;
             if let Some(recorder) = self.call.recorder() {
                 batch.record_with(recorder, &attempt);
@@ -90,7 +95,8 @@ impl SideCall<'_> {
         let time_limit = O::FALLS_BACK_AFTER.map_or(first_byte, |limit| limit.min(first_byte));
         let (limit, request_size) = (batch.limit.clone(), 2 * self.call.size());
         let grace = self.attempts.grace().filter(|_| batch.operation.is_left_to_finish());
-        let calls = batch.send(destination, self.attempts.trusts_pool(), time_limit);
+        let at_once = self.attempts.room_for(batch.calls_at_once(), Instant::now());
+        let calls = batch.send(destination, self.attempts.trusts_pool(), at_once, time_limit);
         let calls = self.call.memory.count_with(&limit, request_size, calls);
         let mut out_of_time = self.gateway.out_of_time.subscribe();
         tokio::select! {

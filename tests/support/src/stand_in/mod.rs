@@ -15,6 +15,7 @@ use std::collections::VecDeque;
 use std::net::SocketAddr;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
 
 use tokio::net::TcpSocket;
 use tokio::task::AbortHandle;
@@ -146,6 +147,21 @@ impl StandIn {
 
     pub fn respond_with(&self, responder: impl Fn(&Seen) -> Reply + Send + Sync + 'static) {
         *self.shared.standing.lock().unwrap() = Arc::new(responder);
+    }
+
+    /// Serves so many requests at a time, each for `duration`, and throttles the rest. `note` sees those that it serves.
+    pub fn take_at_once(&self, most: usize, duration: Duration, note: impl Fn(&Seen) + Send + Sync + 'static) {
+        let ends = Mutex::new(Vec::new());
+        self.respond_with(move |seen| {
+            let (mut ends, now) = (ends.lock().unwrap(), Instant::now());
+            ends.retain(|end| now < *end);
+            if ends.len() >= most {
+                return Reply::error(429, "Too many requests");
+            }
+            ends.push(now + duration);
+            note(seen);
+            Reply::default().at(Moment::BeforeHeader, Step::Sleep(duration))
+        });
     }
 
     /// Removes and returns the requests that have come.

@@ -1,0 +1,86 @@
+//! How many requests a target takes at once, as its throttling shows.
+
+use std::time::{Duration, Instant};
+
+/// From throttling to the first probe, and from each doubling of the probes to the next.
+pub const STEP: Duration = Duration::from_millis(250);
+const LONGEST_DELAY: Duration = Duration::from_secs(8);
+/// After so many, the limit is beyond any use.
+const MAX_DOUBLINGS: u128 = 16;
+/// A target that has answered this recently is still serving, even if nothing is under way there.
+const LULL: Duration = Duration::from_secs(1);
+
+pub struct Limit {
+    /// What was under way when it last throttled.
+    pub level: usize,
+    /// From then on, more than `level` are let in, to find out whether it still holds.
+    probe_at: Instant,
+    delay: Duration,
+    throttled_at: Instant,
+    answered_at: Option<Instant>,
+}
+
+impl Limit {
+    pub fn new(now: Instant) -> Self {
+        Self { level: 0, probe_at: now + STEP, delay: STEP, throttled_at: now, answered_at: None }
+    }
+
+    /// `None` once the target has not throttled for long enough.
+    pub fn at(&self, now: Instant) -> Option<usize> {
+        let Some(probing) = now.checked_duration_since(self.probe_at) else { return Some(self.level) };
+        let doublings = probing.as_nanos() / STEP.as_nanos();
+        (doublings < MAX_DOUBLINGS).then(|| self.level + (1 << doublings))
+    }
+
+    /// `asked` is the provider's `Retry-After`.
+    pub fn note_throttle(&mut self, under_way: usize, asked: Duration, now: Instant) {
+        if self.answered_at.is_some_and(|at| at >= self.throttled_at) {
+            self.delay = STEP;
+        } else if now >= self.probe_at {
+            self.delay = (2 * self.delay).min(LONGEST_DELAY);
+        }
+        (self.level, self.throttled_at) = (under_way, now);
+        self.probe_at = now + self.delay.max(asked.min(LONGEST_DELAY));
+    }
+
+    pub fn note_answer(&mut self, now: Instant) {
+        self.answered_at = Some(now);
+    }
+
+    pub fn has_just_answered(&self, now: Instant) -> bool {
+        self.answered_at.is_some_and(|at| now < at + LULL)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn throttled_at_twenty(now: Instant) -> Limit {
+        let mut limit = Limit::new(now);
+        limit.note_throttle(20, Duration::ZERO, now);
+        limit
+    }
+
+    #[test]
+    fn probes_double_until_the_limit_is_forgotten() {
+        let now = Instant::now();
+        let limits = [0, 1, 2, 3, 17].map(|steps| throttled_at_twenty(now).at(now + steps * STEP));
+        assert_eq!(limits, [Some(20), Some(21), Some(22), Some(24), None]);
+    }
+
+    #[test]
+    fn refused_probes_slow_down_until_something_is_answered() {
+        let mut now = Instant::now();
+        let mut limit = throttled_at_twenty(now);
+        let delays = [false, false, false, false, false, false, true].map(|is_answered| {
+            now = limit.probe_at;
+            if is_answered {
+                limit.note_answer(now - STEP);
+            }
+            limit.note_throttle(20, Duration::ZERO, now);
+            (limit.probe_at - now).as_millis()
+        });
+        assert_eq!(delays, [500, 1000, 2000, 4000, 8000, 8000, 250]);
+    }
+}
