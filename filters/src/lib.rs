@@ -51,6 +51,7 @@ mod body;
 mod context;
 mod conversation;
 mod deployment_path;
+mod description;
 mod digest;
 mod echo;
 mod encoding;
@@ -81,6 +82,7 @@ pub use context::{Context, Fetched, Policy};
 pub use conversation::{
     Ceiling, Degradation, Degradations, SearchFailure, Unit, Units, Usage, UsageDetails, without_window_suffix,
 };
+pub use description::Description;
 pub use echo::echo;
 pub use endpoint::{Endpoint, Operation};
 pub use endpoints::{Embedded, Embedding, Forecast, Metered, TaskRequest, TaskStream, TokenCount};

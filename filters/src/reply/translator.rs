@@ -10,11 +10,11 @@ use super::Setup;
 use super::sequencer::{MAX_REPLY_BYTES, Sequencer, too_large};
 use crate::conversation::{Degradations, Event, Events, PartKind, Usage, UsageDetails};
 use crate::framing::{Frame, Framing, MAX_EVENT_BYTES};
-use crate::json::{Index, Json, Series, Syntax};
+use crate::json::{Document, Index, Json, Series, Syntax, WriteJson};
 use crate::protocols::{self, Opening, ReplyReader, invoke, relay_json};
 use crate::reasoning::recall;
 use crate::stored::{Draft, StoredResponse};
-use crate::{Api, Error, Findings, Protocol, Query, Rounds, SearchFailure, encoding};
+use crate::{Api, Description, Error, Findings, Protocol, Query, Rounds, SearchFailure, encoding};
 
 const SERVICE_TIER: HeaderName = HeaderName::from_static("x-amzn-bedrock-service-tier");
 
@@ -47,6 +47,8 @@ struct State {
     /// Nothing more is read. Unless searches are awaited, the client's last event has been written too.
     is_complete: bool,
     client_knows_of_failure: bool,
+    /// The upstream's own `response.failed`, which is copied with the message that the caller gives it.
+    failed_event: Option<Box<str>>,
     entries_taken: bool,
     to_store: Option<Box<StoredResponse>>,
 }
@@ -84,6 +86,7 @@ impl ReplyTranslator {
             has_output: false,
             is_complete,
             client_knows_of_failure: false,
+            failed_event: None,
             entries_taken: false,
             to_store: None,
         });
@@ -111,6 +114,17 @@ impl ReplyTranslator {
             self.whole.reserve(header(CONTENT_LENGTH.as_str()).parse().unwrap_or(0).min(MAX_REPLY_BYTES));
         }
         self.state.sequencer.service_tier = header(SERVICE_TIER.as_str()).to_ascii_lowercase();
+    }
+
+    /// Keeps the start of what the model says, for [`describe`](Self::describe). Call it after [`begin`](Self::begin).
+    pub fn keep_transcript(&mut self) {
+        self.state.sequencer.transcript.get_or_insert_default();
+    }
+
+    /// Adds how the reply ended, and its transcript if that was kept.
+    pub fn describe(&self, description: &mut Description) {
+        let Sequencer { output, transcript, .. } = &self.state.sequencer;
+        description.add_reply(output.answer.stop.as_ref(), output.answer.has_calls(), transcript.as_deref());
     }
 
     /// Reads more of the reply, and appends what the client should get now to `out`. That is
@@ -175,8 +189,12 @@ impl ReplyTranslator {
     pub fn fail(&mut self, error: &Error, out: &mut Vec<u8>) {
         if !self.state.client_knows_of_failure && !self.is_complete() {
             self.state.open_stream(out);
+            let failed_event = self.state.failed_event.take().and_then(|event| with_message(&event, error));
             let output = &mut self.state.sequencer.output;
-            output.writer.fail(&output.answer, error, out);
+            match failed_event {
+                Some(event) => output.writer.relay(&output.answer, event.root(), &[], out),
+                None => output.writer.fail(&output.answer, error, out),
+            }
             self.state.client_knows_of_failure = true;
         }
     }
@@ -410,8 +428,7 @@ impl State {
         if let Some(error) = self.sequencer.failure.take() {
             let has_output = self.has_output || !self.sequencer.output.bytes.is_empty();
             if self.sequencer.relays && has_output && event.get("type").word() == "response.failed" {
-                self.relay(event);
-                self.client_knows_of_failure = true;
+                self.failed_event = Some(event.raw().into());
             }
             return Err(error);
         }
@@ -526,4 +543,12 @@ fn unwrap_chunk<'a>(chunk: &[u8], chunks: &mut Series, event: &'a mut Vec<u8>) -
         event.retain(|byte| !matches!(byte, b'\n' | b'\r'));
     }
     Ok(event)
+}
+
+/// A `response.failed` event with the error's message in place of its own. `None` if it has none.
+fn with_message(event: &str, error: &Error) -> Option<Document<'static>> {
+    let event = Document::parse(event).ok()?;
+    let said = event.root().get("response").get("error").get("message").present()?;
+    let message = Vec::written(|out| out.plain(error.message()));
+    Document::parse(Vec::written(|out| out.patched(event.root(), &mut [(said.span(), &message)]))).ok()
 }

@@ -22,6 +22,9 @@ impl Events for Sequencer {
     }
 
     fn emit(&mut self, event: Event<'_>) {
+        if let Some(transcript) = &mut self.transcript {
+            transcript.note(&event);
+        }
         let is_cut = self.stops.matched.is_some();
         match event {
             Event::Text(text) if self.think_tags.is_some() => self.tagged_text(&text),

@@ -7,6 +7,7 @@ use super::rounds::Round;
 use super::searches::Searches;
 use crate::Error;
 use crate::conversation::{Degradations, Usage, UsageDetails};
+use crate::description::Transcript;
 use crate::json::Text;
 use crate::protocols::{self, Patch};
 use crate::reply::Setup;
@@ -58,6 +59,7 @@ pub(in crate::reply) struct Sequencer {
     pub degradations: Degradations,
     pub failure: Option<Error>,
     pub saw_terminal_event: bool,
+    pub transcript: Option<Box<Transcript>>,
 }
 
 #[derive(Debug, Default)]
@@ -102,6 +104,7 @@ impl Sequencer {
             degradations: Degradations::default(),
             failure: None,
             saw_terminal_event: false,
+            transcript: None,
         }
     }
 
