@@ -95,6 +95,11 @@ impl Caller {
         self.key.as_ref().is_none_or(|key| key.model_lists().all(|models| models.reaches(provider)))
     }
 
+    /// For a target that is no model, and so has a name alone.
+    pub fn may_use(&self, name: &str) -> bool {
+        self.key.as_ref().is_none_or(|key| key.model_lists().all(|models| models.allows_name(name)))
+    }
+
     pub fn permit(&self, target: &Destination) -> Result<(), Error> {
         let Some(key) = &self.key else { return Ok(()) };
         let label = &target.label;

@@ -22,7 +22,11 @@ impl Models {
     }
 
     pub fn allows(&self, target: &Destination) -> bool {
-        target.names().any(|name| self.targets.get(name).is_some())
+        target.names().any(|name| self.allows_name(name))
+    }
+
+    pub fn allows_name(&self, name: &str) -> bool {
+        self.targets.get(name).is_some()
     }
 
     /// False if it rules out every model of the provider.

@@ -40,7 +40,7 @@ impl Check {
     }
 }
 
-fn describe(Snapshot { config, keys, router, .. }: &Snapshot, out: &mut impl Write) -> io::Result<()> {
+fn describe(Snapshot { config, keys, router, search, .. }: &Snapshot, out: &mut impl Write) -> io::Result<()> {
     let access = if config.needs_key { "clients need a key" } else { "no client key" };
     let tls = if config.tls.is_some() { "TLS, " } else { "" };
     writeln!(out, "listen  {} ({tls}{access})", config.listen)?;
@@ -58,6 +58,10 @@ fn describe(Snapshot { config, keys, router, .. }: &Snapshot, out: &mut impl Wri
     }
     for (name, issuer) in &config.issuers {
         writeln!(out, "issuer  {name}: {}", issuer.url)?;
+    }
+
+    if let Some(search) = search {
+        writeln!(out, "search  {}", search.describe())?;
     }
 
     writeln!(out, "\nproviders")?;

@@ -13,6 +13,7 @@ use super::issuers::IssuerEntry;
 use super::keys::KeyEntry;
 use super::price::Price;
 use super::quota::Quota;
+use super::search::Search;
 use super::secret::{SecretSource, TextOrSecret};
 use super::settings::{AccessLog, Limits, Media, Retry, Shutdown, Timeouts};
 use super::store::StoreEntry;
@@ -75,6 +76,7 @@ pub struct File {
     pub prices: InOrder<Price>,
     pub store: Option<StoreEntry>,
     pub capture: Option<Capture>,
+    pub search: Option<Search>,
     pub timeouts: Timeouts,
     pub limits: Limits,
     pub retry: Retry,

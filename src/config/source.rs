@@ -12,7 +12,7 @@ use super::file::{File, Lossy, UnknownModels};
 use super::keys::{KeyReader, KeysAlone, check_unguessable};
 use super::quota::check_target_glob;
 use super::{
-    Admin, ClientKey, Config, ConfigError, Digest, Environment, Inputs, IssuerEntry, KeyEntry, Problem, Secret,
+    Admin, ClientKey, Config, ConfigError, Digest, Environment, Inputs, IssuerEntry, KeyEntry, Problem, Search, Secret,
     SecretSource, StoreLocation,
 };
 use super::{issuers, keys_file, origins, store};
@@ -30,6 +30,8 @@ pub struct Source {
     pub admin: Option<Admin>,
     /// Answers for every name that has no route.
     pub model: Option<String>,
+    /// Searches the web for models that cannot.
+    pub search: Option<String>,
     pub client_key: Option<Secret>,
     /// Where captures go, and of which requests.
     pub capture: Option<PathBuf>,
@@ -163,6 +165,7 @@ impl Source {
             prices: file.prices.0,
             store,
             stored_responses: file.store.and_then(|store| store.responses),
+            search: Search::chosen(file.search, self.search.as_deref()),
             policy: Policy {
                 reject_lossy: file.lossy == Lossy::Reject,
                 lossy_allow: file.lossy_allow,

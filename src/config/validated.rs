@@ -7,7 +7,9 @@ use std::time::Duration;
 use tolmach_filters::{ModelRule, Policy};
 
 use super::file::{ProviderEntry, RouteEntry};
-use super::{AccessLog, ClientKey, Limits, Media, Price, Retry, Secret, Shutdown, StoreLocation, Timeouts, Tls};
+use super::{
+    AccessLog, ClientKey, Limits, Media, Price, Retry, Search, Secret, Shutdown, StoreLocation, Timeouts, Tls,
+};
 use super::{IssuerEntry, Quota};
 
 pub struct Config {
@@ -36,6 +38,7 @@ pub struct Config {
     pub store: Option<StoreLocation>,
     /// How long the store keeps responses. `None` if it keeps none.
     pub stored_responses: Option<Duration>,
+    pub search: Option<Search>,
     pub policy: Policy,
     pub access_log: AccessLog,
     pub capture: Option<super::Capture>,

@@ -3,6 +3,7 @@
 mod limits;
 mod memory;
 mod running;
+mod search;
 mod snapshot;
 #[cfg(test)]
 pub(crate) mod tests;
@@ -13,4 +14,5 @@ mod warnings;
 pub use self::memory::Memory;
 pub use self::memory::{PEAK, Reservation};
 pub use self::running::Gateway;
+pub use self::search::{Engine, Searcher};
 pub use self::snapshot::Snapshot;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use pingora::tls::ServerConfig;
 use tolmach_filters::ModelTable;
 
-use super::{tls, warnings};
+use super::{Searcher, tls, warnings};
 use crate::access::Keyring;
 use crate::config::{Config, ConfigError, Environment, Inputs, Problem, Source, Stamps};
 use crate::providers::{MediaFetcher, Network, Prices, Providers};
@@ -17,6 +17,7 @@ pub struct Snapshot {
     pub keys: Keyring,
     pub router: Router,
     pub media: MediaFetcher,
+    pub search: Option<Searcher>,
     pub tls: Option<Arc<ServerConfig>>,
     /// The files that it was made from, as they were then.
     pub files: Stamps,
@@ -53,11 +54,12 @@ impl Snapshot {
         config.prices.iter().for_each(|(glob, price)| prices.insert(glob.trim(), price.clone()));
         let providers = Providers::new(&config.providers, &network, &Arc::new(prices), &mut inputs)?;
         let table = ModelTable::with_rules(config.models.clone());
-        let router =
+        let mut router =
             Router::new(providers, table, &config.routes, config.default_model.as_deref(), config.routes_only)?;
         let keys = Keyring::new(&config, &network, &mut inputs)?;
         config.warnings.extend(warnings::of(&config, &keys, &router));
+        let search = config.search.clone().map(|it| Searcher::new(it, &mut router, &network)).transpose()?;
         let media = MediaFetcher::new(config.media.clone(), network);
-        Ok(Self { config, keys, router, media, tls, files: inputs.files })
+        Ok(Self { config, keys, router, media, search, tls, files: inputs.files })
     }
 }

@@ -43,7 +43,8 @@ fn idle_globs(config: &Config, router: &Router) -> Vec<String> {
         globs.extend(quota.model_globs().unwrap_or_default().iter().map(|glob| (format!("{table}.models"), glob)));
     }
     let warning = |(place, glob): (String, &String)| {
-        let why = router.doubt_provider_of(glob.trim())?;
+        let is_searxng = glob.trim().starts_with("searxng/");
+        let why = router.doubt_provider_of(glob.trim()).filter(|_| !is_searxng)?;
         Some(format!("{place}: `{glob}` matches nothing: {why}"))
     };
     globs.into_iter().filter_map(warning).collect()

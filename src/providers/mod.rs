@@ -11,6 +11,7 @@ mod models;
 mod network;
 mod provider;
 mod registry;
+mod searxng;
 
 pub use self::destination::{Destination, Member, Prepared};
 pub use self::kinds::ECHO;
@@ -20,3 +21,4 @@ pub use self::model_cache::ModelIds;
 pub use self::network::{Broken, Network, ReadLimit, Reply, is_own_request};
 pub use self::provider::{Prices, Provider};
 pub use self::registry::Providers;
+pub use self::searxng::Searxng;

@@ -87,6 +87,14 @@ impl Router {
         self.route(&self.choices(name)?, name, client)
     }
 
+    /// For a name in the config, which neither `--model` nor `unknown_models` applies to.
+    pub fn operators_route(&mut self, name: &str) -> Result<Route, Error> {
+        let for_clients = (self.fallback.take(), std::mem::take(&mut self.routes_only));
+        let choices = self.fixed_choices(name);
+        (self.fallback, self.routes_only) = for_clients;
+        self.route(&choices?, name, Protocol::Messages)
+    }
+
     /// The targets that the routes and `--model` name in full.
     pub fn written_targets(&self) -> impl Iterator<Item = Destination> {
         let choices = self.written.iter().map(|(_, choices)| choices).chain(&self.fallback).flatten();

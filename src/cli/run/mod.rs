@@ -21,6 +21,9 @@ pub struct Run {
     /// The model that the program uses, and that answers for every name without a route
     #[arg(long, short, value_name = "NAME")]
     model: String,
+    /// A model that searches the web for the program, if its own model cannot
+    #[arg(long, value_name = "MODEL")]
+    search: Option<String>,
     /// Keep failed requests, with their prompts, in this directory
     #[arg(long, value_name = "DIRECTORY")]
     capture: Option<PathBuf>,
@@ -41,6 +44,7 @@ impl Run {
         let source = Source {
             listen: Some((Ipv4Addr::LOCALHOST, 0).into()),
             model: Some(self.model.clone()),
+            search: self.search,
             client_key: Some(Secret::new(&key)),
             capture: self.capture,
             capture_when: self.capture_when,

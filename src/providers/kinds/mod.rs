@@ -14,7 +14,7 @@ mod service;
 mod setup;
 mod vertex;
 
-pub use self::base_url::{extend_path, secrets_in};
+pub use self::base_url::{extend_path, parse as parse_base_url, secrets_in};
 pub use self::echo::{ECHO, echo};
 pub use self::openai::server_at;
 pub use self::service::{OwnList, Purchase, Service};
