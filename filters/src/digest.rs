@@ -4,12 +4,22 @@ use sha2::{Digest, Sha256};
 
 /// Up to 32 lower-case letters and digits. Prompt caches depend on these never changing.
 pub(crate) fn token(pieces: &[&(impl AsRef<[u8]> + ?Sized)], length: usize) -> String {
+    letters(&hash(pieces.iter().map(|piece| piece.as_ref()))[..length])
+}
+
+/// Proxies of different releases agree on a pool's member only if these never change.
+pub(crate) fn number<'p>(pieces: impl IntoIterator<Item = &'p [u8]>) -> u64 {
+    let hash = hash(pieces);
+    u64::from_be_bytes(std::array::from_fn(|at| hash[at]))
+}
+
+fn hash<'p>(pieces: impl IntoIterator<Item = &'p [u8]>) -> [u8; 32] {
     let mut hasher = Sha256::new();
     for piece in pieces {
-        hasher.update(piece.as_ref());
+        hasher.update(piece);
         hasher.update([0]);
     }
-    letters(&hasher.finalize()[..length])
+    hasher.finalize().into()
 }
 
 /// Five bits of each byte.

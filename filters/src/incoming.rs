@@ -171,10 +171,12 @@ impl<'a> Incoming<'a> {
     /// A number that is the same on every turn of one conversation. It reads the whole request.
     pub fn conversation(&self) -> u64 {
         let stored = StoredItems::default();
-        let name = self.read_whole(&stored).map(|request| {
-            request.cache_key.as_ref().map_or_else(|| request.fingerprint(), |key| key.as_str().to_owned())
-        });
-        u64::from_str_radix(&digest::token(&[&name.unwrap_or_default()], 12), 32).unwrap_or(0)
+        match self.read_whole(&stored) {
+            Ok(request) => request.conversation(),
+            // A vendor's own body has no turns that we know of.
+            Err(_) if self.endpoint.operation == Operation::Generate => digest::number([self.body().raw().as_bytes()]),
+            Err(_) => 0,
+        }
     }
 
     /// Translates a request to generate. See [`Error::urls_to_fetch`] for one error that the caller

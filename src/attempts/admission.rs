@@ -94,7 +94,12 @@ impl Attempts {
                 queue.leave_throttled(place, target, asked, ending.has_advanced, now)
             }
             _ => {
-                queue.leave(place, ending.fault.is_none().then_some(now));
+                let answered_at = ending.fault.is_none().then_some(now);
+                queue.leave(place, answered_at);
+                // A request may go on to a further round.
+                if let (Some(queued), Some(now)) = (&mut self.queued, answered_at) {
+                    queued.renew(&self.settings, now);
+                }
                 false
             }
         }

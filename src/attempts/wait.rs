@@ -7,10 +7,9 @@ use crate::config::Retry;
 use crate::providers::Destination;
 use crate::routing::{STEP, Ticket};
 
-const MAX_RESENDS: u32 = 12;
-/// After so many, a request rests between resends, so that it does not use them all up in a moment.
+/// After so many, a request rests between resends, which bounds their number and lets others try.
 const QUICK_RESENDS: u32 = 3;
-const LONGEST_REST: Duration = Duration::from_secs(2);
+const LONGEST_REST: Duration = Duration::from_secs(3);
 
 /// The record of one wait for room.
 #[derive(Clone)]
@@ -71,22 +70,27 @@ pub(super) struct Queued {
 
 impl Queued {
     pub fn new(ticket: Ticket, settings: &Retry, now: Instant) -> Self {
-        let (deadline, own_member_until) = (now + settings.queue, now + settings.max_wait.min(settings.queue / 2));
-        Self { ticket, deadline, own_member_until, resends: 0, open: None, ended: Vec::new() }
+        let mut queued =
+            Self { ticket, deadline: now, own_member_until: now, resends: 0, open: None, ended: Vec::new() };
+        queued.renew(settings, now);
+        queued
     }
 
     /// The request has got somewhere, so its time and its resends start afresh.
     pub fn renew(&mut self, settings: &Retry, now: Instant) {
-        (self.deadline, self.resends) = (now + settings.queue, 0);
+        self.deadline = now + settings.queue;
+        self.own_member_until = now + settings.max_wait.min(settings.queue / 2);
+        self.resends = 0;
     }
 
-    /// Counts a resend, and returns the earliest time for it. `None` if there is no time or no resend left.
+    /// Counts a resend, and returns the earliest time for it. `None` if the provider has `asked` for too long a pause.
     pub fn resend(&mut self, asked: Duration, now: Instant) -> Option<Instant> {
-        let rest = self.resends.checked_sub(QUICK_RESENDS).map(|slow| (STEP * (1 << slow)).min(LONGEST_REST));
-        let at = now.checked_add(asked.max(rest.unwrap_or_default()))?;
-        let is_allowed = self.resends < MAX_RESENDS && at < self.deadline;
-        self.resends += u32::from(is_allowed);
-        is_allowed.then_some(at)
+        let rest = match self.resends.checked_sub(QUICK_RESENDS) {
+            Some(slow) => STEP.saturating_mul(2u32.saturating_pow(slow)).min(LONGEST_REST),
+            None => Duration::ZERO,
+        };
+        self.resends += 1;
+        (asked < self.deadline.saturating_duration_since(now)).then(|| now + asked.max(rest))
     }
 
     pub fn is_waiting(&self) -> bool {

@@ -67,7 +67,7 @@ fn in_seconds(seconds: i64) -> jiff::Timestamp {
     jiff::Timestamp::from_second(jiff::Timestamp::now().as_second() + seconds).unwrap()
 }
 
-fn issue(seen: &Seen, id: &str, seconds: i64) -> Reply {
+pub fn issue(seen: &Seen, id: &str, seconds: i64) -> Reply {
     let (secret, token, expiry) = (aws_secret_of(id), format!("token-{id}"), in_seconds(seconds));
     if seen.path.starts_with("/federation") {
         let role = json!({"accessKeyId": id, "secretAccessKey": secret, "sessionToken": token,

@@ -7,6 +7,7 @@ use tolmach_testkit::*;
 use crate::meter::{Bench, Job, median};
 use crate::workloads::{prose, short_answer};
 
+const KEY: &str = "bench-key-0123456789abcdef0123456789abcdef";
 const SIZES: [(&str, usize); 2] = [("1 KB", 900), ("400 KB", 400_000)];
 
 fn job(size: usize) -> Job {
@@ -92,7 +93,6 @@ pub async fn translate_command(bench: &Bench) {
 }
 
 pub async fn keys(bench: &Bench, verdict: &mut Verdict) {
-    const KEY: &str = "bench-key-0123456789abcdef0123456789abcdef";
     const CONFIG: &str = "[keys.bench]\nkey = { env = 'CLIENT_KEY' }\nmodels = ['aws/*']\nrequests_per_minute = 100_000_000\n\
         tokens_per_minute = 100_000_000_000\nbudget = { usd = 100_000_000, per = 'month' }\n[store]\npath = 'state'";
     if !bench.begins("Client keys with limits, a budget and the embedded store (1 KB, chat to-invoke)") {
@@ -101,19 +101,55 @@ pub async fn keys(bench: &Bench, verdict: &mut Verdict) {
     let upstream = StandIn::plain().forgetful();
     let keyless = bench.launch().upstream(&upstream).start().await;
     let keyed = bench.launch().env("CLIENT_KEY", KEY).config(CONFIG).upstream(&upstream).start().await;
-    let (mut job, answer) = (job(900), short_answer());
-    job.request = job.request.bearer(KEY);
+    let job = job(900).by(KEY);
+    compare(bench, &upstream, [(&keyless, &job), (&keyed, &job)], "keys", verdict).await;
+}
 
+pub async fn team(bench: &Bench, verdict: &mut Verdict) {
+    const ISSUER: &str = "https://login.example.com";
+    const BUDGET: &str = "budget = { usd = 100_000_000, per = 'month' }";
+    if !bench.begins("A pool, a token and a team, against a named key with a budget (1 KB, chat to-invoke)") {
+        return;
+    }
+    let (upstream, signer) = (StandIn::plain().forgetful(), Signer::new("bench"));
+    let launch = |suffixes: &[&str], to: String| {
+        let providers = String::from_iter(suffixes.iter().map(|suffix| upstream.providers(suffix)));
+        bench.launch().config(format!("[store]\npath = 'state'\n{providers}[[routes]]\nmatch = 'to-invoke'\nto = {to}"))
+    };
+    let keyed = launch(&[""], format!("{:?}", Form::Invoke.target("")))
+        .config(format!("[keys.bench]\nkey = {{ env = 'CLIENT_KEY' }}\n{BUDGET}"))
+        .env("CLIENT_KEY", KEY);
+    let members = ["", "-b", "-c"];
+    let pooled = launch(&members, format!("[{:?}]", members.map(|suffix| Form::Invoke.target(suffix))))
+        .config(format!("[issuers.company]\nurl = '{ISSUER}'\naudience = 'tolmach'\njwks_file = 'keys.json'"))
+        .config(format!("name_claim = 'email'\nteam_claim = 'groups'\n{BUDGET}\n[teams.discovery]\n{BUDGET}"))
+        .file("keys.json", Signer::jwks(&[&signer]).to_string());
+    let (keyed, pooled) = (keyed.start().await, pooled.start().await);
+    let mut claims = Signer::claims(ISSUER, "1001");
+    (claims["email"], claims["groups"]) = (json!("ann@example.com"), json!(["staff", "discovery"]));
+    let ask = job(900).ask;
+    let [by_key, by_token] = [KEY, &signer.sign(&claims)].map(|key| Job::new(Form::Invoke, ask.clone()).by(key));
+    compare(bench, &upstream, [(&keyed, &by_key), (&pooled, &by_token)], "a pool, a token and a team", verdict).await;
+}
+
+/// Checks that the second setup, which has `features`, costs under 10% more than the first.
+async fn compare(
+    bench: &Bench,
+    upstream: &StandIn,
+    setups: [(&Proxy, &Job); 2],
+    features: &str,
+    verdict: &mut Verdict,
+) {
     // By turns, so that drift in the machine's speed falls on both.
-    let mut rounds = [Vec::new(), Vec::new()];
+    let (mut rounds, answer) = ([Vec::new(), Vec::new()], short_answer());
     for _ in 0..7 {
-        for (proxy, costs) in [&keyless, &keyed].into_iter().zip(&mut rounds) {
-            costs.push(bench.generation(proxy, &upstream, &job, &answer).await.unwrap().micros);
+        for ((proxy, job), costs) in setups.into_iter().zip(&mut rounds) {
+            costs.push(bench.generation(proxy, upstream, job, &answer).await.unwrap().micros);
         }
     }
     let [without, with] = rounds.map(median);
     let added = (with / without - 1.0) * 100.0;
-    verdict.check(added < 10.0, format!("keys add {added:.1}%: {with:.1} µs against {without:.1} µs"));
+    verdict.check(added < 10.0, format!("{features} add {added:.1}%: {with:.1} µs against {without:.1} µs"));
 }
 
 /// An affinity mask stands in for a container's CPU limit: the standard library reports the lesser of the two.

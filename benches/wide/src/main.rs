@@ -5,6 +5,7 @@ mod chains;
 mod features;
 mod large;
 mod meter;
+mod queue;
 mod table;
 mod workloads;
 
@@ -41,6 +42,8 @@ async fn main() -> ExitCode {
     features::side_routes(&bench).await;
     features::translate_command(&bench).await;
     features::keys(&bench, &mut verdict).await;
+    features::team(&bench, &mut verdict).await;
+    queue::burst(&bench, &mut verdict).await;
     features::threads(&bench, &mut verdict).await;
     chains::last_turn(&bench, &mut verdict).await;
     large::memory(&bench, &mut verdict).await;

@@ -120,6 +120,10 @@ impl Job {
     pub fn new(form: Form, ask: Ask) -> Self {
         Self { form, request: ask.request(), ask }
     }
+
+    pub fn by(self, key: &str) -> Self {
+        Self { request: self.request.bearer(key), ..self }
+    }
 }
 
 /// The reply's bytes, made once and sent in one write.

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use http::{HeaderName, HeaderValue};
 
-use super::{Block, Call, Choice, Content, Extras, Function, Schema, SearchTool, Thinking, Tool, Ttl};
+use super::{Block, Call, Choice, Content, Extras, Function, Schema, SearchTool, Source, Thinking, Tool, Ttl};
 use crate::json::{Json, Raw, Text};
 use crate::{Protocol, digest};
 
@@ -178,7 +178,18 @@ impl<'a> Request<'a> {
 
     /// The same on every turn of a conversation: a digest of how it opens.
     pub fn fingerprint(&self) -> String {
-        digest::token(&self.opening(2048).collect::<Vec<_>>(), 32)
+        digest::token(&self.opening(OPENING).collect::<Vec<_>>(), 32)
+    }
+
+    /// Tells conversations apart in a pool. Beside what `fingerprint` reads, it takes the first message's files and the
+    /// starts of its texts, since a batch job's requests may differ in nothing else.
+    pub fn conversation(&self) -> u64 {
+        if let Some(key) = &self.cache_key {
+            return digest::number([key.as_str().as_bytes()]);
+        }
+        let first_message = self.turns.get(self.split_system().0.len());
+        let details = first_message.into_iter().flat_map(|turn| &turn.blocks).flat_map(details);
+        digest::number(self.opening(OPENING).chain(details.filter(|detail| !detail.is_empty())))
     }
 
     /// As `fingerprint`, but quick, and not the same in every release.
@@ -210,6 +221,28 @@ impl<'a> Request<'a> {
                 }
             }
         }
+    }
+}
+
+/// Of a longer text or file, so much of an end is read to recognise a conversation.
+const OPENING: usize = 2048;
+
+/// What sets a block apart, beside the end of its text.
+fn details<'b>(block: &'b Block) -> [&'b [u8]; 2] {
+    match &block.content {
+        Content::Text(text) => {
+            let text = text.as_str().as_bytes();
+            [&text[..text.len().saturating_sub(OPENING).min(OPENING)], &[]]
+        }
+        Content::Media(media) => match &media.source {
+            // A signed address is made afresh for each turn.
+            Source::Url(url) => [url.as_str().split('?').next().unwrap_or_default().as_bytes(), &[]],
+            Source::Base64(data) | Source::Plain(data) => {
+                let data = data.as_str().as_bytes();
+                [&data[..data.len().min(OPENING)], &data[data.len().saturating_sub(OPENING)..]]
+            }
+        },
+        _ => [&[], &[]],
     }
 }
 

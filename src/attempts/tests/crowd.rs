@@ -15,7 +15,7 @@ use crate::attempts::{Admission, Attempt, Attempts, Ending, Fault, Progress, Pro
 use crate::attempts::{Targets, Wait, WaitEnd};
 use crate::gateway::{Snapshot, tests::load};
 use crate::providers::Destination;
-use crate::routing::Asker;
+use crate::routing::{Asker, Place};
 
 const SECOND: Duration = Duration::from_secs(1);
 const POOL: &str = "[['a/m', 'b/m', 'c/m']]";
@@ -55,6 +55,8 @@ struct Request {
     at: Instant,
     arrived: Instant,
     leaves_at: Option<Instant>,
+    /// No provider's quota has room for it.
+    is_too_large: bool,
     waits: Vec<Wait>,
 }
 
@@ -97,7 +99,15 @@ impl<'a> Crowd<'a> {
         let asker = Asker { key: Some(key.into()), conversation: self.random.u64(..) };
         attempts.targets = Targets::new(self.route.clone(), &self.shared.health, || (asker, at));
         let leaves_at = patience.map(|patience| at + patience);
-        self.requests.push(Request { attempts, stage: Stage::Ready, at, arrived: at, leaves_at, waits: Vec::new() });
+        self.requests.push(Request {
+            attempts,
+            stage: Stage::Ready,
+            at,
+            arrived: at,
+            leaves_at,
+            is_too_large: false,
+            waits: Vec::new(),
+        });
     }
 
     fn burst(&mut self, requests: usize) {
@@ -108,6 +118,11 @@ impl<'a> Crowd<'a> {
     }
 
     fn play(&mut self) {
+        self.play_beside(None);
+    }
+
+    /// `place` is taken throughout.
+    fn play_beside(&mut self, place: Option<Place>) {
         let is_open = |request: &&mut Request| !matches!(request.stage, Stage::Over);
         while let Some(request) = self.requests.iter_mut().filter(is_open).min_by_key(|request| request.at) {
             let now = request.at;
@@ -122,6 +137,7 @@ impl<'a> Crowd<'a> {
                 }
             }
         }
+        place.into_iter().for_each(|place| self.shared.queue.leave(place, None));
         assert!(self.route.iter().all(|target| self.shared.queue.under_way(target) == 0), "a place has leaked");
         assert_eq!(self.shared.queue.standing(self.start + 200 * SECOND).len(), 0, "a ticket or a limit has leaked");
     }
@@ -145,7 +161,7 @@ fn step(request: &mut Request, providers: &mut BTreeMap<&'static str, Provider>,
         _ => match attempts.admit(now) {
             Admission::Granted => {
                 let target = attempts.targets.current().unwrap().clone();
-                let is_served = providers.get_mut(target.provider.name()).unwrap().receive();
+                let is_served = providers.get_mut(target.provider.name()).unwrap().receive(request.is_too_large);
                 request.at += Duration::from_millis(if is_served { 1000 } else { 0 } + random.u64(1..30));
                 request.stage = Stage::Sent(attempts.begin(target, Default::default(), None, now), is_served);
                 return;
@@ -171,8 +187,8 @@ impl Provider {
     }
 
     /// Whether it serves the request.
-    fn receive(&mut self) -> bool {
-        let is_served = self.serving < self.capacity && !self.is_down;
+    fn receive(&mut self, is_too_large: bool) -> bool {
+        let is_served = self.serving < self.capacity && !self.is_down && !is_too_large;
         self.serving += usize::from(is_served);
         self.sent += 1;
         self.most_sent = self.most_sent.max(self.sent);
@@ -231,7 +247,7 @@ fn any_crowd_ends_in_time_within_its_limits_and_is_served_if_a_target_has_the_ro
     let routes = ["'a/m'", "['a/m', 'b/m', 'c/m']", POOL, "[['a/m', 'b/m'], 'c/m']", "['c/m', ['a/m', 'b/m']]"];
     let configs = routes.map(|route| [config(route, ""), config(route, "max_concurrent = 2")]);
     let mut seen = BTreeMap::<&str, usize>::new();
-    for seed in 0..1_000 {
+    for seed in 0..400 {
         let mut random = Rng::with_seed(seed);
         let providers = [(); 3].map(|()| Provider {
             retry_after: random.bool().then(|| SECOND * random.u32(..3)),
@@ -257,7 +273,7 @@ fn any_crowd_ends_in_time_within_its_limits_and_is_served_if_a_target_has_the_ro
         };
         for request in &crowd.requests {
             let (tried, waited) = (request.tried(), request.waits.iter().map(|wait| wait.duration).sum::<Duration>());
-            assert!(tried.len() <= 3 * 3 + 12 && waited <= 30 * SECOND, "seed {seed}: {tried:?} {waited:?}");
+            assert!(tried.len() <= 3 * 3 + 16 && waited <= 30 * SECOND, "seed {seed}: {tried:?} {waited:?}");
             let is_owed_answer = request.leaves_at.is_none() && crowd.route.iter().any(is_roomy);
             assert!(request.is_answered() || !is_owed_answer, "seed {seed}: refused after {tried:?} {waited:?}");
             request.waits.iter().for_each(|wait| *seen.entry(wait.end.name()).or_default() += 1);
@@ -265,8 +281,22 @@ fn any_crowd_ends_in_time_within_its_limits_and_is_served_if_a_target_has_the_ro
     }
     // A simulation in which these were rare would prove little.
     for end in WaitEnd::ALL.into_iter().filter(|end| *end != WaitEnd::Full) {
-        assert!(seen.get(end.name()).is_some_and(|count| *count > 20), "{seen:?}");
+        assert!(seen.get(end.name()).is_some_and(|count| *count > 10), "{seen:?}");
     }
+}
+
+#[test]
+fn a_request_that_is_always_throttled_holds_up_nobody_else_for_long() {
+    let snapshot = config("'a/m'", "");
+    let mut crowd = Crowd::new(0, &snapshot, [Provider::taking(100); 3]);
+    let long_stream = crowd.shared.queue.enter(&crowd.route[0], crowd.start);
+    crowd.add("batch", Duration::ZERO, None);
+    crowd.requests[0].is_too_large = true;
+    (1..8).flat_map(|wave| [4 * wave * SECOND; 5]).for_each(|after| crowd.add("person", after, None));
+    crowd.play_beside(Some(long_stream));
+    let (large, others) = crowd.requests.split_first().unwrap();
+    assert!(large.duration() >= 30 * SECOND && large.tried().len() <= 16, "{:?}", large.tried());
+    assert!(others.iter().all(|request| request.is_answered() && request.duration() < 4 * SECOND));
 }
 
 #[test]

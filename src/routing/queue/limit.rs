@@ -4,7 +4,10 @@ use std::time::{Duration, Instant};
 
 /// From throttling to the first probe, and from each doubling of the probes to the next.
 pub const STEP: Duration = Duration::from_millis(250);
-const LONGEST_DELAY: Duration = Duration::from_secs(8);
+/// Short, since a request may be throttled for its own size, and must not keep others out for long.
+const LONGEST_DELAY: Duration = Duration::from_secs(1);
+/// A `Retry-After` holds back the probes of other requests for this long at most.
+const LONGEST_ASKED_DELAY: Duration = Duration::from_secs(8);
 /// After so many, the limit is beyond any use.
 const MAX_DOUBLINGS: u128 = 16;
 /// A target that has answered this recently is still serving, even if nothing is under way there.
@@ -40,7 +43,7 @@ impl Limit {
             self.delay = (2 * self.delay).min(LONGEST_DELAY);
         }
         (self.level, self.throttled_at) = (under_way, now);
-        self.probe_at = now + self.delay.max(asked.min(LONGEST_DELAY));
+        self.probe_at = now + self.delay.max(asked.min(LONGEST_ASKED_DELAY));
     }
 
     pub fn note_answer(&mut self, now: Instant) {
@@ -73,7 +76,7 @@ mod tests {
     fn refused_probes_slow_down_until_something_is_answered() {
         let mut now = Instant::now();
         let mut limit = throttled_at_twenty(now);
-        let delays = [false, false, false, false, false, false, true].map(|is_answered| {
+        let delays = [false, false, false, true].map(|is_answered| {
             now = limit.probe_at;
             if is_answered {
                 limit.note_answer(now - STEP);
@@ -81,6 +84,6 @@ mod tests {
             limit.note_throttle(20, Duration::ZERO, now);
             (limit.probe_at - now).as_millis()
         });
-        assert_eq!(delays, [500, 1000, 2000, 4000, 8000, 8000, 250]);
+        assert_eq!(delays, [500, 1000, 1000, 250]);
     }
 }

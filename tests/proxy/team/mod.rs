@@ -2,6 +2,7 @@
 
 mod cost;
 mod embedded;
+mod example;
 mod keys;
 mod limits;
 mod money;

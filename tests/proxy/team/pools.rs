@@ -115,8 +115,14 @@ async fn a_conversation_waits_for_its_own_member_and_moves_only_if_that_takes_to
 async fn requests_with_the_same_words_spread_if_their_files_differ_or_they_are_no_conversation() {
     let members = members::<2>();
     let proxy = launch().config(pool_of(&members, &[], "")).start().await;
+    let picture = |number: usize| {
+        let image = json!({"type": "image_url", "image_url": {"url": format!("data:image/png;base64,iVBORw0KGgoA{number:04}")}});
+        let content = json!([{"type": "text", "text": "Describe this."}, image]);
+        Chat.ask("pooled").with("messages", json!([{"role": "user", "content": content}])).request()
+    };
+    let long_tail = |number: usize| Chat.ask("pooled").saying(&format!("{number} {}", "shared ".repeat(999))).request();
     let embedding = |_| Request::post("/v1/embeddings", json!({"model": "pooled", "input": ["the same"]}));
-    for request in [&embedding] {
+    for request in [&picture as &dyn Fn(usize) -> Request, &long_tail, &embedding] {
         let mut counts = BTreeMap::<String, usize>::new();
         for number in 0..100 {
             *counts.entry(provider(&proxy.send(request(number)).await)).or_default() += 1;

@@ -26,8 +26,8 @@ async fn occupy(upstream: &StandIn, proxy: &Proxy) -> (Gate, Receiving) {
     (gate, stream)
 }
 
-fn embedding(texts: usize) -> Request {
-    Request::post("/v1/embeddings", json!({"model": "busy", "input": vec!["text"; texts]}))
+fn embedding(text: &str) -> Request {
+    Request::post("/v1/embeddings", json!({"model": "busy", "input": text}))
 }
 
 /// Sends 200 requests at once to a provider that takes 20 at a time for a second each, and another key's meanwhile.
@@ -105,7 +105,7 @@ async fn a_wait_that_runs_out_is_a_429_that_names_the_setting_and_is_not_blamed_
         let config = config(&upstream, ONE_AT_ONCE, "");
         let proxy = launch().config(format!("retry.queue = {queue}")).config(config).start().await;
         let _held = occupy(&upstream, &proxy).await;
-        for request in [Chat.ask("busy").request(), Messages.ask("busy").streamed().request(), embedding(1)] {
+        for request in [Chat.ask("busy").request(), Messages.ask("busy").streamed().request(), embedding("text")] {
             let reply = proxy.send(from("person", request)).await;
             assert_eq!((reply.status, reply.header("retry-after")), (429, Some("1")));
             assert_contains(&reply.text(), "retry.queue");
@@ -121,7 +121,8 @@ async fn a_waiting_request_counts_against_in_flight_and_is_forgotten_when_its_cl
     let upstream = StandIn::plain();
     let proxy = launch().config("retry.queue = '1h'").config(config(&upstream, ONE_AT_ONCE, "")).start().await;
     let (gate, stream) = occupy(&upstream, &proxy).await;
-    for request in [Chat.ask("busy").saying(&"long ".repeat(20_000)).request(), embedding(20_000)] {
+    let long = "long ".repeat(20_000);
+    for request in [Chat.ask("busy").saying(&long).request(), embedding(&long)] {
         let held = async {
             until_waiting(&proxy, 1).await;
             proxy.metrics().await.sum("tolmach_bytes_in_flight", &[])
@@ -148,7 +149,7 @@ async fn every_operation_outlasts_throttling_while_another_request_is_under_way(
     let in_stream = Reply::default().failing(Moment::BeforeFirstEvent, Fault::Exception(429));
     for (request, refusal, answer) in [
         (Chat.ask("busy").streamed().request(), in_stream, Reply::default()),
-        (embedding(1), Reply::error(429, "Slow down"), Reply::default()),
+        (embedding("text"), Reply::error(429, "Slow down"), Reply::default()),
         (moderation, Reply::error(429, "Slow down"), Reply::json(200, json!({"results": [{"flagged": false}]}))),
     ] {
         upstream.next(refusal).next(answer);
@@ -229,7 +230,7 @@ async fn at_the_shutdown_deadline_waiting_requests_get_an_error() {
     let config = config(&upstream, ONE_AT_ONCE, "");
     let proxy = launch().config("retry.queue = '1h'\nshutdown.drain = 0").config(config).start().await;
     let _held = occupy(&upstream, &proxy).await;
-    let waiting = [Chat.ask("busy").request(), embedding(1)].map(|request| proxy.send(from("person", request)));
+    let waiting = [Chat.ask("busy").request(), embedding("text")].map(|request| proxy.send(from("person", request)));
     let (replies, ()) = tokio::join!(join_all(waiting), async {
         until_waiting(&proxy, 2).await;
         proxy.signal("TERM");
