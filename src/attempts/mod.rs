@@ -21,5 +21,6 @@ pub use self::admission::Admission;
 pub use self::attempt::{Attempt, Counts, Ending, Outcome, Progress, Provenance, Quote};
 pub use self::fault::Fault;
 pub use self::machine::{Attempts, Shared, Step};
+pub use self::retry::is_targets_fault;
 pub use self::targets::Targets;
 pub use self::wait::{Wait, WaitEnd};

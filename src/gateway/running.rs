@@ -2,8 +2,10 @@
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
+use std::time::Instant;
 
 use arc_swap::ArcSwap;
+use parking_lot::Mutex;
 use tokio::sync::watch;
 
 use super::Snapshot;
@@ -14,6 +16,7 @@ use crate::attempts::Shared;
 use crate::capture::Captures;
 use crate::config::Source;
 use crate::recall::{Recall, ResponseScope, Responses, Scope};
+use crate::telemetry::board::Board;
 use crate::telemetry::{Metrics, Record, Sink, access_log};
 
 type Result<T, E = Box<dyn std::error::Error + Send + Sync>> = std::result::Result<T, E>;
@@ -23,6 +26,10 @@ pub struct Gateway {
     pub metrics: Metrics,
     pub shared: Arc<Shared>,
     pub captures: Captures,
+    /// `None` without an admin port.
+    pub board: Option<Box<Board>>,
+    /// Why the config on disk is not the one in use.
+    pub refused_reload: Mutex<Option<String>>,
     /// Set at the shutdown deadline: open requests must end now, with an error.
     pub out_of_time: watch::Sender<bool>,
     memory: Memory,
@@ -41,6 +48,8 @@ impl Gateway {
             metrics: Metrics::new()?,
             shared: Arc::default(),
             captures: Captures::default(),
+            board: snapshot.config.admin.map(|_| Box::new(Board::starting_at(Instant::now()))),
+            refused_reload: Mutex::default(),
             out_of_time: watch::Sender::new(false),
             memory: Memory::default(),
             recall: Recall::new(snapshot.config.limits.recall),
@@ -83,9 +92,14 @@ impl Gateway {
         self.captures.flush();
     }
 
+    /// True too if there is no need of one.
+    pub fn store_is_up(&self) -> bool {
+        self.store.get().map_or(!self.lacks_store.load(Relaxed), Store::is_up)
+    }
+
     pub fn render_metrics(&self) -> prometheus::Result<String> {
         let snapshot = self.snapshot.load();
-        let store_is_up = self.store.get().map_or(!self.lacks_store.load(Relaxed), Store::is_up);
+        let store_is_up = self.store_is_up();
         self.metrics.spend.observe(&snapshot.keys, &self.shared.accounts, store_is_up);
         self.metrics.observe_queue(&self.shared.queue.standing(std::time::Instant::now()));
         self.metrics.render(self.memory.used())
@@ -112,6 +126,7 @@ impl Gateway {
         }
         self.metrics.record(record);
         access_log::write(snapshot.config.access_log, record);
+        self.board.iter().for_each(|board| board.record(record));
         self.sinks.iter().for_each(|sink| sink.record(record));
     }
 
@@ -123,6 +138,7 @@ impl Gateway {
         if self.store.get().is_none() {
             let store = Store::open(location, self.shared.accounts.clone())?;
             self.store.get_or_init(|| store);
+            self.board.iter().for_each(|board| board.leave_use_to_ledger());
         }
         Ok(())
     }

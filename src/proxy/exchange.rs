@@ -83,6 +83,12 @@ impl Exchange {
             Box::pin(self.reply(client, preflight)).await;
             return true;
         }
+        if is_for_favicon(client.req_header()) {
+            // The browser asks by itself, so it is no client's error, and is not recorded.
+            self.in_flight = None;
+            Box::pin(self.reply(client, response::no_content())).await;
+            return true;
+        }
         match self.accept(client).await {
             Ok(Accepted::Generation(mut generation)) => {
                 let (answered, relay) = (generation.answer_locally(), generation.relay.clone());
@@ -294,6 +300,10 @@ fn refuse_websocket(request: &http::request::Parts) -> Result<(), Error> {
         return Err(Error::new(ErrorKind::InvalidRequest, "WebSocket is not served; use POST").with_status(426));
     }
     Ok(())
+}
+
+fn is_for_favicon(request: &http::request::Parts) -> bool {
+    request.method == http::Method::GET && request.uri.path() == "/favicon.ico"
 }
 
 /// A request that is cut off at shutdown never reaches the logging phase, and has still cost money.

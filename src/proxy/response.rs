@@ -40,6 +40,12 @@ pub fn ok(content_type: &'static str, body: Vec<u8>) -> Response<Vec<u8>> {
     response
 }
 
+pub fn no_content() -> Response<Vec<u8>> {
+    let mut response = Response::new(Vec::new());
+    *response.status_mut() = http::StatusCode::NO_CONTENT;
+    response
+}
+
 /// For a reply whose length is not known, and that nothing on the way should hold back.
 pub fn mark_as_stream(headers: &mut HeaderMap, is_chunked: bool) {
     headers.insert(CACHE_CONTROL, HeaderValue::from_static("no-cache"));

@@ -22,6 +22,7 @@ pub struct Lessons(RwLock<HashMap<Arc<str>, Learnt>>);
 
 #[derive(Default)]
 struct Learnt {
+    label: String,
     /// Each with its expiry, the oldest first.
     lessons: Vec<(Lesson, Instant)>,
     /// Destinations, and what these lessons make of each.
@@ -67,8 +68,20 @@ impl Lessons {
             learnt.lessons.remove(0);
         }
         learnt.lessons.push((lesson.clone(), now + LIFETIME));
+        learnt.label.clone_from(&destination.label);
         learnt.taught.clear();
         true
+    }
+
+    /// Each with its target's label and its expiry, the newest first.
+    pub fn all(&self, now: Instant) -> Vec<(String, Lesson, Instant)> {
+        let mut all = Vec::new();
+        for Learnt { label, lessons, .. } in self.0.read().values() {
+            let current = lessons.iter().filter(|(_, expiry)| now < *expiry);
+            all.extend(current.map(|(lesson, expiry)| (label.clone(), lesson.clone(), *expiry)));
+        }
+        all.sort_by_key(|(_, _, expiry)| std::cmp::Reverse(*expiry));
+        all
     }
 }
 

@@ -5,6 +5,7 @@ mod health;
 mod lessons;
 mod listing;
 mod offers;
+mod outline;
 mod pool;
 mod queue;
 mod router;
@@ -14,6 +15,7 @@ mod tests;
 
 pub use self::health::{Asker, Evidence, Health};
 pub use self::listing::Listed;
+pub use self::outline::{WrittenRoute, WrittenTarget};
 pub use self::pool::spread;
 pub use self::queue::{Place, Queue, STEP, Standing, Ticket, Turn};
 pub use self::router::Router;

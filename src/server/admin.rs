@@ -1,5 +1,6 @@
 //! The admin port: the status page, `/healthz`, `/readyz` and `/metrics`. It stays up while the proxy drains.
 
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
@@ -15,8 +16,9 @@ use super::status::StatusPage;
 use crate::access::admin::admit_scraper;
 use crate::gateway::Gateway;
 
-pub async fn serve(listener: Listener, gateway: Arc<Gateway>, draining: Arc<AtomicBool>) {
-    let admin = Arc::new(Admin { status: StatusPage::start(gateway.clone()), gateway, draining });
+pub async fn serve(listener: Listener, clients: SocketAddr, gateway: Arc<Gateway>, draining: Arc<AtomicBool>) {
+    let status = StatusPage::new(gateway.clone(), clients, draining.clone());
+    let admin = Arc::new(Admin { status, gateway, draining });
     let (_keep_open, never_stops) = tokio::sync::watch::channel(false);
     let mut connections = Connections::of_admin();
     loop {
@@ -33,7 +35,7 @@ pub async fn serve(listener: Listener, gateway: Arc<Gateway>, draining: Arc<Atom
 struct Admin {
     gateway: Arc<Gateway>,
     draining: Arc<AtomicBool>,
-    status: Arc<StatusPage>,
+    status: StatusPage,
 }
 
 #[async_trait]
@@ -54,7 +56,7 @@ impl ServeHttp for Admin {
                 Ok(metrics) => reply(StatusCode::OK, prometheus::TEXT_FORMAT, metrics),
                 Err(error) => reply(StatusCode::INTERNAL_SERVER_ERROR, TEXT, error.to_string()),
             },
-            path => self.status.respond(path, session.req_header()).unwrap_or_else(|| {
+            path => self.status.respond(path, session.req_header()).await.unwrap_or_else(|| {
                 reply(StatusCode::NOT_FOUND, TEXT, "this is the admin port: /, /healthz, /readyz, /metrics\n")
             }),
         }

@@ -27,7 +27,8 @@ pub struct Embedded {
 
 impl Embedded {
     /// Serves on the config's `listen`, whose port may be 0, from threads of its own.
-    pub fn start(snapshot: Snapshot) -> Result<Self> {
+    pub fn start(mut snapshot: Snapshot) -> Result<Self> {
+        snapshot.config.admin = None;
         let runtime = runtime()?;
         let listener = {
             let _entered = runtime.enter();

@@ -33,6 +33,7 @@ pub async fn watch(source: Source, gateway: Arc<Gateway>, mut hangup: Signal) {
                 }
             }
             tried = if result.is_none() { gateway.snapshot.load().files.clone() } else { current.clone() };
+            gateway.refused_reload.lock().clone_from(&result);
             refusal = result;
         }
         previous = current;

@@ -43,7 +43,7 @@ async fn serve_until_signalled(snapshot: Snapshot, source: Source) -> Result<()>
     log::info!("listening on {}://{}", gateway.snapshot.load().config.scheme(), clients.address());
     if let Some(admin) = admin {
         log::info!("admin port on http://{}", admin.address());
-        tokio::spawn(admin::serve(admin, gateway.clone(), shutdown.has_begun()));
+        tokio::spawn(admin::serve(admin, clients.address(), gateway.clone(), shutdown.has_begun()));
     }
     tokio::spawn(reload::watch(source, gateway.clone(), hangup));
 

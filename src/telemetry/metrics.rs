@@ -110,10 +110,6 @@ impl Metrics {
         self.queue.observe(targets.iter().map(|target| (self.model_label(&target.destination), target)));
     }
 
-    pub fn gather(&self) -> Vec<prometheus::proto::MetricFamily> {
-        self.registry.gather()
-    }
-
     pub fn count_reload(&self, applied: bool) {
         self.reloads.with_label_values(&[if applied { "applied" } else { "refused" }]).inc();
     }

@@ -1,6 +1,7 @@
 //! What the proxy says about itself. Each request ends in one [`Record`], which every sink reads.
 
 pub mod access_log;
+pub mod board;
 mod id;
 mod logging;
 mod metrics;

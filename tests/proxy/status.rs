@@ -1,5 +1,7 @@
 //! The status page's data, and who may see it. `browser` has the page itself.
 
+use sha2::{Digest, Sha256};
+
 use crate::prelude::*;
 
 const PATHS: [&str; 4] = ["/", "/status.css", "/status.js", "/status.json"];
@@ -14,36 +16,86 @@ async fn statuses(proxy: &Proxy, header: (&str, &str)) -> Vec<u16> {
     statuses
 }
 
+async fn report_after(proxy: &Proxy, requests: usize) -> Received {
+    let report =
+        async || Some(proxy.admin_get("/status.json").await).filter(|it| it.json()["total"]["requests"] == requests);
+    eventually("the requests to be shown", report).await
+}
+
 #[tokio::test]
 async fn reports_use_and_health_without_any_text_of_a_call() {
     let (upstream, proxy) = start(NO_RETRIES).await;
     proxy.ask(&Messages.ask("to-invoke").saying("marker-prompt")).await.assert_whole();
     proxy.ask(&Messages.ask("to-chat").with("top_k", 5)).await.assert_whole();
-    upstream.next(Reply::error(500, "marker-upstream"));
-    proxy.send(Chat.ask("to-gemini")).await;
-    proxy.send(Chat.ask("marker-name").with("messages", 1)).await;
+    upstream.next(Reply::error(500, &format!("Cannot parse \"marker-prompt\" with {API_KEY}")));
+    proxy.send(Chat.ask("to-gemini").saying("marker-prompt")).await;
+    proxy.send(Chat.ask("to-chat").with("messages", "marker-prompt")).await;
     let metrics = proxy.metrics_after(4).await;
 
-    let reply = proxy.admin_get("/status.json").await;
+    let reply = report_after(&proxy, 4).await;
     assert!(!reply.text().contains("marker") && !reply.text().contains(API_KEY), "{reply:?}");
     let report = reply.json();
-    let target = |form: Form| &report["targets"][form.target("")];
-    let health = [Form::Invoke, Form::Gemini, Form::Converse].map(|form| &target(form)["health"]);
-    assert_eq!(health, ["healthy", "failing", "idle"]);
-    let counts = ["input", "cache_read", "cache_write", "output"];
-    assert_eq!(counts.map(|kind| &target(Form::Invoke)[kind]), [100.0, 800.0, 50.0, 20.0]);
-    assert_eq!([&report["total"]["requests"], &report["total"]["errors"]], [4.0, 2.0]);
-    let cost = report["total"]["cost"].as_f64().unwrap();
-    assert!((cost - metrics.sum("tolmach_cost_usd_total", &[])).abs() < 1e-9);
-
-    let once = json!({"count": 1.0});
+    let [failing, healthy] = [0, 1].map(|row| &report["targets"]["rows"][row]);
+    assert_eq!([&failing["name"], &failing["health"]], [&Form::Gemini.target(""), "failing"]);
+    assert_contains(failing["last_failure"]["reason"].as_str().unwrap(), "Cannot parse");
+    assert_eq!([&healthy["name"], &healthy["health"]], [&Form::Invoke.target(""), "healthy"]);
+    assert_eq!(["input", "cache_read", "cache_write", "output"].map(|kind| &healthy[kind]), [100, 800, 50, 20]);
+    assert_eq!([&report["total"]["requests"], &report["total"]["errors"]], [4, 2]);
+    for total in [&report["total"], &report["ledger"]["total"]] {
+        assert!((total["cost"].as_f64().unwrap() - metrics.sum("tolmach_cost_usd_total", &[])).abs() < 1e-9);
+    }
+    let once = json!({"count": 1});
     assert_eq!(report["errors"], json!({"invalid_request": once, "upstream": once}));
-    assert_eq!(report["failed_attempts"], json!({"upstream": once}));
     assert_eq!(report["degradations"], json!({"top_k=dropped": once}));
+}
 
-    upstream.always(Reply::error(500, "Down"));
-    join_all(["Second", "Third"].map(|text| proxy.send(Chat.ask("to-gemini").saying(text)))).await;
-    assert_eq!(proxy.admin_get("/status.json").await.json()["targets"][Form::Gemini.target("")]["health"], "cooling");
+#[tokio::test]
+async fn of_thousands_of_keys_it_sends_the_few_that_matter_and_finds_any_other() {
+    let key = |number| {
+        let hash = hex::encode(Sha256::digest(format!("secret-{number}")));
+        format!(
+            "[keys.key-{number}]\nkey = {{ sha256 = '{hash}' }}\nrequests_per_minute = 1\nbudget = {{ usd = 5, per = 'day' }}\n"
+        )
+    };
+    let proxy = launch().config(String::from_iter((0..5000).map(key))).start().await;
+    for status in [200, 429] {
+        assert_eq!(proxy.send(Chat.ask("echo").request().bearer("secret-4321")).await.status, status);
+    }
+    let reply = report_after(&proxy, 2).await;
+    assert!(reply.body.len() < 10_000, "{}", reply.body.len());
+    let keys = &reply.json()["keys"];
+    assert_eq!((&keys["matching"], &keys["rows"][0]["name"]), (&json!(5000), &json!("key-4321")));
+    assert_contains(keys["rows"][0]["refused"]["reason"].as_str().unwrap(), "1 requests a minute");
+
+    for (query, rows) in [("key=KEY-4999", 1), ("keys=99999999", 500), ("keys=-1&request=%ff%00&outcome=%", 10)] {
+        let report = proxy.admin_get(&format!("/status.json?{query}")).await.json();
+        assert_eq!(report["keys"]["rows"].as_array().unwrap().len(), rows, "{query}");
+    }
+}
+
+#[tokio::test]
+async fn mistyped_models_cannot_push_out_one_that_answers() {
+    let (upstream, proxy) = start("").await;
+    proxy.ask(&Chat.ask("openai/real")).await.assert_whole();
+    upstream.always(Reply::error(404, "No such model"));
+    for number in 0..250 {
+        proxy.send(Chat.ask(&format!("openai/typo-{number}"))).await;
+    }
+    report_after(&proxy, 251).await;
+    let report = proxy.admin_get("/status.json?targets=500").await.json();
+    assert_eq!(
+        (&report["targets"]["matching"], &report["targets"]["rows"][199]["name"]),
+        (&json!(200), &json!("openai/real"))
+    );
+    assert!(report["problems"].as_array().unwrap().len() < 8);
+}
+
+#[tokio::test]
+async fn lost_captures_are_a_problem() {
+    let proxy = launch().config("[capture]\npath = 'taken/captures'\nwhen = 'all'").file("taken", "").start().await;
+    assert_eq!(proxy.send(Chat.ask("echo")).await.status, 200);
+    proxy.logged("captures are being lost").await;
+    assert_eq!(report_after(&proxy, 1).await.json()["problems"][0]["title"], "Captures are being lost");
 }
 
 #[tokio::test]

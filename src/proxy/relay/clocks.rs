@@ -11,6 +11,8 @@ use crate::attempts::Fault;
 const LAST_BYTES: Duration = Duration::from_secs(2);
 /// The clocks are read at least this often, so that no event has to reset a timer.
 const CHECK_INTERVAL: Duration = Duration::from_secs(1);
+/// A shorter wait for an answer is not worth showing on the status page.
+const NOTABLE_SILENCE: Duration = Duration::from_secs(5);
 
 /// What the clocks call for.
 pub enum Due {
@@ -36,7 +38,9 @@ impl Relay {
             self.stop(Fault::shutting_down());
             return Due::Halt;
         }
-        let (now, timeouts) = (Instant::now(), &self.snapshot.config.timeouts);
+        let now = Instant::now();
+        self.note_silence(now);
+        let timeouts = &self.snapshot.config.timeouts;
         let mut wait = CHECK_INTERVAL.min(timeouts.first_byte).min(timeouts.idle);
         if let Some(end) = self.end_of_grace {
             wait = wait.min(end.saturating_duration_since(now));
@@ -65,6 +69,15 @@ impl Relay {
             }
         }
         Due::NothingUntil(now + wait)
+    }
+
+    fn note_silence(&mut self, now: Instant) {
+        let is_waiting = matches!(self.state, State::AwaitingHeader | State::Answering) && !self.has_output();
+        if !is_waiting || now - self.heard_at < NOTABLE_SILENCE {
+            self.silence = None;
+        } else if let (None, Some(board)) = (&self.silence, &self.gateway.board) {
+            self.silence = Some(board.note_silence(&self.attempt.destination, self.heard_at.into_std()));
+        }
     }
 
     /// How long the provider may now be silent, and the setting that says so.

@@ -12,6 +12,7 @@ use crate::attempts::{Counts, Ending, Fault, Progress, Provenance};
 use crate::capture::Tap;
 use crate::gateway::{Gateway, Reservation, Snapshot};
 use crate::proxy::{blocking::INLINE_LIMIT, response};
+use crate::telemetry::board::Silence;
 use crate::telemetry::{Record, RequestId};
 
 const MAX_ERROR_BODY: usize = 256 << 10;
@@ -46,6 +47,8 @@ pub struct Relay {
     pub(super) end_of_grace: Option<Instant>,
     pub(super) heard_at: Instant,
     pub(super) wrote_at: Instant,
+    /// Shows on the status page that the provider has been silent for long.
+    pub(super) silence: Option<Arc<Silence>>,
     first_output_at: Option<Instant>,
 }
 
@@ -93,6 +96,7 @@ impl Relay {
             end_of_grace: None,
             heard_at: now,
             wrote_at: now,
+            silence: None,
             first_output_at: None,
         }
     }
@@ -108,6 +112,7 @@ impl Relay {
         }
         self.attempt = attempt;
         self.tap = None;
+        self.silence = None;
         self.state = State::Preparing;
         self.received = 0;
         self.progress = Progress::Unsent;

@@ -1,52 +1,74 @@
-//! The read-only status page. It samples the metrics once a minute, so requests do no work for it.
+//! The read-only status page: its files, and the report that they show.
+//!
+//! ```text
+//! query     what the page asks for: searches, and the length of each list
+//! report    the whole answer, made of these parts:
+//! problems  what is wrong now
+//! targets   routes, pools and each target's health
+//! requests  recent requests
+//! spenders  keys and teams against their budgets
+//! ledger    this month's sums, read in the background
+//! ```
 
-mod history;
+mod ledger;
+mod problems;
+mod query;
 mod report;
-mod tally;
+mod requests;
+mod spenders;
+mod targets;
 
+use std::net::SocketAddr;
 use std::sync::Arc;
-use std::time::Duration;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use http::header::{CACHE_CONTROL, CONTENT_SECURITY_POLICY, WWW_AUTHENTICATE, X_CONTENT_TYPE_OPTIONS};
 use http::{HeaderValue, Response, StatusCode, request::Parts};
-use parking_lot::Mutex;
-use tokio::time::{Instant, interval_at};
 
-use self::{history::History, report::Report, tally::Tally};
+use self::{ledger::Ledger, query::Query, report::Process};
 use super::reply::{TEXT, reply};
 use crate::{access, gateway::Gateway};
 
-const MINUTE: Duration = Duration::from_secs(60);
 /// The page loads nothing from elsewhere, and no string can become markup in it.
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; \
     img-src data:; base-uri 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'";
+const SCRIPT: &str = "text/javascript; charset=utf-8";
+const FILES: [(&str, &str, &str); 7] = [
+    ("", "text/html; charset=utf-8", include_str!("page/index.html")),
+    ("/status.css", "text/css; charset=utf-8", include_str!("page/status.css")),
+    ("/status.js", SCRIPT, include_str!("page/status.js")),
+    ("/charts.js", SCRIPT, include_str!("page/charts.js")),
+    ("/dom.js", SCRIPT, include_str!("page/dom.js")),
+    ("/format.js", SCRIPT, include_str!("page/format.js")),
+    ("/parts.js", SCRIPT, include_str!("page/parts.js")),
+];
 
 pub struct StatusPage {
     gateway: Arc<Gateway>,
-    started: Instant,
-    history: Mutex<History>,
+    /// Where clients connect.
+    address: SocketAddr,
+    draining: Arc<AtomicBool>,
+    ledger: Ledger,
+    /// One report at a time, however many pages are open.
+    turn: Arc<tokio::sync::Mutex<()>>,
 }
 
 impl StatusPage {
-    pub fn start(gateway: Arc<Gateway>) -> Arc<Self> {
-        let page = Arc::new(Self { gateway, started: Instant::now(), history: Mutex::default() });
-        tokio::spawn(page.clone().sample());
-        page
+    pub fn new(gateway: Arc<Gateway>, address: SocketAddr, draining: Arc<AtomicBool>) -> Self {
+        Self { gateway, address, draining, ledger: Ledger::default(), turn: Arc::default() }
     }
 
     /// `None` if the path is not one of the page's.
-    pub fn respond(&self, path: &str, request: &Parts) -> Option<Response<Vec<u8>>> {
-        let (content_type, file) = match path {
-            "" => ("text/html; charset=utf-8", Some(include_str!("page.html"))),
-            "/status.css" => ("text/css; charset=utf-8", Some(include_str!("page.css"))),
-            "/status.js" => ("text/javascript; charset=utf-8", Some(include_str!("page.js"))),
-            "/status.json" => ("application/json", None),
-            _ => return None,
-        };
-        let mut response = match (access::admin::admit(&self.gateway.snapshot.load().config, request), file) {
+    pub async fn respond(&self, path: &str, request: &Parts) -> Option<Response<Vec<u8>>> {
+        let file = FILES.into_iter().find(|(known, ..)| *known == path);
+        if file.is_none() && path != "/status.json" {
+            return None;
+        }
+        let admitted = access::admin::admit(&self.gateway.snapshot.load().config, request);
+        let mut response = match (admitted, file) {
             (Err((status, why)), _) => reply(status, TEXT, why),
-            (Ok(()), Some(file)) => reply(StatusCode::OK, content_type, file),
-            (Ok(()), None) => reply(StatusCode::OK, content_type, self.report().to_string()),
+            (Ok(()), Some((_, content_type, file))) => reply(StatusCode::OK, content_type, file),
+            (Ok(()), None) => self.report(Query::parse(request.uri.query().unwrap_or_default())).await,
         };
         let challenge = (response.status() == StatusCode::UNAUTHORIZED)
             .then_some((WWW_AUTHENTICATE, r#"Basic realm="Tolmach admin key""#));
@@ -58,20 +80,22 @@ impl StatusPage {
         Some(response)
     }
 
-    fn report(&self) -> serde_json::Value {
-        let minutes = self.history.lock().minutes(&self.counters());
-        serde_json::json!(Report::new(&self.gateway, &minutes, self.started.elapsed().as_secs()))
-    }
-
-    async fn sample(self: Arc<Self>) {
-        let mut ticks = interval_at(self.started + MINUTE, MINUTE);
-        loop {
-            ticks.tick().await;
-            self.history.lock().close_minute(self.counters());
+    async fn report(&self, query: Query) -> Response<Vec<u8>> {
+        let (gateway, snapshot) = (self.gateway.clone(), self.gateway.snapshot.load_full());
+        let month = match &snapshot.config.store {
+            Some(store) => self.ledger.month(store).await,
+            None => None,
+        };
+        let process = Process { address: self.address, is_draining: self.draining.load(Relaxed), month };
+        let turn = self.turn.clone().lock_owned().await;
+        // Apart, since this thread also accepts the clients' connections.
+        let report = tokio::task::spawn_blocking(move || {
+            let _turn = turn;
+            Some(report::make(&gateway, &snapshot, gateway.board.as_ref()?, &process, &query).to_string())
+        });
+        match report.await {
+            Ok(Some(report)) => reply(StatusCode::OK, "application/json", report),
+            _ => reply(StatusCode::INTERNAL_SERVER_ERROR, TEXT, "the report could not be made\n"),
         }
-    }
-
-    fn counters(&self) -> Tally {
-        Tally::of(&self.gateway.metrics.gather())
     }
 }

@@ -1,92 +1,90 @@
-//! The data of the status page. It holds names and numbers, and no text of a request or reply.
+//! The data of the status page. It holds names, numbers and cleaned reasons, and no text of a request or reply.
 
-use std::collections::BTreeMap;
+use std::net::SocketAddr;
 use std::time::Instant;
 
-use serde::Serialize;
+use serde_json::{Map, Value, json};
 
-use super::tally::{Amounts, Subject, Tally};
-use crate::{gateway::Gateway, routing::Asker};
+use super::spenders::{Sources, Spenders};
+use super::{ledger::Month, problems::Problems, query::Query, requests, targets::Targets};
+use crate::gateway::{Gateway, Snapshot};
+use crate::telemetry::board::{Amounts, Board, Hour, MINUTES, RECENT_MINUTES, Usage};
 
-/// How far back a target's health looks.
-const RECENT_MINUTES: usize = 5;
+const USUAL_REPAIRS: usize = 5;
 
-#[derive(Default, Serialize)]
-pub struct Report {
-    version: &'static str,
-    uptime_seconds: u64,
-    in_flight: i64,
-    /// Oldest first; the last is not yet over.
-    minutes: Vec<Amounts>,
-    total: Amounts,
-    targets: BTreeMap<String, Target>,
-    keys: BTreeMap<String, Amounts>,
-    errors: BTreeMap<String, Amounts>,
-    failed_attempts: BTreeMap<String, Amounts>,
-    degradations: BTreeMap<String, Amounts>,
+pub struct Process {
+    pub address: SocketAddr,
+    pub is_draining: bool,
+    pub month: Option<Month>,
 }
 
-#[derive(Serialize)]
-struct Target {
-    health: Health,
-    #[serde(flatten)]
-    amounts: Amounts,
+pub fn make(gateway: &Gateway, snapshot: &Snapshot, board: &Board, process: &Process, query: &Query) -> Value {
+    let (overview, entries, callers) = (board.overview(), board.requests(), board.callers());
+    let now = Instant::now();
+    let (minute, targets) = (board.minute(now), Targets::new(board.targets(now), &snapshot.router));
+    let (source, usage, error) = match process.month.as_deref() {
+        Some(Ok(usage)) => (Some("ledger"), Some(usage), None),
+        Some(Err(error)) => (None, None, Some(error)),
+        None => (callers.used.as_ref().map(|_| "process"), callers.used.as_ref(), None),
+    };
+    let accounts = &gateway.shared.accounts;
+    let sources = Sources { keyring: &snapshot.keys, accounts, callers: &callers, usage, entries: &entries };
+    let spenders = Spenders::gather(sources, now);
+
+    let mut problems = Problems::default();
+    problems.of_process(gateway, snapshot, process.is_draining);
+    problems.of_targets(&targets);
+    problems.of_queue(gateway, now);
+    problems.of_requests(overview.all.sum(minute, RECENT_MINUTES), &entries);
+    problems.of_spenders(&spenders);
+
+    let minutes = (minute.saturating_sub(MINUTES - 1)..=minute).map(|minute| overview.all.during(minute));
+    json!({
+        "version": env!("CARGO_PKG_VERSION"),
+        "uptime_seconds": (now - board.started).as_secs(),
+        "in_flight": gateway.metrics.requests_in_flight(),
+        "is_draining": process.is_draining,
+        "problems": problems.worst_first(),
+        "first_call": (!overview.has_answered).then(|| first_call(snapshot, process.address)),
+        "minutes": Vec::from_iter(minutes),
+        "total": overview.all.sum(minute, MINUTES),
+        "routes": targets.routes(query),
+        "targets": targets.list(&gateway.shared, query, now),
+        "requests": requests::list(&entries, query, now),
+        "ledger": {"source": source, "error": error, "total": usage.map(total)},
+        "teams": spenders.list("teams", &spenders.teams, query, now),
+        "keys": spenders.list("keys", &spenders.keys, query, now),
+        "repairs": repairs(snapshot, query, now),
+        "errors": counts(&overview.errors, minute),
+        "degradations": counts(&overview.degradations, minute),
+    })
 }
 
-#[derive(Serialize)]
-#[serde(rename_all = "lowercase")]
-enum Health {
-    Idle,
-    Healthy,
-    Unsteady,
-    Failing,
-    Cooling,
+fn first_call(snapshot: &Snapshot, address: SocketAddr) -> Value {
+    // On every address, the name by which the page was reached is the best guess.
+    let host = match address {
+        _ if address.ip().is_unspecified() => None,
+        SocketAddr::V4(address) => Some(address.ip().to_string()),
+        SocketAddr::V6(address) => Some(format!("[{}]", address.ip())),
+    };
+    let config = &snapshot.config;
+    json!({"scheme": config.scheme(), "host": host, "port": address.port(), "needs_key": config.needs_key})
 }
 
-impl Report {
-    pub fn new(gateway: &Gateway, minutes: &[Tally], uptime_seconds: u64) -> Self {
-        let overall = |minute: &Tally| minute.0.get(&Subject::All).cloned().unwrap_or_default();
-        let mut report = Self {
-            version: env!("CARGO_PKG_VERSION"),
-            uptime_seconds,
-            in_flight: gateway.metrics.requests_in_flight(),
-            minutes: minutes.iter().map(overall).collect(),
-            ..Self::default()
-        };
-        let mut hour = Tally::sum(minutes);
-        for (_, route) in gateway.snapshot.load().router.routed() {
-            for destination in route.iter() {
-                hour.0.entry(Subject::Target(destination.label.clone())).or_default();
-            }
-        }
-        let recent = Tally::sum(minutes.iter().rev().take(RECENT_MINUTES));
-        for (subject, amounts) in hour.0 {
-            match subject {
-                Subject::All => report.total = amounts,
-                Subject::Target(label) => {
-                    let health = Health::of(&label, gateway, &recent);
-                    report.targets.extend([(label, Target { health, amounts })]);
-                }
-                Subject::Key(name) => report.keys.extend([(name, amounts)]),
-                Subject::Error(kind) => report.errors.extend([(kind, amounts)]),
-                Subject::FailedAttempt(kind) => report.failed_attempts.extend([(kind, amounts)]),
-                Subject::Degradation(name) => report.degradations.extend([(name, amounts)]),
-            }
-        }
-        report
-    }
+fn total(usage: &Usage) -> Amounts {
+    let mut total = Amounts::default();
+    usage.by_key.values().for_each(|used| total += *used);
+    total
 }
 
-impl Health {
-    fn of(label: &str, gateway: &Gateway, recent: &Tally) -> Self {
-        let amount = |measure| recent.get(&Subject::Target(label.to_owned()), measure);
-        let (answered, failed) = (amount("answered"), amount("failed_attempts"));
-        match failed / (answered + failed) {
-            _ if gateway.shared.health.is_cooling(label, &Asker::default(), Instant::now()) => Self::Cooling,
-            _ if answered + failed == 0.0 => Self::Idle,
-            0.5.. => Self::Failing,
-            0.05.. => Self::Unsteady,
-            _ => Self::Healthy,
-        }
-    }
+fn repairs(snapshot: &Snapshot, query: &Query, now: Instant) -> Value {
+    query.list("repairs", USUAL_REPAIRS, &snapshot.router.lessons.all(now), |(target, lesson, expiry)| {
+        let seconds_left = expiry.saturating_duration_since(now).as_secs();
+        json!({"target": target, "field": lesson.field(), "config": lesson.to_string(), "seconds_left": seconds_left})
+    })
+}
+
+fn counts(counts: &[(impl ToString, Hour<u64>)], minute: u32) -> Map<String, Value> {
+    let current = counts.iter().filter(|(_, hour)| !hour.is_over(minute));
+    current.map(|(name, hour)| (name.to_string(), json!({"count": hour.sum(minute, MINUTES)}))).collect()
 }
