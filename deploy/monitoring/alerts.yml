@@ -58,6 +58,12 @@ groups:
         annotations:
           summary: "The key {{ $labels.key }} has used {{ $value | humanizePercentage }} of its budget."
 
+      - alert: TolmachTeamBudgetNearlySpent
+        expr: max by (job, team) (tolmach_team_budget_spent_usd) / max by (job, team) (tolmach_team_budget_usd) > 0.9
+        labels: { severity: warning }
+        annotations:
+          summary: "The team {{ $labels.team }} has used {{ $value | humanizePercentage }} of its budget."
+
       - alert: TolmachUnpricedModel
         expr: sum by (job, provider, model) (rate(tolmach_unpriced_requests_total[1h])) > 0
         labels: { severity: info }

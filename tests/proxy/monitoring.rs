@@ -24,7 +24,8 @@ async fn every_panel_has_data_and_every_alert_its_cause() {
     until("Valkey", async || Connection::open(store).await.is_ok()).await;
     let config = format!(
         "[keys.search]\nkey = {{ env = 'KEY' }}\nteam = 'discovery'\n\
-         [keys.trial]\nkey = {{ env = 'SMALL_KEY' }}\nbudget = {{ usd = 1, per = 'month' }}\n\
+         [keys.trial]\nkey = {{ env = 'SMALL_KEY' }}\nbudget = {{ usd = 1, per = 'month' }}\nteam = 'trial'\n\
+         [teams.trial]\nbudget = {{ usd = 1, per = 'month' }}\n\
          [store]\nurl = 'redis://{store}'\n"
     );
     let mut proxy = launch.config(NO_RETRIES).config(config).start().await;

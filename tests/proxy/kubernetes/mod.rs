@@ -15,7 +15,8 @@ const VARIANTS: [(&str, &str); 3] = [
     (
         "--set autoscaling.enabled=true,serviceMonitor.enabled=true,tls.secretName=pods-tls,bindAddress=[::] \
          --set ingress.enabled=true,ingress.host=llm.example.com,ingress.secretName=llm-tls \
-         --set serviceMonitor.metricsKey=true,podLabels.team=ml,env[0].name=AWS_REGION,env[0].value=eu-west-1",
+         --set serviceMonitor.metricsKey=true,serviceAccount.mountToken=true \
+         --set podLabels.team=ml,env[0].name=AWS_REGION,env[0].value=eu-west-1",
         "HorizontalPodAutoscaler Ingress ServiceMonitor",
     ),
     ("--set valkey.enabled=false,networkPolicy.monitoring=null,preStopSeconds=0", "NetworkPolicy"),
@@ -71,6 +72,7 @@ async fn check_pod(cluster: &Cluster, deployment: &str, containers: &str) {
         let volume = items(&pod["volumes"]).find(|volume| volume["name"] == mount["name"]).unwrap();
         let files = match volume["configMap"]["name"].as_str() {
             Some(name) => cluster.get(&format!("configmap/{name}")).await["data"].clone(),
+            None if volume["emptyDir"].is_object() => continue,
             None => secret(volume["secret"]["secretName"].as_str().unwrap()),
         };
         for (name, content) in files.as_object().unwrap() {

@@ -64,6 +64,32 @@ async fn a_new_team_budget_counts_what_was_spent_under_the_label() {
     assert_contains(ask_as(&proxy, "ann", &one_cent()).await.assert_error(402), "the team");
 }
 
+/// It may be in the month before.
+pub fn monday() -> jiff::civil::Date {
+    let today = jiff::tz::Offset::UTC.to_datetime(jiff::Timestamp::now()).date();
+    today.tomorrow().unwrap().nth_weekday(-1, jiff::civil::Weekday::Monday).unwrap()
+}
+
+#[tokio::test]
+async fn a_ledger_of_the_first_format_gives_a_week_its_spend_from_monday_on() {
+    let weekly = "budget = { usd = 1, per = 'week' }";
+    let config = team(weekly) + &key("cat", weekly);
+    let launch = launch().config(config).file(embedded::FILE, embedded::FORMAT_1);
+    let ledger = rusqlite::Connection::open(launch.path(embedded::FILE)).unwrap();
+    for day in [monday().yesterday().unwrap(), monday()] {
+        let insert = "INSERT INTO spend VALUES (?, 'cat', 'discovery', 'p/m', '00ff', 1, 0, 0, 0, 0, 0, 250000000, 0)";
+        ledger.execute(insert, [day.to_string()]).unwrap();
+    }
+    drop(ledger);
+    // No proxy has added the newer tables yet.
+    let arguments = ["usage", "--config", "tolmach.toml", "--from", "2021", "--by", "key,provider", "--format", "csv"];
+    assert_contains(&String::from_utf8(launch.run(&arguments, "").await.stdout).unwrap(), "\ncat,p,2,");
+
+    let proxy = launch.start().await;
+    assert_eq!(me(&proxy, "cat").await["budget"]["spent_usd"], 0.25);
+    assert_eq!(me(&proxy, "ann").await["team_limits"]["budget"]["spent_usd"], 0.25);
+}
+
 #[tokio::test]
 async fn a_member_is_held_to_both_limits_and_a_refusal_uses_neither() {
     let config = team("requests_per_minute = 3") + &key("cat", "team = 'discovery'\nrequests_per_minute = 1");

@@ -4,7 +4,9 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use ring::rand::SystemRandom;
-use ring::signature::{ECDSA_P256_SHA256_FIXED_SIGNING as ES256, EcdsaKeyPair, KeyPair};
+use ring::signature::{
+    ECDSA_P256_SHA256_FIXED_SIGNING as ES256, ECDSA_P384_SHA384_FIXED_SIGNING as ES384, EcdsaKeyPair, KeyPair,
+};
 use serde_json::{Value, json};
 
 /// One ES256 signing key.
@@ -18,8 +20,10 @@ impl Signer {
         Self::from_pkcs8(id, EcdsaKeyPair::generate_pkcs8(&ES256, &SystemRandom::new()).unwrap().as_ref())
     }
 
+    /// It may be an ES384 key too, for use with [`Self::sign_under`].
     pub fn from_pkcs8(id: &str, der: &[u8]) -> Self {
-        Self { id: id.to_owned(), key: EcdsaKeyPair::from_pkcs8(&ES256, der, &SystemRandom::new()).unwrap() }
+        let read = |algorithm| EcdsaKeyPair::from_pkcs8(algorithm, der, &SystemRandom::new());
+        Self { id: id.to_owned(), key: read(&ES256).or_else(|_| read(&ES384)).unwrap() }
     }
 
     /// The JWK Set that publishes these keys.

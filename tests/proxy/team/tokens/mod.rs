@@ -1,5 +1,6 @@
 //! Sign-in by token.
 
+mod crowd;
 mod oidc;
 
 use std::sync::{Arc, Mutex};
@@ -133,6 +134,23 @@ async fn a_bad_token_is_told_which_check_failed() {
     }
     assert_forgeries_are_refused(&proxy, &good, Signer::jwks(&[&login.signer]).to_string().as_bytes()).await;
     assert_eq!(upstream.requests(), 0);
+}
+
+#[tokio::test]
+async fn every_documented_algorithm_is_verified_and_a_short_key_is_not_trusted() {
+    let file = include_str!("../../../fixtures/tokens.json");
+    let config = "[issuers.x]\nurl = 'fixture'\naudience = 'tolmach'\njwks_file = 'jwks.json'";
+    let proxy = launch().config(config).file("jwks.json", file).start().await;
+    let fixture: Value = serde_json::from_str(file).unwrap();
+    for algorithm in ["RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256", "ES384", "EdDSA"] {
+        let token = fixture["tokens"][algorithm].as_str().unwrap();
+        assert_eq!(me(&proxy, token).await.json()["subject"], algorithm);
+        let ([header, mut claims], signature) = (Signer::read(token), token.rsplit('.').next().unwrap());
+        claims["sub"] = "another".into();
+        let changed = Signer::assemble(&header, &claims, |_| Vec::new()) + signature;
+        assert_contains(ask_with(&proxy, &changed).await.assert_error(401), "signature is not that of");
+    }
+    ask_with(&proxy, fixture["under_a_short_key"].as_str().unwrap()).await.assert_error(401);
 }
 
 #[tokio::test]

@@ -110,6 +110,18 @@ async fn three_replicas_stop_at_a_teams_budget(mode: Mode) {
     assert_contains(ask_as(&start(3).await, "search", &one_cent()).await.assert_error(402), "the team `discovery`");
 }
 
+#[tokio::test]
+#[ignore = "needs valkey-server or redis-server"]
+async fn a_week_has_its_spend_from_monday_on() {
+    let (valkey, monday) = (Valkey::start(Mode::Single).await, teams::monday());
+    for day in [monday.yesterday().unwrap(), monday] {
+        valkey.nodes[0].run::<()>(&format!("HSET tolmach:spent:{}:search {day} 250000000", day.strftime("%Y-%m")));
+    }
+    let config = key("search", "budget = { usd = 1, per = 'week' }");
+    let proxy = valkey.launch(&config).upstream(&StandIn::plain()).start().await;
+    assert_eq!(tokens::me(&proxy, &secret_of("search")).await.json()["budget"]["spent_usd"], 0.25);
+}
+
 async fn spend_is_added_once_through_a_crash_a_freeze_and_the_loss_of_all_data(mode: Mode) {
     let (mut valkey, upstream) = (Valkey::start(mode).await, StandIn::plain());
     let replicas = valkey.replicas(&upstream, &key("search", "budget = { usd = 1e6, per = 'month' }")).await;
