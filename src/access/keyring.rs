@@ -5,11 +5,13 @@ use std::sync::Arc;
 
 use parking_lot::RwLock;
 
+use super::models::Models;
 use super::team::{Team, Teams};
 use super::tokens::Issuers;
 use super::{Caller, Key};
+use crate::accounting::Allowance;
 use crate::config::{ClientKey, Config, Digest, Inputs, Problem};
-use crate::providers::Network;
+use crate::providers::{Destination, Network};
 
 #[derive(Default)]
 pub struct Keyring {
@@ -58,7 +60,27 @@ impl Keyring {
         &self.named
     }
 
+    /// Names someone whose budget would shut them out of the target if it had no price.
+    pub fn budget_holder_for(&self, target: &Destination) -> Option<String> {
+        let key = self.named.iter().find(|key| key.has_budget() && key.allows(target));
+        let team = || self.teams().find(|team| pays_for(&team.allowance, team.models.as_ref(), target));
+        let issuer = || self.issuers.as_ref()?.all().find(|it| pays_for(&it.allowance, it.models.as_deref(), target));
+        key.map(|key| format!("keys with a budget, such as `{}`,", key.name))
+            .or_else(|| team().map(Team::title))
+            .or_else(|| issuer().map(|issuer| format!("the people of the issuer `{}`", issuer.name)))
+    }
+
+    pub fn has_budgets(&self) -> bool {
+        let of_issuers = self.issuers.iter().flat_map(Issuers::all).map(|issuer| issuer.allowance);
+        let of_others = self.named.iter().map(|key| key.allowance).chain(self.teams().map(|team| team.allowance));
+        of_others.chain(of_issuers).any(|allowance| allowance.budget.is_some())
+    }
+
     pub fn teams(&self) -> impl Iterator<Item = &Team> {
         self.teams.values().map(|team| &**team)
     }
+}
+
+fn pays_for(allowance: &Allowance, models: Option<&Models>, target: &Destination) -> bool {
+    allowance.budget.is_some() && models.is_none_or(|models| models.allows(target))
 }

@@ -69,16 +69,13 @@ fn idle_model_rules(config: &Config, router: &Router) -> Vec<String> {
 }
 
 fn unpriced_targets(keys: &Keyring, router: &Router) -> BTreeSet<String> {
-    let with_budget = Vec::from_iter(keys.named().iter().filter(|key| key.has_budget()));
-    if with_budget.is_empty() {
+    if !keys.has_budgets() {
         return BTreeSet::new();
     }
     let unpriced = router.written_targets().filter(|target| target.tariff().is_none());
     let warnings = unpriced.filter_map(|target| {
-        let (key, label) = (&with_budget.iter().find(|key| key.allows(&target))?.name, &target.label);
-        Some(format!(
-            "{label} has no price, so keys with a budget, such as `{key}`, cannot use it; add [prices.\"{label}\"]"
-        ))
+        let (holder, label) = (keys.budget_holder_for(&target)?, &target.label);
+        Some(format!("{label} has no price, so {holder} cannot use it; add [prices.\"{label}\"]"))
     });
     warnings.collect()
 }

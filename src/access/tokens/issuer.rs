@@ -37,8 +37,8 @@ pub struct Issuer {
     name_claim: Option<String>,
     team_claim: Option<String>,
     team: String,
-    allowance: Allowance,
-    models: Option<Arc<Models>>,
+    pub allowance: Allowance,
+    pub(in crate::access) models: Option<Arc<Models>>,
     series: Arc<str>,
 }
 

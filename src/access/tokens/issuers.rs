@@ -63,6 +63,10 @@ impl Issuers {
         self.issuers.iter().for_each(|issuer| issuer.keys.watch());
     }
 
+    pub(in crate::access) fn all(&self) -> impl Iterator<Item = &Issuer> {
+        self.issuers.iter()
+    }
+
     pub(in crate::access) fn recall(&self, token: &Digest) -> Option<Caller> {
         let mut verified = self.verified.lock();
         let Verified { bearer, issuer, keys } = verified.get(token)?;

@@ -91,6 +91,22 @@ async fn a_ledger_of_the_first_format_gives_a_week_its_spend_from_monday_on() {
 }
 
 #[tokio::test]
+async fn check_warns_of_a_misspelt_team_and_of_what_a_budget_shuts_out() {
+    let provider = "[providers.p]\nkind = 'openai'\nbase_url = 'http://127.0.0.1:1'\n";
+    let (route, budget) = ("[[routes]]\nmatch = 'm'\nto = 'p/m'\n", "budget = { usd = 1, per = 'day' }\n");
+    let issuer = "[issuers.x]\nurl = 'https://login.invalid'\naudience = 'a'\n";
+    for (tables, warning) in [
+        (format!("[teams.red]\n{}", key("ann", "team = 'rde'")), "keys.ann.team: [teams] has no `rde`"),
+        (format!("[teams.red]\n{budget}"), "p/m has no price, so the team `red`"),
+        (format!("{issuer}{budget}"), "p/m has no price, so the people of the issuer `x`"),
+    ] {
+        let launch = launch().config(format!("{provider}{route}{tables}"));
+        let output = launch.run(&["check", "--config", "tolmach.toml"], "").await;
+        assert_contains(&String::from_utf8([output.stdout, output.stderr].concat()).unwrap(), warning);
+    }
+}
+
+#[tokio::test]
 async fn a_member_is_held_to_both_limits_and_a_refusal_uses_neither() {
     let config = team("requests_per_minute = 3") + &key("cat", "team = 'discovery'\nrequests_per_minute = 1");
     let (_upstream, proxy) = start(&config).await;
