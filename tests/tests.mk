@@ -21,7 +21,7 @@ test-stand-ins: cmake target/stand-ins/installed ## Send a tool loop from each p
 test-prometheus: cmake ## Have a real Prometheus scrape the proxy
 	$(OPT_IN_TEST) prometheus::
 
-test-recordings: cmake target/sdk/installed ## Replay recorded token counts and embeddings from RECORDINGS=folder
+test-recordings: cmake target/sdk/installed ## Replay recorded token counts, embeddings and web searches from RECORDINGS=folder
 	TOLMACH_TEST_RECORDINGS="$(or $(RECORDINGS),$(error name the folder: RECORDINGS=...))" $(OPT_IN_TEST) --nocapture recordings::
 
 coverage: ## Measure the line coverage of tolmach-filters

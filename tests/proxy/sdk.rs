@@ -6,11 +6,15 @@ use crate::prelude::*;
 
 /// Runs `tests/sdk/call.py` on these calls, and returns what each gave.
 pub async fn call(proxy: &Proxy, calls: &[Value]) -> Vec<Value> {
+    run("tests/sdk/call.py", proxy, calls).await
+}
+
+pub async fn run(script: &str, proxy: &Proxy, calls: &[Value]) -> Vec<Value> {
     let python = std::env::var("TOLMACH_TEST_PYTHON").expect("`make test-sdk` sets TOLMACH_TEST_PYTHON");
     proxy.write("calls.json", json!(calls).to_string());
     let mut command = tokio::process::Command::new(python);
     command.env_clear().env("HOME", proxy.path("")).stdin(File::open(proxy.path("calls.json")).unwrap());
-    let output = command.args(["tests/sdk/call.py", &proxy.url()]).kill_on_drop(true).output().await.unwrap();
+    let output = command.args([script, &proxy.url()]).kill_on_drop(true).output().await.unwrap();
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     serde_json::from_slice(&output.stdout).unwrap()
 }

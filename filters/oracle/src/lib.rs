@@ -8,6 +8,7 @@ pub mod form;
 pub mod frames;
 pub mod fuzz;
 pub mod pair;
+pub mod search;
 mod strict;
 pub mod wire;
 

@@ -20,6 +20,7 @@ mod reasons;
 mod repairs;
 mod replies;
 mod schemas;
+mod searches;
 mod side_routes;
 mod streams;
 mod support;

@@ -12,6 +12,7 @@ mod repairs;
 mod replies;
 mod requests;
 mod rules;
+mod searches;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 

@@ -1,6 +1,6 @@
 use serde_json::{Value, json};
 
-use super::{End, add, append, parsed};
+use super::{End, add, append, parsed, push};
 use crate::Loose;
 use crate::frames::Sent;
 
@@ -27,6 +27,10 @@ pub(super) fn fold(events: &[Sent<'_>]) -> (Value, End) {
                     let input = Some(call["input"].text()).filter(|input| !input.is_empty()).unwrap_or("{}");
                     call["input"] = serde_json::from_str(input).unwrap_or(input.into());
                 }
+                if let Some(citations) = block.as_object_mut().and_then(|block| block.remove("citation")) {
+                    let content = Vec::from_iter(block.get("text").map(|text| json!({"text": text})));
+                    *block = json!({"citationsContent": {"content": content, "citations": citations}});
+                }
                 open = None;
             }
             ("messageStop", _) if is_under_way && open.is_none() => reply["stopReason"] = event["stopReason"].clone(),
@@ -48,10 +52,14 @@ pub(super) fn fold(events: &[Sent<'_>]) -> (Value, End) {
 fn extend(block: &mut Value, delta: &Value) {
     let (kind, piece) = delta.as_object().and_then(|members| members.iter().next()).expect("a delta");
     let is_started = block.get(kind).is_some();
-    assert!(is_started || *block == json!({}), "{delta} does not fit {block}");
+    let is_text = |kind: &String| kind == "text" || kind == "citation";
+    let joins_text = is_text(kind) && block.as_object().is_some_and(|block| block.keys().all(is_text));
+    assert!(is_started || joins_text || *block == json!({}), "{delta} does not fit {block}");
     match kind.as_str() {
         "text" => append(&mut block["text"], piece),
         "toolUse" if is_started => append(&mut block["toolUse"]["input"], &piece["input"]),
+        "citation" => push(&mut block["citation"], piece),
+        "toolResult" if is_started => block["toolResult"]["content"] = piece.clone(),
         "image" if is_started => block["image"]["source"] = piece["source"].clone(),
         "reasoningContent" if piece.get("redactedContent").is_some() && !is_started => *block = delta.clone(),
         "reasoningContent" => {

@@ -7,6 +7,7 @@ use crate::frames::Sent;
 pub(super) fn fold(events: &[Sent<'_>]) -> (Value, End) {
     let (mut parts, mut finish, mut usage) = (Vec::new(), Value::Null, Value::Null);
     let (mut model, mut end) = (Value::Null, End::Cut);
+    let mut grounding = Value::Null;
     for (at, event) in events.iter().enumerate() {
         let chunk = parsed(event);
         assert_eq!(event.is_bare, chunk["error"].is_object(), "errors alone go bare: {chunk}");
@@ -18,6 +19,7 @@ pub(super) fn fold(events: &[Sent<'_>]) -> (Value, End) {
         for candidate in chunk["candidates"].list() {
             assert!(finish.is_null(), "a candidate after the finish reason");
             parts.extend_from_slice(candidate["content"]["parts"].list());
+            grounding = candidate.get("groundingMetadata").cloned().unwrap_or(grounding);
             finish = candidate["finishReason"].clone();
         }
         if finish.is_string() {
@@ -26,6 +28,9 @@ pub(super) fn fold(events: &[Sent<'_>]) -> (Value, End) {
         model = chunk["modelVersion"].clone();
         usage = chunk["usageMetadata"].clone();
     }
-    let candidate = json!({"content": {"role": "model", "parts": parts}, "finishReason": finish});
+    let mut candidate = json!({"content": {"role": "model", "parts": parts}, "finishReason": finish});
+    if !grounding.is_null() {
+        candidate["groundingMetadata"] = grounding;
+    }
     (json!({"modelVersion": model, "candidates": [candidate], "usageMetadata": usage}), end)
 }

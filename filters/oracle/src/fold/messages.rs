@@ -2,7 +2,7 @@ use std::mem::take;
 
 use serde_json::Value;
 
-use super::{End, add, append, named};
+use super::{End, add, append, named, push};
 use crate::Loose;
 use crate::frames::Sent;
 
@@ -27,6 +27,7 @@ pub(super) fn fold(events: &[Sent<'_>]) -> (Value, End) {
                 let (block, delta) = (&mut message["content"][open.unwrap()], &event["delta"]);
                 match (block["type"].text(), delta["type"].text()) {
                     ("text", "text_delta") => append(&mut block["text"], &delta["text"]),
+                    ("text", "citations_delta") => push(&mut block["citations"], &delta["citation"]),
                     ("thinking", "thinking_delta") => {
                         append(&mut block["thinking"], &delta["thinking"]);
                     }

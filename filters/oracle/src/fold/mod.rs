@@ -61,6 +61,14 @@ fn append(text: &mut Value, more: &Value) {
     }
 }
 
+/// To a list that may still be null.
+fn push(list: &mut Value, entry: &Value) {
+    match list {
+        Value::Array(list) => list.push(entry.clone()),
+        _ => *list = Value::Array(vec![entry.clone()]),
+    }
+}
+
 /// Adds an entry, which must be numbered as the next.
 fn add(list: &mut Value, number: &Value, entry: Value) {
     let list = list.as_array_mut().expect("a list to add to");

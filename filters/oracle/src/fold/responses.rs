@@ -67,6 +67,11 @@ fn fill(item: &mut Value, kind: &str, event: &Value) {
         ("content_part" | "reasoning_summary_part", _) => {
             return assert_eq!(item[parts][position(index)], event["part"]);
         }
+        ("web_search_call", _) => return assert_eq!(item["type"], subject),
+        ("output_text.annotation", "added") => {
+            let annotations = &mut item[parts][position(index)]["annotations"];
+            return add(annotations, &event["annotation_index"], event["annotation"].clone());
+        }
         ("function_call_arguments", _) => (&mut item["arguments"], "arguments"),
         ("custom_tool_call_input", _) => (&mut item["input"], "input"),
         ("refusal", _) => (&mut item[parts][position(index)]["refusal"], "refusal"),

@@ -1,7 +1,9 @@
-//! Replays recorded token counts and embeddings through the binary, to the vendors' SDKs.
+//! Replays recorded token counts, embeddings and web searches through the binary, to the vendors' SDKs.
 //!
 //! `TOLMACH_TEST_RECORDINGS` names a folder with `count-tokens.jsonl` and `embeddings.jsonl`. Each line is one
 //! exchange: `id`, `provider`, `path`, `request`, `status`, `response_headers` and `body`.
+
+mod searches;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use percent_encoding::percent_decode_str;
@@ -12,6 +14,13 @@ use crate::sdk;
 
 const TOKEN_HEADER: &str = "x-amzn-bedrock-input-token-count";
 
+fn read_exchanges(file: &str) -> Vec<Value> {
+    let folder = std::env::var("TOLMACH_TEST_RECORDINGS").expect("`make test-recordings` sets TOLMACH_TEST_RECORDINGS");
+    let text =
+        std::fs::read_to_string(format!("{folder}/{file}")).unwrap_or_else(|error| panic!("{folder}/{file}: {error}"));
+    text.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+}
+
 struct Recording {
     number: usize,
     exchange: Value,
@@ -20,13 +29,10 @@ struct Recording {
 
 impl Recording {
     fn read(file: &str) -> Vec<Self> {
-        let folder =
-            std::env::var("TOLMACH_TEST_RECORDINGS").expect("`make test-recordings` sets TOLMACH_TEST_RECORDINGS");
-        let text = std::fs::read_to_string(format!("{folder}/{file}"))
-            .unwrap_or_else(|error| panic!("{folder}/{file}: {error}"));
-        let recordings = Vec::from_iter(text.lines().enumerate().map(|(number, line)| {
-            let exchange: Value = serde_json::from_str(line).unwrap();
-            Self { number, body: exchange["body"].as_str().unwrap().parse().unwrap(), exchange }
+        let recordings = Vec::from_iter(read_exchanges(file).into_iter().enumerate().map(|(number, exchange)| Self {
+            number,
+            body: exchange["body"].as_str().unwrap().parse().unwrap(),
+            exchange,
         }));
         assert!(!recordings.is_empty());
         recordings
