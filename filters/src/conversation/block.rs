@@ -18,6 +18,7 @@ pub(crate) struct Block<'a> {
 pub(crate) enum Content<'a> {
     Text(Text<'a>),
     Media(Media<'a>),
+    Citable(Box<Citable<'a>>),
     Call(Call<'a>),
     Result(ToolResult<'a>),
     Reasoning(Reasoning<'a>),
@@ -51,7 +52,7 @@ impl<'a> Block<'a> {
     /// and reasoning elsewhere.
     pub fn is_message_part(&self) -> bool {
         match &self.content {
-            Content::Text(_) | Content::Media(_) => true,
+            Content::Text(_) | Content::Media(_) | Content::Citable(_) => true,
             Content::Native(native) => !native.standalone,
             Content::Call(_) | Content::Result(_) | Content::Reasoning(_) | Content::Search(_) => false,
         }
@@ -90,12 +91,41 @@ pub(crate) struct Native<'a> {
 pub(crate) enum Portable<'a> {
     /// These say the same.
     Same(Vec<Block<'a>>),
+    /// For a model that cannot cite, the blocks say the same.
+    Citable(Box<Citable<'a>>, Vec<Block<'a>>),
     /// A trace of another provider's work: these, if any, stand in for it, and that is reported.
     Lossy(Vec<Block<'a>>),
     /// A web search, or the call that opens one. If we gave it its id, no provider can read it as it is.
     Search { search: Option<Box<Search>>, is_ours: bool },
     /// A user's content, which is never dropped. The text says what to send instead.
     Refused(&'static str),
+}
+
+/// A document or a search result that the client has cut into passages, for the answer to cite.
+#[derive(Debug)]
+pub(crate) struct Citable<'a> {
+    /// Where a search result is from. None for a document.
+    pub source: Option<Text<'a>>,
+    pub title: Option<Text<'a>>,
+    /// What the model should know of a document, and not cite.
+    pub context: Option<Text<'a>>,
+    pub passages: Vec<Text<'a>>,
+}
+
+impl<'a> Portable<'a> {
+    /// For a document or a search result, which Messages and Converse spell nearly alike. `plain` says the same.
+    pub fn citable(holder: Json<'a>, title_key: &str, plain: Vec<Block<'a>>) -> Self {
+        let passages = holder.get("content").or(holder.get("source").get("content")).items();
+        let passages: Option<Vec<_>> = passages.map(|passage| passage.get("text").as_text().filled()).collect();
+        let text = |key| holder.get(key).as_text().filled();
+        match passages.filter(|passages| !passages.is_empty() && holder.get("citations").get("enabled").is_true()) {
+            Some(passages) => {
+                let source = holder.has("content").then(|| holder.get("source").as_text());
+                Self::Citable(Box::new(Citable { source, title: text(title_key), context: text("context"), passages }), plain)
+            }
+            None => Self::Same(plain),
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Deserialize)]
@@ -137,6 +167,8 @@ pub(crate) struct Media<'a> {
     pub name: Option<Text<'a>>,
     /// How closely to look at an image.
     pub detail: Option<Text<'a>>,
+    /// The answer should cite it.
+    pub is_cited: bool,
     /// Where it stands in the request, for errors.
     pub origin: Json<'a>,
 }
@@ -150,7 +182,7 @@ pub(crate) enum Source<'a> {
 
 impl<'a> Media<'a> {
     pub fn new(kind: MediaKind, mime: Text<'a>, source: Source<'a>, origin: Json<'a>) -> Self {
-        Self { kind, mime, source, name: None, detail: None, origin }
+        Self { kind, mime, source, name: None, detail: None, is_cited: false, origin }
     }
 
     /// From a web address or a `data:` URL.

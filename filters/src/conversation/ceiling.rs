@@ -96,7 +96,7 @@ fn has_unknown_size(block: &Block<'_>) -> bool {
             native.label == "video" || ["file", "s3Location"].iter().any(|word| native.source.raw().contains(word))
         }
         Content::Result(result) => result.content.iter().any(has_unknown_size),
-        Content::Text(_) | Content::Call(_) | Content::Reasoning(_) | Content::Search(_) => false,
+        Content::Text(_) | Content::Citable(_) | Content::Call(_) | Content::Reasoning(_) | Content::Search(_) => false,
     }
 }
 

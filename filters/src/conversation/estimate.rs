@@ -36,6 +36,7 @@ fn block_bytes(block: &Block<'_>) -> usize {
         },
         Content::Result(result) => result.content.iter().map(block_bytes).sum(),
         Content::Reasoning(reasoning) => reasoning.text.as_str().len(),
+        Content::Citable(citable) => citable.passages.iter().map(|text| text.as_str().len()).sum(),
         Content::Search(search) => search.size(),
         Content::Native(native) => native.source.raw().len(),
     }

@@ -156,7 +156,7 @@ fn stays(native: &Native<'_>, place: Place<'_>, job: &Job<'_>) -> bool {
         (_, "tool_addition" | "tool_removal") => !job.trusts(job.rules.system_turns),
         (_, "additional_tools" | "tool_search_call" | "tool_search_output") => !keeps_tools(job),
         // A guardrail on InvokeModel reads only the text that we can tag.
-        (Portable::Same(_), "search_result" | "document") => {
+        (Portable::Same(_) | Portable::Citable(..), "search_result" | "document") => {
             place.is_guarded && job.rules.bedrock_options != BedrockOptions::Body
         }
         // Beside such a block, a guardrail reads no other.
@@ -170,8 +170,18 @@ fn stays(native: &Native<'_>, place: Place<'_>, job: &Job<'_>) -> bool {
 
 fn replace<'a>(native: Native<'a>, place: Place<'_>, job: &mut Job<'a>) -> Result<Vec<Block<'a>>, Error> {
     let reason = match native.portable {
+        // A guardrail reads only plain text.
+        Portable::Citable(citable, _) if job.rules.citations && !place.is_guarded => {
+            return Ok(vec![Content::Citable(citable).into()]);
+        }
+        Portable::Citable(_, blocks) => {
+            job.degradations.dropped("citations");
+            return Ok(blocks);
+        }
         Portable::Same(blocks) => {
-            if !native.source.get("citations").is_empty() {
+            let is_cited = |block: &Block<'_>| matches!(&block.content, Content::Media(media) if media.is_cited);
+            let holder = native.source.get(native.label).or(native.source);
+            if holder.get("citations").get("enabled").is_true() && !blocks.iter().any(is_cited) {
                 job.degradations.dropped("citations");
             }
             return Ok(blocks);

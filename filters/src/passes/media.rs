@@ -5,8 +5,8 @@ use std::mem::take;
 
 use super::Job;
 use super::foreign::UNREADABLE;
-use crate::conversation::{Block, Content, Media, MediaKind, Request, Source};
-use crate::json::Text;
+use crate::conversation::{Block, Content, Extras, Media, MediaKind, Request, Source};
+use crate::json::{Raw, Text};
 use crate::media_type;
 use crate::protocols::converse;
 use crate::rules::{DocumentNames, TextFiles};
@@ -57,12 +57,21 @@ impl<'a> Pass<'_, 'a> {
         for block in blocks.iter_mut() {
             match &mut block.content {
                 Content::Result(result) => self.fit_blocks(&mut result.content, false)?,
+                Content::Citable(document) if document.source.is_none() => {
+                    if self.job.rules.document_names == DocumentNames::Unique {
+                        document.title = Some(self.unique_name(document.title.as_ref()));
+                    }
+                }
                 content => has_media |= matches!(content, Content::Media(_)),
             }
         }
         for mut block in if has_media { take(blocks) } else { Vec::new() } {
             if let Content::Media(media) = &mut block.content {
-                if let Some(text) = self.fit_media(media, is_newest)? {
+                let text = self.fit_media(media, is_newest)?;
+                if media.is_cited {
+                    self.ask_for_citations(&mut block.extras, text.is_none());
+                }
+                if let Some(text) = text {
                     block.content = Content::Text(text);
                 } else if !self.keeps_name(media.kind)
                     && let Some(name) = media.name.take()
@@ -73,6 +82,16 @@ impl<'a> Pass<'_, 'a> {
             blocks.push(block);
         }
         Ok(())
+    }
+
+    /// A request that stays in its protocol still has the client's own words for it.
+    fn ask_for_citations(&mut self, extras: &mut Extras<'a>, is_document: bool) {
+        if !is_document || (!self.job.rules.citations && extras.get("citations").is_none()) {
+            extras.take("citations");
+            self.job.degradations.dropped("citations");
+        } else if extras.get("citations").is_none() {
+            extras.set("", "citations", Raw::Made(r#"{"enabled":true}"#.into()));
+        }
     }
 
     fn keeps_name(&self, kind: MediaKind) -> bool {
@@ -122,14 +141,20 @@ impl<'a> Pass<'_, 'a> {
         let is_readable = rules.inputs.contains(&media.kind);
         let is_carried = rules.media_types.matches(media.mime.as_str());
         if media_type::is_text(media.mime.as_str()) && !matches!(media.source, Source::Url(_)) {
-            if !(rules.text_files == TextFiles::File && is_readable && is_carried) {
+            // A text is cited only if it comes as text.
+            let text_files = if media.is_cited && rules.citations { TextFiles::Text } else { rules.text_files };
+            if !(text_files == TextFiles::File && is_readable && is_carried) {
                 let text = plain_text(media, &declared.decode());
                 let text = text.ok_or("its text is not UTF-8, nor in a charset that its media type names")?;
-                if rules.text_files != TextFiles::Text || !is_readable || text.is_blank() {
+                if text_files != TextFiles::Text || !is_readable || text.is_blank() {
                     let name = media.name.as_ref().map_or("", Text::as_str);
                     return Ok(Some(Text::concat(&["[Attachment: ", name, r"]\n", text.as_str()])));
                 }
                 media.source = Source::Plain(text);
+                if !is_carried && rules.text_files == TextFiles::File {
+                    media.mime = Text::escaped("text/plain");
+                }
+                self.label(media);
                 return Ok(None);
             }
             if let Source::Plain(text) = &media.source {

@@ -303,6 +303,8 @@ rules! {
     text_files: TextFiles = TextFiles::Inline,
     /// What it needs of a document's name.
     document_names: DocumentNames = DocumentNames::Optional,
+    /// It cites the documents and search results of a request that asks it to.
+    citations: bool = false,
     /// A document needs text beside it.
     documents_need_text: bool = false,
     /// The most pixels of an image's side. A larger image in the history becomes a note.

@@ -1,8 +1,9 @@
 //! One rich request and reply for each protocol and each dialect, in `golden/`. Review a change there as a diff, and
 //! accept it with `INSTA_UPDATE=always`.
 
-use tolmach_filters::{Protocol, Server, Target};
+use tolmach_filters::{Api, Protocol, Server, Target};
 use tolmach_oracle::form::{Answer, Conversation, Ending, Piece, Role, Tokens, Turn};
+use tolmach_oracle::search::{self, Research};
 use tolmach_oracle::wire;
 
 use crate::support::*;
@@ -74,12 +75,15 @@ fn assert_golden(name: &str, protocol: Protocol, target: &Target) {
     let (reply, result) = sent
         .try_play(&wire::framed(api, &wire::server(api).events(&answer, &mut fastrand::Rng::with_seed(0))).concat());
     result.unwrap();
+    assert_snapshot(&format!("{}-to-{name}", protocol.name()), &sent, &reply);
+}
 
+fn assert_snapshot(name: &str, sent: &Sent, reply: &str) {
     let headers: String =
         sent.headers.iter().map(|(name, value)| format!("{name}: {}\n", value.to_str().unwrap())).collect();
     let text = format!("POST {}\n{headers}\n{:#}\n\ndegradations: {}\n\n{reply}", sent.path, sent.body, sent.notes);
     insta::with_settings!({snapshot_path => "golden", prepend_module_to_snapshot => false, omit_expression => true}, {
-        insta::assert_snapshot!(format!("{}-to-{name}", protocol.name()), text);
+        insta::assert_snapshot!(name, text);
     });
 }
 
@@ -90,6 +94,31 @@ fn each_client_to_each_protocol() {
         Protocol::ALL.into_iter().flat_map(|protocol| targets.iter().map(move |target| (protocol, target)))
     {
         assert_golden(target.api().name(), protocol, target);
+    }
+}
+
+/// Each client once, and each form of search once or more.
+#[test]
+fn a_web_search_from_each_client() {
+    let urls = vec!["https://example.org/oslo".to_owned(), "https://example.org/bergen".to_owned()];
+    let claims = vec![("Så: ".into(), vec![]), ("it is 12 °C.".into(), urls[..1].to_vec())];
+    let research = Research { searches: vec![("weather in Oslo".into(), urls)], claims };
+    for (protocol, target) in [
+        (Chat, at("bedrock", "us.amazon.nova-2-lite-v1:0")),
+        (Messages, at("openai", "gpt-5.5")),
+        (Responses, gemini()),
+        (Gemini, anthropic()),
+        (Converse, at("mantle", "openai.gpt-5.5")),
+        (Invoke, at("openai", "gpt-4o-search-preview")),
+    ] {
+        let mut fields = json!({"stream": true});
+        search::offer(protocol, &mut fields);
+        let mut sent = ask(protocol, fields).to(&target);
+        let api = if sent.path.ends_with("responses") { Api::Responses } else { target.api() };
+        let events = search::events(api, &research, &mut fastrand::Rng::with_seed(0));
+        let (reply, result) = sent.try_play(&wire::framed(api, &events).concat());
+        result.unwrap();
+        assert_snapshot(&format!("search-{}-to-{}", protocol.name(), api.name()), &sent, &reply);
     }
 }
 

@@ -54,7 +54,7 @@ fn question(client: Protocol, streams: bool) -> Value {
 fn hear(pair: Pair, research: &Research, streams: bool, generator: &mut Generator) -> (Value, ReplyTranslator) {
     let (api, request) = (pair.target.api(), question(pair.client, streams).to_string());
     let translation = pair.translate(request.as_bytes(), streams, &Context::default()).unwrap();
-    assert_eq!(translation.degradations.to_string().replace("store=dropped", ""), "");
+    assert_eq!(translation.degradations.to_string(), "");
     assert!(translation.ceiling.searches > 0);
     let reads = match streams {
         true => wire::framed(api, &search::events(api, research, &mut generator.rng)),
@@ -126,6 +126,8 @@ fn a_history_with_searches_moves_to_any_model() {
             );
             assert_eq!(sent.contains("sealed"), is_claudes_own);
             assert!(!sent.contains("server_tool_use") || is_claudes_own || is_novas_own);
+            // Gemini's SDKs keep a stream's text in pieces, which go back to Gemini as they are.
+            let sent = sent.replace(r#""},{"text":""#, "");
             for (words, _) in &research.claims {
                 assert!(sent.contains(json!(words.trim()).to_string().trim_matches('"')), "{words:?} is lost");
             }

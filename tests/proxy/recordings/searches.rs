@@ -3,8 +3,9 @@
 //! The folder has a file for each of `FILES`. An exchange also has `stream`, and an AWS stream has `body_base64`.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use tolmach_oracle::frames;
-use tolmach_oracle::search::Findings;
+use tolmach_testkit::oracle::Protocol::{self, Chat, Converse, Gemini, Messages, Responses};
+use tolmach_testkit::oracle::frames;
+use tolmach_testkit::oracle::search::Findings;
 
 use super::read_exchanges;
 use crate::prelude::*;
@@ -70,7 +71,7 @@ impl Searched {
             Chat => heard.searches,
             // Gemini counts its queries, and of Chat's servers only Groq gives them.
             Gemini if self.protocol == Chat && said.found.is_empty() => Some(0),
-            // Responses and Converse show each search, and a Chat server may give a count alone.
+            // A Chat model that cites has searched once, unless its server gives a count.
             _ => said.searches.or(Some(1)),
         };
         let checks = [

@@ -20,6 +20,7 @@ pub use proxy::{API_KEY, AWS_KEY_ID, Launch, Proxy, free_address};
 pub use resources::Resources;
 pub use signer::Signer;
 pub use stand_in::{Fault, Gate, Moment, Reply, Seen, Signed, StandIn, Step, Transport, aws_secret_of, tls};
+pub use tolmach_oracle as oracle;
 pub use verdict::Verdict;
 
 use std::time::{Duration, Instant};

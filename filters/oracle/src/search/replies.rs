@@ -170,6 +170,7 @@ fn responses_events(plain: Vec<Event>, whole: &Value) -> Vec<Event> {
                     })
                 }));
             }
+            "response.content_part.added" => event["part"]["annotations"] = json!([]),
             "response.content_part.done" => event["part"] = message["content"][0].clone(),
             "response.output_item.done" => event["item"] = message.clone(),
             "response.completed" => event["response"] = whole.clone(),

@@ -155,11 +155,12 @@ fn read_media<'a>(kind: &str, media: Json<'a>) -> Result<Option<Block<'a>>, Erro
         None => "",
     };
     let mut extras = Extras::of(media, &["format", "name", "source", "context"]);
-    extras.quiet_defaults(&[("citations", r#"{"enabled":false}"#)]);
+    extras.weigh(&["citations"], Weight::Quiet);
     extras.gather("source", holder, &[source_kind]);
     extras.gather("s3Location", value, &["uri"]);
     let name = media.optional("name", Json::text)?;
-    let media = Media { name, ..Media::new(MediaKind::of(kind), Text::escaped(mime), source, media) };
+    let is_cited = media.get("citations").get("enabled").is_true();
+    let media = Media { name, is_cited, ..Media::new(MediaKind::of(kind), Text::escaped(mime), source, media) };
     Ok(Some(Block { content: Content::Media(media), cache: None, extras }))
 }
 
@@ -173,18 +174,16 @@ fn portable<'a>(kind: &str, value: Json<'a>, outer: &mut Extras<'a>) -> Result<P
         "json" => Portable::Same(vec![Block::text(Text::plain(value.raw()))]),
         "document" if value.get("source").has("content") => {
             let mut blocks = saying(&[word("name"), r"\n", word("context")]);
-            blocks[0].extras = citations_of(value);
             blocks.extend(texts(value.get("source").get("content")));
-            Portable::Same(blocks)
+            Portable::citable(value, "name", blocks)
         }
         "document" if let Some(media) = read_media(kind, value)? => {
             Portable::Same(saying(&[word("context")]).into_iter().chain([media]).collect())
         }
         "searchResult" => {
             let mut blocks = saying(&[word("title"), " (", word("source"), ")"]);
-            blocks[0].extras = citations_of(value);
             blocks.extend(texts(value.get("content")));
-            Portable::Same(blocks)
+            Portable::citable(value, "title", blocks)
         }
         "guardContent" if value.has("text") => Portable::Lossy(saying(&[value.get("text").get("text").word()])),
         "guardContent" if value.has("image") => {
@@ -206,13 +205,4 @@ fn portable<'a>(kind: &str, value: Json<'a>, outer: &mut Extras<'a>) -> Result<P
         "image" | "document" | "video" | "audio" => Portable::Refused("only Converse has this format or source"),
         _ => Portable::Refused("no other protocol has such a block"),
     })
-}
-
-/// So that a request for citations is reported when it is lost.
-fn citations_of(holder: Json<'_>) -> Extras<'_> {
-    let mut extras = Extras::default();
-    if holder.get("citations").get("enabled").is_true() {
-        extras.keep("", "citations", holder.get("citations"));
-    }
-    extras
 }

@@ -3,7 +3,7 @@ use super::names::BESIDE;
 use super::search;
 use crate::Target;
 use crate::conversation::{
-    BedrockOptions, Block, Choice, Content, Extras, Form, Format, Function, Media, MediaKind, Request, Role, Source,
+    BedrockOptions, Block, Choice, Citable, Content, Extras, Form, Format, Function, Media, MediaKind, Request, Role, Source,
     Tool, Ttl,
 };
 use crate::json::{Text, WriteJson};
@@ -144,6 +144,10 @@ fn write_block(out: &mut Vec<u8>, block: &Block<'_>) {
             extras.write(BESIDE, out);
         }),
         Content::Media(media) => variant(out, media.kind.name(), extras, |out| write_media(media, extras, out)),
+        Content::Citable(citable) => {
+            let kind = if citable.source.is_some() { "searchResult" } else { "document" };
+            variant(out, kind, extras, |out| write_citable(citable, out));
+        }
         Content::Call(call) => variant(out, "toolUse", extras, |out| {
             out.key("toolUseId").text(&call.id);
             out.key("name").text(&call.name);
@@ -166,6 +170,26 @@ fn write_block(out: &mut Vec<u8>, block: &Block<'_>) {
         Content::Native(native) => out.raw(native.source.raw()),
     }
     write_cache_point(block.cache, out);
+}
+
+fn write_citable(citable: &Citable<'_>, out: &mut Vec<u8>) {
+    let write_passages = |out: &mut Vec<u8>| {
+        out.key("content").list(&citable.passages, |out, text| out.object(|out| out.key("text").text(text)));
+    };
+    match &citable.source {
+        Some(source) => {
+            out.key("source").text(source);
+            out.key("title").text(citable.title.as_ref().unwrap_or(source));
+            write_passages(out);
+        }
+        None => {
+            out.key("format").word("txt");
+            out.optional("name", citable.title.as_ref(), Vec::text);
+            out.key("source").object(write_passages);
+            out.optional("context", citable.context.as_ref(), Vec::text);
+        }
+    }
+    out.key("citations").raw(r#"{"enabled":true}"#);
 }
 
 fn write_media(media: &Media<'_>, extras: &Extras<'_>, out: &mut Vec<u8>) {

@@ -172,7 +172,8 @@ fn write_part(block: &Block<'_>, signature: Option<&str>, out: &mut Vec<u8>) {
                 out.key("args").raw(&call.arguments.to_object());
             }),
             Content::Result(result) => data(out, "functionResponse", &|out| write_result(result, out)),
-            Content::Search(_) => {}
+            // The passes leave neither for this protocol.
+            Content::Citable(_) | Content::Search(_) => {}
             Content::Native(native) => {
                 let members = native
                     .source

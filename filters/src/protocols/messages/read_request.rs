@@ -226,6 +226,7 @@ pub(crate) fn read_block(block: Json<'_>) -> Result<Block<'_>, Error> {
     }
     extras.quiet_defaults(&[("citations", r#"{"enabled":false}"#), ("caller", r#"{"type":"direct"}"#)]);
     if matches!(content, Content::Media(_)) {
+        extras.weigh(&["citations"], Weight::Quiet);
         extras.gather("source", block.get("source"), &["type", "media_type", "data", "url"]);
     }
     Ok(Block { content, cache, extras })
@@ -241,14 +242,15 @@ fn read_media(block: Json<'_>) -> Result<Option<Media<'_>>, Error> {
     };
     let kind = if block.get("type").word() == "image" { MediaKind::Image } else { MediaKind::Document };
     let media = Media::new(kind, source.get("media_type").as_text(), data, block);
-    Ok(Some(Media { name: block.optional("title", Json::text)?, ..media }))
+    let is_cited = block.get("citations").get("enabled").is_true();
+    Ok(Some(Media { name: block.optional("title", Json::text)?, is_cited, ..media }))
 }
 
 fn read_native(block: Json<'_>) -> Result<Block<'_>, Error> {
     let label = block.get("type").word();
     let word = |key| block.get(key).word();
     let saying = |pieces: &[&str]| vec![Block::text(Text::concat(pieces))];
-    let titled = |heading: Vec<Block<'static>>, body| Portable::Same(heading.into_iter().chain(body).collect());
+    let titled = |heading: Vec<Block<'static>>, body| Portable::citable(block, "title", heading.into_iter().chain(body).collect());
     let tool_name = || block.get("tool").get("definition").or(block.get("tool")).get("name").word();
 
     let portable = match label {

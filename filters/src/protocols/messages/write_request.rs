@@ -1,5 +1,5 @@
 use super::search;
-use crate::conversation::{Block, Choice, Content, Form, Media, MediaKind, Mode, Request, Role, Source, Tool, Turn};
+use crate::conversation::{Block, Choice, Citable, Content, Form, Media, MediaKind, Mode, Request, Role, Source, Tool, Turn};
 use crate::json::{Json, WriteJson};
 use crate::protocols::{cache_control, search_options};
 use crate::{Host, Target};
@@ -144,6 +144,7 @@ fn write_own_block(block: &Block<'_>, out: &mut Vec<u8>) {
             Content::Search(_) => {}
             Content::Text(text) => out.put(r#""type":"text","text":"#).text(text),
             Content::Media(media) => write_media(media, block, out),
+            Content::Citable(citable) => write_citable(citable, out),
             Content::Call(call) => {
                 out.put(r#""type":"tool_use","id":"#).text(&call.id);
                 out.key("name").text(&call.name);
@@ -177,6 +178,25 @@ fn write_own_block(block: &Block<'_>, out: &mut Vec<u8>) {
         }
         cache_control::write_with_extras(block.cache, &block.extras, out);
     });
+}
+
+fn write_citable(citable: &Citable<'_>, out: &mut Vec<u8>) {
+    let write_passages = |out: &mut Vec<u8>| {
+        out.key("content").list(&citable.passages, |out, text| out.object(|out| out.put(r#""type":"text","text":"#).text(text)));
+    };
+    match &citable.source {
+        Some(source) => {
+            out.put(r#""type":"search_result","source":"#).text(source);
+            out.key("title").text(citable.title.as_ref().unwrap_or(source));
+            write_passages(out);
+        }
+        None => {
+            out.put(r#""type":"document","source":"#).object(|out| write_passages(out.put(r#""type":"content""#)));
+            out.optional("title", citable.title.as_ref(), Vec::text);
+            out.optional("context", citable.context.as_ref(), Vec::text);
+        }
+    }
+    out.key("citations").raw(r#"{"enabled":true}"#);
 }
 
 fn write_media(media: &Media<'_>, block: &Block<'_>, out: &mut Vec<u8>) {
