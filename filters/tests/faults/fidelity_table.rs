@@ -47,6 +47,7 @@ fn features(protocol: Protocol) -> Vec<(&'static str, Value)> {
             ("`stop`", json!({"stop": "END"})),
             ("`seed`, penalties", json!({"seed": 1, "presence_penalty": 1})),
             ("`n` above 1, `logprobs`", json!({"n": 2, "logprobs": true})),
+            ("`web_search_options`", json!({"web_search_options": {}})),
             ("`functions`", json!({"functions": [{"name": "f"}]})),
             ("An unknown field", json!({"new": 1})),
         ],
@@ -70,6 +71,10 @@ fn features(protocol: Protocol) -> Vec<(&'static str, Value)> {
             (
                 "Web search beside tools",
                 json!({"tools": [claude_tool("f"), {"type": "web_search_20250305", "name": "web_search"}]}),
+            ),
+            (
+                "Web search in some domains",
+                json!({"tools": [{"type": "web_search_20250305", "name": "web_search", "allowed_domains": ["a.org"]}]}),
             ),
             ("Web search alone", json!({"tools": [{"type": "web_search_20250305", "name": "web_search"}]})),
             ("JSON schema", json!({"output_config": {"format": {"type": "json_schema", "schema": schema}}})),
@@ -174,7 +179,8 @@ fn outcome(request: &Ask, target: &Target) -> String {
 
 #[test]
 fn the_fidelity_page_says_what_the_code_does() {
-    let (targets, mut tables) = (every_form(), String::new());
+    let targets = [claude(), nova(), gemini(), at("mantle", "openai.gpt-5.5"), gpt(), anthropic()];
+    let mut tables = String::new();
     for protocol in Protocol::ALL {
         let header: String = targets.iter().map(|target| format!(" {} |", target.api().name())).collect();
         write!(tables, "\n## From `{protocol}`\n\n| |{header}\n|{}\n", " --- |".repeat(targets.len() + 1)).unwrap();

@@ -11,7 +11,7 @@ use crate::fold::fold;
 use crate::frames::{checksummed, events, frame, readable};
 use crate::pair::{CLIENTS, Pair, TARGETS, deliver, endpoint, generate};
 
-/// Four for each client, which between them ask for all that a reply may have to undo or enforce.
+/// Five for each client, which between them ask for all that a reply may have to undo or enforce.
 const REQUESTS: &str = include_str!("../../seeds/asked.txt");
 
 /// Each line is an event's data, unless the switches say that the input is raw.
@@ -84,7 +84,7 @@ fn check(pair: Pair, request: u8, bytes: &[u8], is_whole: bool, options: u8) {
 }
 
 fn translator(pair: Pair, request: u8, streams: bool, as_array: bool) -> Option<ReplyTranslator> {
-    let body = REQUESTS.lines().nth(pair.client as usize * 4 + usize::from(request % 4));
+    let body = REQUESTS.lines().nth(pair.client as usize * 5 + usize::from(request % 5));
     let body = body.expect("a request").replace("STREAM", &streams.to_string());
     let endpoint = match as_array {
         true => endpoint("/v1beta/models/asked:streamGenerateContent"),
