@@ -121,7 +121,10 @@ impl<'a> Portable<'a> {
         match passages.filter(|passages| !passages.is_empty() && holder.get("citations").get("enabled").is_true()) {
             Some(passages) => {
                 let source = holder.has("content").then(|| holder.get("source").as_text());
-                Self::Citable(Box::new(Citable { source, title: text(title_key), context: text("context"), passages }), plain)
+                Self::Citable(
+                    Box::new(Citable { source, title: text(title_key), context: text("context"), passages }),
+                    plain,
+                )
             }
             None => Self::Same(plain),
         }

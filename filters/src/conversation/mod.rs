@@ -16,7 +16,9 @@ mod units;
 mod usage;
 
 pub(crate) use answer::{Answer, CallHead, Echo, Part, PartKind};
-pub(crate) use block::{Arguments, Block, Call, Content, Media, MediaKind, Native, Portable, Source, ToolResult};
+pub(crate) use block::{
+    Arguments, Block, Call, Citable, Content, Media, MediaKind, Native, Portable, Source, ToolResult,
+};
 pub(crate) use cache::Ttl;
 pub use ceiling::Ceiling;
 pub use degradation::{Degradation, Degradations};

@@ -103,7 +103,10 @@ fn chats_search_options_are_dropped_where_nothing_searches_and_kept_for_its_own_
     let request = ask(Chat, json!({"web_search_options": {"search_context_size": "low"}}));
     assert_eq!(request.to(&claude()).notes, "web_search_options=dropped");
     let sent = request.to(&server("some-model"));
-    assert_eq!((&sent.body["web_search_options"]["search_context_size"], sent.body.get("tools")), (&json!("low"), None));
+    assert_eq!(
+        (&sent.body["web_search_options"]["search_context_size"], sent.body.get("tools")),
+        (&json!("low"), None)
+    );
 }
 
 #[test]
@@ -129,7 +132,8 @@ fn geminis_searches_beside_calls_return_to_it_and_become_a_note_elsewhere() {
         {"toolResponse": {"id": "s", "toolType": "GOOGLE_SEARCH_WEB", "response": {}}, "thoughtSignature": "dHdv"},
         {"functionCall": {"id": "c", "name": "f", "args": {}}, "thoughtSignature": "dGhyZWU="},
     ]);
-    let grounding = json!({"webSearchQueries": ["q"], "groundingChunks": [{"web": {"uri": "https://a.org", "title": "A"}}]});
+    let grounding =
+        json!({"webSearchQueries": ["q"], "groundingChunks": [{"web": {"uri": "https://a.org", "title": "A"}}]});
     let candidate = json!({"content": {"parts": parts}, "groundingMetadata": grounding, "finishReason": "STOP"});
     let tools = json!([{"type": "function", "name": "f"}, {"type": "web_search"}]);
     let heard = ask(Responses, json!({"tools": tools})).to(&gemini()).whole(json!({"candidates": [candidate]}));
@@ -212,6 +216,7 @@ fn citations_of_documents_cross_between_messages_and_converse() {
     let delta = |delta: Value| ("contentBlockDelta".to_owned(), json!({"contentBlockIndex": 0, "delta": delta}));
     let mut events = Vec::from_iter(converse.as_array().unwrap().iter().map(|it| delta(json!({"citation": it}))));
     events.extend([delta(json!({"text": "it is"})), ("messageStop".into(), json!({"stopReason": "end_turn"}))]);
-    let (out, _) = streamed(Messages).to(&claude_on_converse()).try_play(&wire::framed(Api::Converse, &events).concat());
+    let (out, _) =
+        streamed(Messages).to(&claude_on_converse()).try_play(&wire::framed(Api::Converse, &events).concat());
     assert_eq!(fold(Messages, out.as_bytes()).unwrap()["content"], json!([from_claude[1]]));
 }

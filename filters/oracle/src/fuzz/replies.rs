@@ -4,7 +4,7 @@
 use http::HeaderMap;
 use http::header::CONTENT_TYPE;
 use serde_json::Value;
-use tolmach_filters::{Api, Context, Incoming, Protocol, ReplyTranslator};
+use tolmach_filters::{Api, Context, Incoming, Protocol, Translation};
 
 use super::{SWITCHES, assert_json, assert_presentable, lines, pick};
 use crate::fold::fold;
@@ -43,7 +43,7 @@ fn pair(target: usize, client: u8) -> Pair {
 fn check(pair: Pair, request: u8, bytes: &[u8], is_whole: bool, options: u8) {
     let (streams, beats) = (options & 1 == 0, options & 6 == 2);
     let as_array = streams && pair.client == Protocol::Gemini && options & 6 == 6;
-    let Some(mut reply) = translator(pair, request, streams, as_array) else { return };
+    let Some(Translation { mut reply, api, .. }) = translate(pair, request, streams, as_array) else { return };
     let content_type = if is_whole { "application/json" } else { "text/event-stream" };
     let headers = HeaderMap::from_iter([(CONTENT_TYPE, content_type.parse().unwrap())]);
 
@@ -78,12 +78,14 @@ fn check(pair: Pair, request: u8, bytes: &[u8], is_whole: bool, options: u8) {
     data().for_each(|data| assert_json(data.as_bytes()));
     // A relayed stream is as well formed as its upstream made it.
     let can_fold = data().all(|data| serde_json::from_str::<Value>(data).is_ok());
-    if !pair.is_same_protocol() && can_fold && (outcome.is_ok() || !out.is_empty()) {
+    // A request with a search may take another of the target's APIs.
+    let is_relayed = api.name() == pair.client.name() || (api == pair.target.api() && pair.is_same_protocol());
+    if !is_relayed && can_fold && (outcome.is_ok() || !out.is_empty()) {
         assert_eq!(fold(pair.client, &out).is_ok(), outcome.is_ok());
     }
 }
 
-fn translator(pair: Pair, request: u8, streams: bool, as_array: bool) -> Option<ReplyTranslator> {
+fn translate(pair: Pair, request: u8, streams: bool, as_array: bool) -> Option<Translation> {
     let body = REQUESTS.lines().nth(pair.client as usize * 5 + usize::from(request % 5));
     let body = body.expect("a request").replace("STREAM", &streams.to_string());
     let endpoint = match as_array {
@@ -92,5 +94,5 @@ fn translator(pair: Pair, request: u8, streams: bool, as_array: bool) -> Option<
     };
     let headers = HeaderMap::new();
     let incoming = Incoming::parse(&endpoint, &headers, body.as_bytes()).expect("a request");
-    Some(incoming.translate(pair.target, &Context::default()).ok()?.reply)
+    incoming.translate(pair.target, &Context::default()).ok()
 }

@@ -125,7 +125,7 @@ impl Findings {
     /// With what Perplexity and Groq add.
     fn read_chat(&mut self, value: &Value) {
         let choice = &value["choices"][0];
-        let message = &choice[if value["object"] == "chat.completion" { "message" } else { "delta" }];
+        let message = &choice[if value["object"].text().starts_with("chat.completion.") { "delta" } else { "message" }];
         self.text.push_str(message["content"].text());
         for note in message["annotations"].list().iter().map(|note| &note["url_citation"]) {
             self.cite(&note["url"], &characters(&self.text, note));

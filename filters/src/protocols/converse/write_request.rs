@@ -3,8 +3,8 @@ use super::names::BESIDE;
 use super::search;
 use crate::Target;
 use crate::conversation::{
-    BedrockOptions, Block, Choice, Citable, Content, Extras, Form, Format, Function, Media, MediaKind, Request, Role, Source,
-    Tool, Ttl,
+    BedrockOptions, Block, Choice, Citable, Content, Extras, Form, Format, Function, Media, MediaKind, Request, Role,
+    Source, Tool, Ttl,
 };
 use crate::json::{Text, WriteJson};
 use crate::protocols::cache_control;

@@ -250,7 +250,9 @@ fn read_native(block: Json<'_>) -> Result<Block<'_>, Error> {
     let label = block.get("type").word();
     let word = |key| block.get(key).word();
     let saying = |pieces: &[&str]| vec![Block::text(Text::concat(pieces))];
-    let titled = |heading: Vec<Block<'static>>, body| Portable::citable(block, "title", heading.into_iter().chain(body).collect());
+    let titled = |heading: Vec<Block<'static>>, body| {
+        Portable::citable(block, "title", heading.into_iter().chain(body).collect())
+    };
     let tool_name = || block.get("tool").get("definition").or(block.get("tool")).get("name").word();
 
     let portable = match label {

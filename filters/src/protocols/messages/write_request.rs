@@ -1,5 +1,7 @@
 use super::search;
-use crate::conversation::{Block, Choice, Citable, Content, Form, Media, MediaKind, Mode, Request, Role, Source, Tool, Turn};
+use crate::conversation::{
+    Block, Choice, Citable, Content, Form, Media, MediaKind, Mode, Request, Role, Source, Tool, Turn,
+};
 use crate::json::{Json, WriteJson};
 use crate::protocols::{cache_control, search_options};
 use crate::{Host, Target};
@@ -182,7 +184,8 @@ fn write_own_block(block: &Block<'_>, out: &mut Vec<u8>) {
 
 fn write_citable(citable: &Citable<'_>, out: &mut Vec<u8>) {
     let write_passages = |out: &mut Vec<u8>| {
-        out.key("content").list(&citable.passages, |out, text| out.object(|out| out.put(r#""type":"text","text":"#).text(text)));
+        out.key("content")
+            .list(&citable.passages, |out, text| out.object(|out| out.put(r#""type":"text","text":"#).text(text)));
     };
     match &citable.source {
         Some(source) => {
