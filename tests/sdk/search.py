@@ -53,7 +53,8 @@ class Searchers:
         if not stream:
             return [dumped(responses.create(model=model, input=PROMPT, tools=tools))]
         with responses.stream(model=model, input=PROMPT, tools=tools) as events:
-            return [dumped(events.get_final_response())]
+            # The SDK has no final response for an answer that reached its output cap.
+            return [dumped(event) for event in events if event.type in ("response.completed", "response.incomplete")]
 
     def gemini(self, model: str, stream: bool) -> list[Any]:
         models = self.sdks.google.models

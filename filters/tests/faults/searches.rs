@@ -99,6 +99,13 @@ fn only_targets_that_can_search_are_asked_to() {
 }
 
 #[test]
+fn openai_is_asked_in_a_way_that_its_model_can_search() {
+    let request = ask(Messages, json!({"tools": [search_tool(json!({}))], "thinking": {"type": "disabled"}}));
+    assert_eq!(request.to(&at("responses", "gpt-5-search-api")).path, "/chat/completions");
+    assert_eq!(request.to(&at("responses", "gpt-5-mini")).body["reasoning"]["effort"], "low");
+}
+
+#[test]
 fn chats_search_options_are_dropped_where_nothing_searches_and_kept_for_its_own_servers() {
     let request = ask(Chat, json!({"web_search_options": {"search_context_size": "low"}}));
     assert_eq!(request.to(&claude()).notes, "web_search_options=dropped");

@@ -26,6 +26,9 @@ struct Searched {
     provider: &'static str,
     model: &'static str,
     reply: Reply,
+    streams: bool,
+    /// The model spoke on the way to its answer.
+    has_commentary: bool,
     said: Findings,
 }
 
@@ -50,7 +53,8 @@ fn recorded_searches() -> Vec<Searched> {
             let said = Findings::read(protocol, &values);
             if said.searches > Some(0) || !said.sources().is_empty() {
                 let id = exchange["id"].as_str().unwrap().to_owned();
-                searched.push(Searched { id, protocol, provider, model, reply, said });
+                let (streams, has_commentary) = (values.len() > 1, readable.contains(r#""commentary""#));
+                searched.push(Searched { id, protocol, provider, model, reply, streams, has_commentary, said });
             }
         }
     }
@@ -58,9 +62,14 @@ fn recorded_searches() -> Vec<Searched> {
 }
 
 impl Searched {
-    fn faults(&self, client: Protocol, heard: &Findings) -> Vec<String> {
+    fn faults(&self, client: Protocol, streams: bool, heard: &Findings) -> Vec<String> {
         let said = &self.said;
-        let is_copied = client == self.protocol;
+        let is_copied = client == self.protocol && streams == self.streams;
+        // These clients have one text, in which a blank line follows the commentary.
+        let text = |text: &str| match client {
+            Chat | Gemini if self.has_commentary => format!("{:?}", text.replace("\n\n", "")),
+            _ => format!("{text:?}"),
+        };
         // Chat has only citations, which list the results of an answer that cites nothing.
         let (cited, sources) = match client {
             Chat if !is_copied && said.cited.is_empty() => (said.sources(), said.sources()),
@@ -75,7 +84,7 @@ impl Searched {
             _ => said.searches.or(Some(1)),
         };
         let checks = [
-            ("text", format!("{:?}", heard.text), format!("{:?}", said.text)),
+            ("text", text(&heard.text), text(&said.text)),
             ("citations", format!("{:?}", heard.cited_urls()), format!("{cited:?}")),
             ("sources", format!("{:?}", heard.sources()), format!("{sources:?}")),
             ("searches", format!("{:?}", heard.searches), format!("{searches:?}")),
@@ -106,7 +115,7 @@ async fn web_searches() {
     for ((number, (client, stream)), result) in cases.iter().zip(sdk::run("tests/sdk/search.py", &proxy, &calls).await)
     {
         let found = match result["values"].as_array() {
-            Some(values) => searched[*number].faults(*client, &Findings::read(*client, values)),
+            Some(values) => searched[*number].faults(*client, *stream, &Findings::read(*client, values)),
             None => vec![format!("{:.300}", result["error"].to_string())],
         };
         faults.extend(
