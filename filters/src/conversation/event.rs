@@ -40,9 +40,7 @@ pub(crate) enum Event<'a> {
         mime: Text<'a>,
         base64: Text<'a>,
     },
-    /// A web search with this query has started. The next `Search` ends it.
-    #[allow(dead_code)]
-    SearchBegun(Text<'a>),
+    /// A web search that the provider has run.
     Search(Box<Search>),
     /// It follows the text that it is for, and comes before that block's `End` if it can.
     Citation(Box<Citation>, Anchor<'a>),

@@ -77,11 +77,6 @@ impl Lanes {
         self.enqueue(Lane { key: None, kind, held: body, rewrite: None, ended: true }, output);
     }
 
-    /// A part that `settle` will end.
-    pub fn begin(&mut self, kind: PartKind, output: &mut Output) {
-        self.enqueue(Lane { key: None, kind, held: Text::default(), rewrite: None, ended: false }, output);
-    }
-
     pub fn has_open_call(&self) -> bool {
         self.open.is_some()
     }

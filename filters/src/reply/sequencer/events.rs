@@ -64,7 +64,6 @@ impl Events for Sequencer {
                     self.lanes.end(key, &mut self.output);
                 }
             }
-            Event::SearchBegun(query) => self.begin_search(query),
             Event::Search(search) => self.search(search),
             Event::Citation(citation, anchor) => self.cite(*citation, anchor),
             // A gateway that retries inside one stream does this, and the two answers would be joined.

@@ -4,7 +4,7 @@ use std::mem::take;
 use std::ops::Range;
 
 use super::state::{PART_BYTES, Sequencer};
-use crate::conversation::{Anchor, Citation, Cited, PartKind, Search, SearchFailure};
+use crate::conversation::{Anchor, Citation, Cited, PartKind, Search};
 use crate::json::Text;
 use crate::{Api, Protocol};
 
@@ -25,14 +25,6 @@ pub(super) struct Searches {
 }
 
 impl Sequencer {
-    pub(super) fn begin_search(&mut self, query: Text<'_>) {
-        // If nothing more is heard of it, it has failed.
-        let search = Search { failure: Some(SearchFailure::Unavailable), ..Search::of(query) };
-        if self.makes_room_for(&search) {
-            self.lanes.begin(PartKind::Search(Box::new(search)), &mut self.output);
-        }
-    }
-
     pub(super) fn search(&mut self, search: Box<Search>) {
         if !self.makes_room_for(&search) {
             return;
@@ -40,15 +32,12 @@ impl Sequencer {
         // Claude Code asks for a search alone, and takes its links from the results and never from citations.
         let needs_pages = self.setup.plan.only_searches && self.setup.protocol.unwrapped() == Protocol::Messages;
         let hides_pages = search.pages.is_empty() && search.failure.is_none() && search.id.is_empty();
-        let is_begun = self.output.open_part().is_some_and(|part| part.as_search().is_some());
         let searches = self.searches.get_or_insert_default();
         searches.has_pages |= !search.pages.is_empty();
-        if needs_pages && hides_pages && self.output.is_live && !is_begun && !searches.has_pages {
+        if needs_pages && hides_pages && self.output.is_live && !searches.has_pages {
             return searches.waiting.push(*search);
         }
-        if let Some(whole) = self.lanes.settle(PartKind::Search(search), &mut self.output) {
-            self.lanes.insert(whole, Text::default(), &mut self.output);
-        }
+        self.lanes.insert(PartKind::Search(search), Text::default(), &mut self.output);
     }
 
     /// False if the search is not for the client.
