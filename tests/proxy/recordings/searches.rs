@@ -80,6 +80,8 @@ impl Searched {
             Chat => heard.searches,
             // Gemini counts its queries, and of Chat's servers only Groq gives them.
             Gemini if self.protocol == Chat && said.found.is_empty() => Some(0),
+            // Converse has no count, and shows one search for the sources that such a server gives.
+            Converse if self.protocol == Chat && said.found.is_empty() => Some(u64::from(!said.cited.is_empty())),
             // A Chat model that cites has searched once, unless its server gives a count.
             _ => said.searches.or(Some(1)),
         };

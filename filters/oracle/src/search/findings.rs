@@ -26,10 +26,7 @@ impl Findings {
         for value in values {
             match protocol {
                 Protocol::Chat => findings.read_chat(value),
-                Protocol::Responses => value.get("response").unwrap_or(value)["output"]
-                    .list()
-                    .iter()
-                    .for_each(|item| findings.read_item(item)),
+                Protocol::Responses => findings.read_response(value.get("response").unwrap_or(value)),
                 Protocol::Gemini => findings.read_gemini(&value["candidates"][0]),
                 Protocol::Converse => findings.read_converse(value),
                 _ => findings.read_messages(value),
@@ -71,6 +68,11 @@ impl Findings {
             }
         }
         self.searches = value["usage"]["server_tool_use"]["web_search_requests"].as_u64().or(self.searches);
+    }
+
+    fn read_response(&mut self, response: &Value) {
+        response["output"].list().iter().for_each(|item| self.read_item(item));
+        self.searches = response["tool_usage"]["web_search"]["num_requests"].as_u64().or(self.searches);
     }
 
     fn read_item(&mut self, item: &Value) {

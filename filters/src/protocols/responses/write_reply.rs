@@ -105,6 +105,10 @@ impl Writer {
                 Status::InProgress => out.key("usage").raw("null"),
                 _ => openai::write_usage(answer.usage.unwrap_or_default(), PROMPT_TOKENS, OUTPUT_TOKENS, out),
             }
+            if answer.search_count > 0 {
+                out.key("tool_usage").put(r#"{"web_search":{"num_requests":"#).count(answer.search_count);
+                out.put("}}");
+            }
             answer.write_bedrock_fields(out);
         });
     }

@@ -142,6 +142,8 @@ impl Sequencer {
 
     /// Gives the last search the cited pages that none has listed, and counts the searches.
     pub(super) fn settle_searches(&mut self) {
+        // A server may give the count alone.
+        self.output.answer.search_count = self.usage_details.searches;
         let Some(searches) = &mut self.searches else { return };
         let answer = &mut self.output.answer;
         let mut waiting = take(&mut searches.waiting);
