@@ -15,7 +15,7 @@ use super::price::Price;
 use super::quota::Quota;
 use super::search::Search;
 use super::secret::{SecretSource, TextOrSecret};
-use super::settings::{AccessLog, Limits, Media, Retry, Shutdown, Timeouts};
+use super::settings::{AccessLog, Limits, LogErrors, Media, Retry, Shutdown, Timeouts};
 use super::store::StoreEntry;
 use super::tls::Tls;
 use super::values::{self, Admin, InOrder, Listen, OneOrMany};
@@ -55,6 +55,9 @@ pub struct File {
     /// The form of the line that is logged for each request.
     #[serde(deserialize_with = "values::word")]
     pub access_log: AccessLog,
+    /// How much of an error is logged.
+    #[serde(deserialize_with = "values::word")]
+    pub log_errors: LogErrors,
     /// The services that answer, by name. With none, `aws`, `mantle`, `google`, `openai` and `anthropic` come from
     /// the environment.
     #[schemars(with = "BTreeMap<String, ProviderEntry>")]

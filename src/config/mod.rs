@@ -38,7 +38,7 @@ pub use self::price::{Price, Tier};
 pub use self::quota::{BudgetEntry, Period, Quota};
 pub use self::search::Search;
 pub use self::secret::{Secret, SecretSource, TextOrSecret};
-pub use self::settings::{AccessLog, Limits, Media, Retry, Shutdown, Timeouts};
+pub use self::settings::{AccessLog, Limits, LogErrors, Media, Retry, Shutdown, Timeouts};
 pub use self::source::Source;
 pub use self::store::StoreLocation;
 pub use self::tls::Tls;

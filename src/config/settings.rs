@@ -177,3 +177,14 @@ pub enum AccessLog {
     Json,
     Off,
 }
+
+/// How much of an error goes into the log, the spans and the status page.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum LogErrors {
+    /// Its status, its code, and its message without what that quotes of the request.
+    #[default]
+    Messages,
+    /// Its status and its code.
+    Codes,
+}

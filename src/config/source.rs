@@ -172,6 +172,7 @@ impl Source {
                 auto_cache: file.auto_cache.unwrap_or(true),
             },
             access_log: file.access_log,
+            log_errors: file.log_errors,
             capture: self.capture(file.capture, inputs),
             timeouts: file.timeouts,
             limits,

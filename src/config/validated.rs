@@ -8,7 +8,8 @@ use tolmach_filters::{ModelRule, Policy};
 
 use super::file::{ProviderEntry, RouteEntry};
 use super::{
-    AccessLog, ClientKey, Limits, Media, Price, Retry, Search, Secret, Shutdown, StoreLocation, Timeouts, Tls,
+    AccessLog, ClientKey, Limits, LogErrors, Media, Price, Retry, Search, Secret, Shutdown, StoreLocation, Timeouts,
+    Tls,
 };
 use super::{IssuerEntry, Quota};
 
@@ -41,6 +42,7 @@ pub struct Config {
     pub search: Option<Search>,
     pub policy: Policy,
     pub access_log: AccessLog,
+    pub log_errors: LogErrors,
     pub capture: Option<super::Capture>,
     pub timeouts: Timeouts,
     pub limits: Limits,

@@ -17,13 +17,14 @@ use crate::capture::Captures;
 use crate::config::Source;
 use crate::recall::{Recall, ResponseScope, Responses, Scope};
 use crate::telemetry::board::Board;
-use crate::telemetry::{Metrics, Record, Sink, access_log};
+use crate::telemetry::{Metrics, Record, Sink, Tracer, access_log};
 
 type Result<T, E = Box<dyn std::error::Error + Send + Sync>> = std::result::Result<T, E>;
 
 pub struct Gateway {
     pub snapshot: ArcSwap<Snapshot>,
     pub metrics: Metrics,
+    pub tracer: Option<Tracer>,
     pub shared: Arc<Shared>,
     pub captures: Captures,
     /// `None` without an admin port.
@@ -44,8 +45,10 @@ pub struct Gateway {
 impl Gateway {
     /// `sinks` get each record after the metrics and the log.
     pub fn new(snapshot: Snapshot, sinks: Vec<Arc<dyn Sink>>) -> Result<Self> {
+        let metrics = Metrics::new()?;
         let gateway = Self {
-            metrics: Metrics::new()?,
+            tracer: snapshot.traces.clone().map(|settings| Tracer::start(settings, &metrics)).transpose()?,
+            metrics,
             shared: Arc::default(),
             captures: Captures::default(),
             board: snapshot.config.admin.map(|_| Box::new(Board::starting_at(Instant::now()))),
@@ -89,6 +92,7 @@ impl Gateway {
     /// Saves what the store and the captures still lack.
     pub fn close(&self) {
         self.store.get().into_iter().for_each(Store::close);
+        self.tracer.iter().for_each(Tracer::close);
         self.captures.flush();
     }
 
@@ -127,6 +131,7 @@ impl Gateway {
         self.metrics.record(record);
         access_log::write(snapshot.config.access_log, record);
         self.board.iter().for_each(|board| board.record(record));
+        self.tracer.iter().for_each(|tracer| tracer.record(record));
         self.sinks.iter().for_each(|sink| sink.record(record));
     }
 

@@ -10,6 +10,7 @@ use crate::access::Keyring;
 use crate::config::{Config, ConfigError, Environment, Inputs, Problem, Source, Stamps};
 use crate::providers::{MediaFetcher, Network, Prices, Providers};
 use crate::routing::Router;
+use crate::telemetry::TraceSettings;
 
 /// A request keeps the one that it began with, so a reload disturbs none.
 pub struct Snapshot {
@@ -19,6 +20,8 @@ pub struct Snapshot {
     pub media: MediaFetcher,
     pub search: Option<Searcher>,
     pub tls: Option<Arc<ServerConfig>>,
+    /// From the environment, so a reload leaves them as they are.
+    pub traces: Option<Arc<TraceSettings>>,
     /// The files that it was made from, as they were then.
     pub files: Stamps,
 }
@@ -59,7 +62,8 @@ impl Snapshot {
         let keys = Keyring::new(&config, &network, &mut inputs)?;
         config.warnings.extend(warnings::of(&config, &keys, &router));
         let search = config.search.clone().map(|it| Searcher::new(it, &mut router, &network)).transpose()?;
+        let traces = TraceSettings::read(&inputs.environment, &network, &mut config.warnings);
         let media = MediaFetcher::new(config.media.clone(), network);
-        Ok(Self { config, keys, router, media, search, tls, files: inputs.files })
+        Ok(Self { config, keys, router, media, search, tls, traces, files: inputs.files })
     }
 }

@@ -155,6 +155,10 @@ impl Destination {
         self.region.as_deref()
     }
 
+    pub fn host_and_port(&self) -> Option<(&str, u16)> {
+        self.base.host_str().zip(self.base.port_or_known_default())
+    }
+
     /// The URL of a request, for people to read. The base URL's query is left out, since it may hold a secret.
     pub fn url(&self, path: &str) -> String {
         format!("{}{path}", self.base[..url::Position::AfterPath].trim_end_matches('/'))

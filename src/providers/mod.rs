@@ -18,7 +18,7 @@ pub use self::kinds::ECHO;
 pub use self::load::Load;
 pub use self::media::MediaFetcher;
 pub use self::model_cache::ModelIds;
-pub use self::network::{Broken, Network, ReadLimit, Reply, is_own_request};
+pub use self::network::{Broken, Network, Origin, ReadLimit, Reply, describe, is_own_request};
 pub use self::provider::{Prices, Provider};
 pub use self::registry::Providers;
 pub use self::searxng::Searxng;

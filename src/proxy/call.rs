@@ -10,7 +10,8 @@ use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 use http::HeaderMap;
 use pingora::protocols::http::ServerSession;
 use tolmach_filters::{
-    Context, Degradations, Endpoint, Error, ErrorKind, Fetched, History, Incoming, Operation, Recall, Upload,
+    Context, Degradations, Description, Endpoint, Error, ErrorKind, Fetched, History, Incoming, Operation, Recall,
+    Upload,
 };
 
 use super::blocking::{INLINE_LIMIT, blocking};
@@ -55,6 +56,9 @@ struct Plan {
     missed: Vec<String>,
     asked_of_store: HashSet<String>,
     previous: Previous,
+    /// The request is traced: with its content, or without.
+    traces_content: Option<bool>,
+    description: Option<Box<Description>>,
     recorder: Option<Recorder>,
 }
 
@@ -218,9 +222,22 @@ impl Call {
         }
     }
 
-    pub fn describe(&self, record: &mut Record) {
+    /// Has the first translation describe the request, if that is traced.
+    pub fn trace(&mut self, record: &Record) {
+        self.plan.traces_content = record.trace.as_ref().map(|trace| trace.has_content);
+    }
+
+    pub fn describe(&mut self, record: &mut Record) {
+        if let (Some(trace), Some(description)) = (&mut record.trace, self.plan.description.take()) {
+            trace.description = Some(description);
+        }
         record.model.clone_from(&self.plan.model);
         record.streams = self.plan.streams;
+    }
+
+    /// What the client sent; of a form, only its settings.
+    pub fn body(&self) -> &[u8] {
+        &self.request.body
     }
 
     pub fn size(&self) -> usize {
@@ -293,6 +310,7 @@ impl Request {
         }
         if plan.model.is_none() {
             plan.streams = incoming.streams();
+            plan.description = plan.traces_content.map(|with_content| Box::new(incoming.describe(with_content)));
             *targets = self.route(&incoming, plan.model.insert(incoming.model()?))?;
         }
         let recall = self.gateway.recall_of(&self.caller);

@@ -175,6 +175,7 @@ impl Exchange {
             Err(_) => (Protocol::guess(request.uri.path(), &request.headers), None),
         };
         self.record.note_ids(&request.headers);
+        self.record.trace = self.gateway.tracer.as_ref().and_then(|tracer| tracer.begin(request));
         endpoint
     }
 
@@ -270,11 +271,14 @@ impl Exchange {
         let Some(_in_flight) = self.in_flight.take() else { return };
         if let Some(mut generation) = self.generation.take() {
             generation.end_attempt(&mut self.attempts, &mut self.record);
+            if let Some(description) = self.record.trace.as_mut().and_then(|trace| trace.description.as_mut()) {
+                generation.relay.lock().describe(description);
+            }
             generation.relay.lock().fault().into_iter().for_each(|fault| self.record.note(fault));
         }
         self.record.waits = self.attempts.take_waits(Instant::now);
         self.record.left_own_member = self.attempts.targets.has_left_own_member();
-        self.record.close(self.attempts.take_history());
+        self.record.close(self.attempts.take_history(), self.snapshot.config.log_errors);
         if let Some(recorder) = self.recorder.take() {
             self.gateway.captures.finish(&recorder, &self.snapshot.config, &self.record);
         }

@@ -85,6 +85,7 @@ impl Generation {
         attempts: &mut Attempts,
         record: &mut Record,
     ) -> Result<Self, Fault> {
+        call.trace(record);
         let planned = plan_attempt(&mut call, client, attempts).await;
         call.describe(record);
         let (mut attempt, reply, outgoing) = planned?;

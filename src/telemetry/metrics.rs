@@ -7,6 +7,7 @@ use http::StatusCode;
 use parking_lot::RwLock;
 use prometheus::{Histogram, HistogramOpts, HistogramVec, IntCounterVec, IntGauge, Opts, Registry, TextEncoder};
 
+use super::process::Process;
 use super::queue::QueueMetrics;
 use super::spend::{ByKey, Spend};
 use super::{Record, Sink, registry::register, vocabulary::Vocabulary};
@@ -22,6 +23,7 @@ const SECONDS: [f64; 14] = [0.01, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 20.
 
 pub struct Metrics {
     registry: Registry,
+    process: Process,
     requests: IntCounterVec,
     pub spend: Spend,
     queue: QueueMetrics,
@@ -88,6 +90,7 @@ impl Metrics {
             )?,
             in_flight: gauge("tolmach_requests_in_flight", "Requests being served.")?,
             bytes_in_flight: gauge("tolmach_bytes_in_flight", "Memory set aside for bodies, of limits.in_flight.")?,
+            process: Process::new(),
             series: RwLock::default(),
             models: Vocabulary::new(MAX_UNCONFIGURED_MODELS),
             fields: Vocabulary::new(MAX_DEGRADED_FIELDS),
@@ -102,7 +105,13 @@ impl Metrics {
 
     pub fn render(&self, bytes_in_flight: usize) -> prometheus::Result<String> {
         self.bytes_in_flight.set(bytes_in_flight as i64);
-        TextEncoder::new().encode_to_string(&self.registry.gather())
+        let mut families = self.process.gather()?;
+        families.extend(self.registry.gather());
+        TextEncoder::new().encode_to_string(&families)
+    }
+
+    pub(super) fn registry(&self) -> &Registry {
+        &self.registry
     }
 
     /// Sets the queue's gauges, before a scrape.

@@ -5,11 +5,13 @@ pub mod board;
 mod id;
 mod logging;
 mod metrics;
+mod process;
 mod queue;
 mod record;
 mod registry;
 mod spend;
 mod totals;
+mod traces;
 mod vocabulary;
 
 pub use id::RequestId;
@@ -17,3 +19,4 @@ pub use logging::{BatchedLogs, init_logging};
 pub use metrics::{InFlight, Metrics};
 pub use record::{Record, Sink};
 pub use totals::Totals;
+pub use traces::{Trace, TraceSettings, Tracer};

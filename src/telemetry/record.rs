@@ -5,10 +5,11 @@ use std::time::{Duration, Instant};
 use http::{HeaderMap, HeaderName, HeaderValue};
 use tolmach_filters::{Degradation, Operation, Protocol, Usage};
 
-use super::RequestId;
+use super::{RequestId, Trace};
 use crate::access::Caller;
 use crate::accounting::Cost;
 use crate::attempts::{Attempt, Fault, Outcome, Wait};
+use crate::config::LogErrors;
 
 const TRACEPARENT: HeaderName = HeaderName::from_static("traceparent");
 /// Where proxies and the SDKs of OpenAI, Azure and AWS put an id of their own.
@@ -35,6 +36,8 @@ pub struct Record {
     pub operation: Option<Operation>,
     pub caller: Caller,
     pub traceparent: Option<HeaderValue>,
+    /// `None` unless traces are on and the request is sampled. Only this may hold a prompt, if the operator asks.
+    pub trace: Option<Box<Trace>>,
     /// The name that the client asked for: its own text, of any length.
     pub model: Option<String>,
     pub streams: bool,
@@ -64,6 +67,7 @@ impl Record {
             operation: None,
             caller: Caller::default(),
             traceparent: None,
+            trace: None,
             model: None,
             streams: false,
             attempts: Vec::new(),
@@ -92,9 +96,15 @@ impl Record {
     }
 
     /// The request is over.
-    pub fn close(&mut self, attempts: Vec<Attempt>) {
+    pub fn close(&mut self, attempts: Vec<Attempt>, log_errors: LogErrors) {
         self.attempts = attempts;
         self.duration = self.started.elapsed();
+        if log_errors == LogErrors::Codes {
+            self.cause = None;
+            // A failure with no status is the connection's, and has no code to stand for it.
+            let reasons = self.attempts.iter_mut().filter_map(|attempt| attempt.reason.as_deref_mut());
+            reasons.filter(|reason| reason.status.is_some()).for_each(|reason| reason.message = None);
+        }
         if self.cause.is_none() && matches!(self.outcome, Outcome::Failed(_)) {
             self.cause = self.attempts.last().and_then(|attempt| attempt.reason.as_ref()?.message.clone());
         }

@@ -142,6 +142,12 @@ pub struct Origin {
 }
 
 impl Origin {
+    /// For gRPC, which speaks HTTP/2 even without TLS.
+    pub fn with_http2_only(mut self) -> Self {
+        self.peer.options.alpn = ALPN::H2;
+        self
+    }
+
     pub fn peer(&self, is_pooled: bool) -> HttpPeer {
         if is_pooled { self.peer_at(STARTED.elapsed()) } else { self.unpooled_peer() }
     }

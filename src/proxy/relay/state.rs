@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use http::{HeaderMap, StatusCode, Version, header::CONTENT_TYPE};
 use tokio::time::Instant;
-use tolmach_filters::{Error, ErrorKind, Protocol, ReplyTranslator};
+use tolmach_filters::{Description, Error, ErrorKind, Protocol, ReplyTranslator};
 
 use crate::access::Caller;
 use crate::attempts::{Counts, Ending, Fault, Progress, Provenance};
@@ -36,6 +36,7 @@ pub struct Relay {
     pub(super) received: usize,
     progress: Progress,
     is_web_page: bool,
+    keeps_transcript: bool,
     memory: Reservation,
     pub(super) unsent: Vec<u8>,
     pub(super) head_sent: bool,
@@ -89,6 +90,7 @@ impl Relay {
             received: 0,
             progress: Progress::Unsent,
             is_web_page: false,
+            keeps_transcript: record.trace.as_ref().is_some_and(|trace| trace.has_content),
             unsent: Vec::new(),
             head_sent: false,
             client_lost: false,
@@ -136,6 +138,9 @@ impl Relay {
         if status.is_success() {
             self.is_web_page = headers.get(CONTENT_TYPE).is_some_and(|kind| kind.as_bytes().starts_with(b"text/html"));
             self.translator.begin(headers);
+            if self.keeps_transcript {
+                self.translator.keep_transcript();
+            }
             self.state = State::Answering;
         } else {
             self.heard_at = Instant::now();
@@ -284,6 +289,10 @@ impl Relay {
 
     pub fn protocol(&self) -> Protocol {
         self.protocol
+    }
+
+    pub fn describe(&self, description: &mut Description) {
+        self.translator.describe(description);
     }
 
     /// With what the reply has lost, too.

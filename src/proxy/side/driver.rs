@@ -49,7 +49,8 @@ impl SideCall<'_> {
             let (answer, ending) = match self.send(&destination, &mut batch).await {
                 Ok(Some(stream)) => {
                     attempt.degradations = batch.operation.degradations(true);
-                    Box::pin(stream.pass_on(self.client, self.gateway, &self.snapshot.config.timeouts, attempt)).await
+                    let timeouts = &self.snapshot.config.timeouts;
+                    Box::pin(stream.pass_on(self.client, self.gateway, timeouts, self.record.id, attempt)).await
                 }
                 sent => {
                     let (sent, is_large) = (sent.map(drop), batch.limit.received() > INLINE_LIMIT);
@@ -61,6 +62,7 @@ impl SideCall<'_> {
             };
 
             let step = self.attempts.end(ending, Instant::now(), Moment::now);
+            self.attempts.explain(Some(self.call.body()));
             if let Some(answer) = answer {
                 match self.attempts.fault() {
                     Some(fault) => self.record.note(fault),

@@ -17,6 +17,7 @@ use crate::gateway::Gateway;
 use crate::providers::{Destination, Reply};
 use crate::proxy::response::{self, Output};
 use crate::proxy::workarounds::{self, attend};
+use crate::telemetry::RequestId;
 
 /// The wait for the end of a body whose last event has come.
 const LAST_BYTES: Duration = Duration::from_secs(2);
@@ -54,10 +55,11 @@ impl OpenStream {
         client: &mut ServerSession,
         gateway: &Gateway,
         timeouts: &Timeouts,
+        id: RequestId,
         mut provenance: Provenance,
     ) -> (Option<Answer>, Ending) {
         provenance.request_id = response::request_id(&self.reply.head.headers);
-        let head = Some(self.head(client, &provenance));
+        let head = Some(self.head(client, id, &provenance));
         let mut outlet = Outlet { client, head, unsent: Vec::new(), first_output: None, wrote_at: Instant::now() };
         let mut out_of_time = gateway.out_of_time.subscribe();
         let copied = tokio::select! {
@@ -69,7 +71,7 @@ impl OpenStream {
             Ok(()) => (Some(outlet.end().await), None),
             // What the model has said is paid for, and the client gets it ahead of the error.
             Err(fault) if outlet.head.is_none() || !outlet.unsent.is_empty() => {
-                let is_told = fault.error().is_some_and(|error| self.reader.fail(error, &mut outlet.unsent));
+                let is_told = fault.error().is_some_and(|error| self.reader.fail(&id.mark(error), &mut outlet.unsent));
                 (Some(if is_told { outlet.end().await } else { Answer::Torn }), Some(fault))
             }
             Err(fault) => (None, Some(fault)),
@@ -83,9 +85,10 @@ impl OpenStream {
         (answer, Ending { provenance, fault, progress, counts, first_output, is_abandoned: false, has_advanced: false })
     }
 
-    fn head(&self, client: &ServerSession, provenance: &Provenance) -> Parts {
+    fn head(&self, client: &ServerSession, id: RequestId, provenance: &Provenance) -> Parts {
         let (mut head, ()) = Response::new(()).into_parts();
         head.headers.extend(self.reply.head.headers.get(CONTENT_TYPE).map(|value| (CONTENT_TYPE, value.clone())));
+        id.add_to(&mut head.headers);
         response::describe(&mut head.headers, Protocol::Chat, provenance);
         response::mark_as_stream(&mut head.headers, client.req_header().version == Version::HTTP_11);
         head
