@@ -211,7 +211,7 @@ impl<'a> Incoming<'a> {
                 outline: Outline {
                     situation: Some(situation),
                     effort: request.thinking.effort,
-                    tool_count: request.tool_count(),
+                    tool_count: request.tool_count() + job.withheld_tools,
                     betas: request.betas,
                 },
             })

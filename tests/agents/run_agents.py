@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from itertools import pairwise
 
+import deferred_tools
 from coding_agents import AGENTS, Agent
 from harness import RESPONSES_ONLY, UPSTREAMS, Sandbox, expect, run_cases
 from standin.exchange import CacheUse, Call, Json, Prompt, Reply, Turn, require
@@ -204,6 +205,7 @@ def main() -> None:
         cases |= {(name, upstream): partial(one_upstream, agent, upstream) for upstream in UPSTREAMS}
         cases[name, "moving"] = partial(moving, agent)
     cases["claude-code", "auto-mode"] = auto_mode
+    cases |= deferred_tools.CASES
     for upstream in ("vertex", "openai-chat"):
         cases["claude-code", f"{upstream}-mixed"] = partial(mixed_turn, upstream)
     for upstream in RESPONSES_ONLY:

@@ -128,6 +128,7 @@ async fn claude_code_is_kept_from_other_providers_and_models() {
     assert_eq!(seen["ANTHROPIC_AUTH_TOKEN"], seen["TOLMACH_API_KEY"]);
     assert_eq!([&seen["ANTHROPIC_MODEL"], &seen["ANTHROPIC_DEFAULT_HAIKU_MODEL"]], ["to-invoke"; 2]);
     assert_eq!(seen["CLAUDE_CODE_MAX_CONTEXT_TOKENS"], "200000");
+    assert_eq!(seen["ENABLE_TOOL_SEARCH"], "true");
     assert!(!seen.contains_key("CLAUDE_CODE_USE_BEDROCK"));
     assert!(!seen.contains_key("ANTHROPIC_DEFAULT_OPUS_MODEL"), "it would rewrite the user's settings");
     assert_eq!(seen["OPENAI_API_KEY"], "real", "the commands that it runs may need this");

@@ -11,8 +11,11 @@ use tolmach_filters::{
 
 pub const CLIENTS: [Protocol; 6] = Protocol::ALL;
 
+pub static TARGETS: LazyLock<Vec<Target>> = LazyLock::new(|| targets(&ModelTable::default()));
+
 /// The first six are one for each upstream form. The rest have quirks.
-pub static TARGETS: LazyLock<Vec<Target>> = LazyLock::new(|| {
+pub fn targets(table: &ModelTable) -> Vec<Target> {
+    let target = |host, id| Target::new(host, id, table.lookup(id));
     let compatible = |id| target(Host::OpenAiChat, id).compatible_server();
     vec![
         target(Host::Bedrock, "us.anthropic.claude-sonnet-4-5-20250929-v1:0"),
@@ -32,7 +35,7 @@ pub static TARGETS: LazyLock<Vec<Target>> = LazyLock::new(|| {
         compatible("mistral-large-latest"),
         compatible("deepseek-reasoner"),
     ]
-});
+}
 
 pub fn target(host: Host, id: &str) -> Target {
     Target::new(host, id, ModelTable::default().lookup(id))

@@ -56,6 +56,10 @@ impl Degradations {
         extras.iter().filter(|extra| extra.weight != Weight::Quiet).for_each(|extra| self.dropped(extra.key));
     }
 
+    pub(crate) fn retain(&mut self, keep: impl FnMut(&Degradation) -> bool) {
+        self.0.retain(keep);
+    }
+
     pub(crate) fn has(&self, field: &str) -> bool {
         self.0.iter().any(|entry| entry.field == field)
     }

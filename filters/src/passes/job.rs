@@ -23,6 +23,8 @@ pub(crate) struct Job<'a> {
     /// How many searches the caller will run for a model that has none, and the rounds that this has taken so far.
     pub max_searches: u8,
     pub rounds: Option<&'a Rounds>,
+    /// How many deferred tools are left out until they are found.
+    pub withheld_tools: usize,
     pub degradations: Degradations,
     /// What the reply's translation must undo or enforce.
     pub plan: Plan,
@@ -40,6 +42,7 @@ impl<'a> Job<'a> {
             dialect_fields: None,
             max_searches: 0,
             rounds: None,
+            withheld_tools: 0,
             degradations: Degradations::default(),
             plan: Plan::new(target.rules()),
         }

@@ -8,10 +8,12 @@ mod bedrock;
 mod betas;
 mod caching;
 mod call_ids;
+mod deferred;
 mod foreign;
 mod format;
 mod guardrail;
 mod headers;
+mod idle;
 mod job;
 mod media;
 mod model_fields;
@@ -51,6 +53,8 @@ pub(crate) fn run<'a>(
     model_fields::fit(request, job)?;
     headers::fit(request, headers, job);
     state::check(request, job)?;
+    idle::weigh(request);
+    deferred::withhold(request, job);
     foreign::convert(request, job)?;
     media::fit(request, job)?;
 
@@ -82,7 +86,9 @@ pub(crate) fn run<'a>(
     turns::fit_order(request, job);
     reasoning::place(request, job);
     caching::mark(request, job);
-    betas::fit(request, job)
+    betas::fit(request, job)?;
+    idle::strike_from_report(job);
+    Ok(())
 }
 
 /// For a body that is relayed unread. `request` is empty, and gathers the options that travel as headers.

@@ -336,6 +336,11 @@ rules! {
     /// Its count of input tokens includes those of the cache, against its protocol.
     input_includes_cache: bool = false,
 
+    // The report.
+
+    /// Fields and betas that are not reported when they are dropped, since the model's answer is the same without them.
+    unreported: Globs = Globs::default(),
+
     // Claude's betas.
 
     /// If set, the only betas that it takes.

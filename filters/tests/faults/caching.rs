@@ -87,9 +87,11 @@ fn a_hint_never_fails_a_request() {
         markers(&request.to(&bedrock("us.anthropic.claude-sonnet-4-20250514-v1:0")).body, ""),
         at(&["0", "2", "3", "4"])
     );
-    for target in [bedrock("us.meta.llama3-3-70b-instruct-v1:0"), gemini(), gpt()] {
+    // The last two cache a prompt unasked.
+    let llama = bedrock("us.meta.llama3-3-70b-instruct-v1:0");
+    for (target, notes) in [(llama, "cache_control=dropped"), (gemini(), ""), (gpt(), "")] {
         let sent = request.to(&target);
-        assert_eq!((markers(&sent.body, "").len(), sent.notes.as_str()), (0, "cache_control=dropped"));
+        assert_eq!((markers(&sent.body, "").len(), sent.notes.as_str()), (0, notes));
     }
     let mut scoped = marked(text("x"), None);
     scoped["cache_control"]["scope"] = "global".into();

@@ -67,7 +67,11 @@ fn features(protocol: Protocol) -> Vec<(&'static str, Value)> {
             ("File id", part(json!({"type": "image", "source": {"type": "file", "file_id": "f"}}))),
             ("`cache_control`", part(json!({"type": "text", "text": "a", "cache_control": {"type": "ephemeral"}}))),
             ("Tools, one forced", json!({"tools": [claude_tool("f")], "tool_choice": {"type": "tool", "name": "f"}})),
-            ("`defer_loading`", json!({"tools": [{"name": "f", "defer_loading": true}]})),
+            ("`defer_loading`", json!({"tools": [claude_tool("find"), {"name": "f", "defer_loading": true}]})),
+            (
+                "Anthropic's tool search",
+                json!({"tools": [claude_tool("f"), {"type": "tool_search_tool_bm25_20251119", "name": "find"}]}),
+            ),
             (
                 "Web search beside tools",
                 json!({"tools": [claude_tool("f"), {"type": "web_search_20250305", "name": "web_search"}]}),

@@ -1,9 +1,11 @@
 //! Settings and unknown members: each arrives, or the client is told.
 
+use std::sync::LazyLock;
+
 use serde_json::{Value, json};
-use tolmach_filters::{Context, Policy, Protocol};
+use tolmach_filters::{Context, ModelTable, Policy, Protocol, Target};
 use tolmach_oracle::form::{Conversation, Piece};
-use tolmach_oracle::pair::Pair;
+use tolmach_oracle::pair::{Pair, targets};
 use tolmach_oracle::{Loose, wire};
 
 use crate::generate::Generator;
@@ -123,11 +125,19 @@ fn leaves(value: &Value) -> Vec<String> {
     }
 }
 
+/// The pair, with a target that reports even what changes nothing.
+fn reporting_all(pair: Pair) -> Pair {
+    static TARGETS: LazyLock<Vec<Target>> = LazyLock::new(|| {
+        targets(&ModelTable::with_rules(vec![toml::from_str("match = '*'\nunreported = []").unwrap()]))
+    });
+    Pair { target: TARGETS.iter().find(|target| target.id() == pair.target.id()).unwrap(), ..pair }
+}
+
 #[test]
 fn each_setting_arrives_or_is_reported() {
     let policy = Policy { auto_cache: false, ..Policy::default() };
     let context = Context { policy: Some(&policy), ..Context::default() };
-    for_cases(Pair::all(), 1, |pair, generator| {
+    for_cases(Pair::all().map(reporting_all), 1, |pair, generator| {
         let mut conversation = generator.conversation();
         conversation.turns = Conversation::saying(vec![Piece::Text(generator.text())]).turns;
         let plain = wire::client(pair.client).request(&conversation, false);
@@ -161,7 +171,7 @@ fn any_mix_of_settings_obeys_the_targets_rules() {
 
 #[test]
 fn an_unknown_member_anywhere_arrives_or_is_reported() {
-    for_cases(Pair::matrix(), 30, |pair, generator| {
+    for_cases(Pair::matrix().map(reporting_all), 30, |pair, generator| {
         let mut request = request_with_settings(pair, generator);
         let key = add_novelty(&mut request, generator);
         let (translation, body) = send(pair, &request, &Context::default()).unwrap();
@@ -220,7 +230,7 @@ fn join_user_turns(body: &mut Value, client: Protocol) {
 fn a_request_in_the_providers_own_protocol_loses_nothing() {
     let own_vendor = Pair::matrix().filter(|pair| pair.client.name() == pair.target.api().name());
     let policy = Policy { auto_cache: false, ..Policy::default() };
-    for_cases(own_vendor, 100, |pair, generator| {
+    for_cases(own_vendor.map(reporting_all), 100, |pair, generator| {
         let mut request = request_with_settings(pair, generator);
         for _ in 0..3 {
             add_novelty(&mut request, generator);

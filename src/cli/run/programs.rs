@@ -53,6 +53,8 @@ impl Access {
         // `ANTHROPIC_DEFAULT_OPUS_MODEL`, Claude Code rewrites `model` in the user's settings.json.
         command.env("ANTHROPIC_DEFAULT_HAIKU_MODEL", &self.model);
         set_default(command, "CLAUDE_CODE_MAX_CONTEXT_TOKENS", &self.context_window.to_string());
+        // Some releases turn tool search off for any address but Anthropic's. It works on every model here.
+        set_default(command, "ENABLE_TOOL_SEARCH", "true");
     }
 
     fn codex(&self, command: &mut Command) {
