@@ -1,5 +1,7 @@
 //! The path and the headers that go with a translated body.
 
+use std::borrow::Cow;
+
 use http::header::{ACCEPT, CONTENT_TYPE};
 use http::{HeaderName, HeaderValue};
 use percent_encoding::{AsciiSet, utf8_percent_encode};
@@ -112,7 +114,7 @@ pub(crate) fn bedrock_path(id: &str, operation: &str) -> Result<String, Error> {
     if matches!(id, "" | "." | "..") {
         return Err(Error::invalid("this is not a model id").located("model"));
     }
-    Ok(format!("/model/{}/{operation}", utf8_percent_encode(id, SEGMENT)))
+    Ok(["/model/", &Cow::from(utf8_percent_encode(id, SEGMENT)), "/", operation].concat())
 }
 
 pub(crate) fn google_path(target: &Target, id: &str, verb: &str) -> String {
@@ -121,5 +123,6 @@ pub(crate) fn google_path(target: &Target, id: &str, verb: &str) -> String {
         (Host::Vertex, _) => "/publishers/google",
         _ => "/v1beta",
     };
-    format!("{parent}/models/{}:{verb}", utf8_percent_encode(id.trim_start_matches("models/"), GOOGLE_SEGMENT))
+    let id = Cow::from(utf8_percent_encode(id.trim_start_matches("models/"), GOOGLE_SEGMENT));
+    [parent, "/models/", &id, ":", verb].concat()
 }

@@ -5,12 +5,22 @@ use std::fmt::Write;
 use http::HeaderValue;
 
 use super::{Record, logging::JSON_TARGET};
-use crate::accounting::Basis;
+use crate::accounting::{Basis, NanoUsd};
 use crate::attempts::Attempt;
 use crate::config::AccessLog;
 
 /// Clients and providers choose some of the values.
 const MAX_VALUE: usize = 1024;
+/// The bytes that need neither quotes nor escapes.
+const PLAIN: [bool; 256] = {
+    let mut plain = [false; 256];
+    let mut byte = b'!';
+    while byte <= b'~' {
+        plain[byte as usize] = !matches!(byte, b'"' | b'=' | b'\\');
+        byte += 1;
+    }
+    plain
+};
 
 pub fn write(format: AccessLog, record: &Record) {
     match format {
@@ -22,6 +32,18 @@ pub fn write(format: AccessLog, record: &Record) {
 
 fn bounded(value: &str) -> &str {
     &value[..value.floor_char_boundary(MAX_VALUE)]
+}
+
+/// From the whole number, which is exact, and far cheaper than printing a float.
+fn write_usd(amount: NanoUsd, out: &mut String) {
+    const USD: NanoUsd = 1_000_000_000;
+    let mut digits = itoa::Buffer::new();
+    out.push_str(digits.format(amount / USD));
+    let fraction = digits.format(USD + amount % USD)[1..].trim_end_matches('0');
+    if !fraction.is_empty() {
+        out.push('.');
+        out.push_str(fraction);
+    }
 }
 
 struct Line {
@@ -81,14 +103,14 @@ impl Line {
         }
         if let Some(cost) = record.cost() {
             self.name("cost_usd");
-            let _ = write!(self.text, "{}", cost.usd());
+            write_usd(cost.amount, &mut self.text);
             self.word("cost_basis", (cost.basis != Basis::Listed).then(|| cost.basis.name()));
         }
         self.flag("partial", record.is_partial());
         let failed = record.attempts.iter().filter(|attempt| attempt.is_upstream_failure);
         let failures = Vec::from_iter(failed.map(|it| format!("{} {}", it.destination().label, it.outcome.name())));
-        self.word("failures", Some(failures.join(", ")).as_deref().filter(|list| !list.is_empty()));
-        self.word("repairs", Some(record.repairs.join(", ")).as_deref().filter(|fields| !fields.is_empty()));
+        self.list("failures", &failures);
+        self.list("repairs", &record.repairs);
         self.word("cause", record.cause.as_deref());
         self.reasons(&record.attempts);
         self.header("traceparent", record.traceparent.as_ref());
@@ -120,19 +142,41 @@ impl Line {
     }
 
     fn name(&mut self, name: &str) {
-        self.text.extend(if self.json { [",\"", name, "\":"] } else { [" ", name, "="] });
+        if self.json {
+            self.text.extend([",\"", name, "\":"]);
+        } else {
+            self.text.push(' ');
+            self.text.push_str(name);
+            self.text.push('=');
+        }
     }
 
+    /// Inlined, since most fields are absent.
+    #[inline]
     fn word(&mut self, name: &str, value: Option<&str>) {
-        let Some(value) = value else { return };
+        if let Some(value) = value {
+            self.field(name, value);
+        }
+    }
+
+    fn field(&mut self, name: &str, value: &str) {
         let value = bounded(value);
+        let is_plain = !value.is_empty() && value.bytes().all(|byte| PLAIN[usize::from(byte)]);
         self.name(name);
-        if self.json {
-            let _ = write!(self.text, "{}", serde_json::Value::from(value));
-        } else if !value.is_empty() && value.bytes().all(|byte| byte.is_ascii_graphic() && !b"\"=\\".contains(&byte)) {
+        if is_plain && self.json {
+            self.text.extend(["\"", value, "\""]);
+        } else if is_plain {
             self.text.push_str(value);
+        } else if self.json {
+            let _ = write!(self.text, "{}", serde_json::Value::from(value));
         } else {
             let _ = write!(self.text, "{value:?}");
+        }
+    }
+
+    fn list(&mut self, name: &str, items: &[String]) {
+        if !items.is_empty() {
+            self.field(name, &items.join(", "));
         }
     }
 
@@ -143,7 +187,7 @@ impl Line {
     fn number(&mut self, name: &str, value: Option<u64>) {
         if let Some(value) = value {
             self.name(name);
-            let _ = write!(self.text, "{value}");
+            self.text.push_str(itoa::Buffer::new().format(value));
         }
     }
 
@@ -174,6 +218,15 @@ mod tests {
         );
         let parsed: serde_json::Value = serde_json::from_str(&Line::of(&record(AWKWARD), true)).unwrap();
         assert_eq!((parsed["model"].as_str(), parsed["status"].as_u64()), (Some(AWKWARD), Some(200)));
+    }
+
+    #[test]
+    fn a_cost_reads_as_its_float_does() {
+        for amount in [0, 1, 3_150_000, 1_000_000_000, 20_000_000_010] {
+            let mut text = String::new();
+            write_usd(amount, &mut text);
+            assert_eq!(text, crate::accounting::usd(amount).to_string());
+        }
     }
 
     #[test]

@@ -100,8 +100,8 @@ impl ReplyTranslator {
         if self.state.has_output {
             return;
         }
-        let header = |name: &str| headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default();
-        let content_type = header(CONTENT_TYPE.as_str());
+        let header = |name: HeaderName| headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default();
+        let content_type = header(CONTENT_TYPE);
         let streams = content_type.contains("event-stream") || content_type.contains("eventstream");
         if self.state.setup.is_vendors_own {
             invoke::usage_in_headers(headers)
@@ -111,9 +111,9 @@ impl ReplyTranslator {
             self.renew(streams);
         }
         if self.framing.is_none() {
-            self.whole.reserve(header(CONTENT_LENGTH.as_str()).parse().unwrap_or(0).min(MAX_REPLY_BYTES));
+            self.whole.reserve(header(CONTENT_LENGTH).parse().unwrap_or(0).min(MAX_REPLY_BYTES));
         }
-        self.state.sequencer.service_tier = header(SERVICE_TIER.as_str()).to_ascii_lowercase();
+        self.state.sequencer.service_tier = header(SERVICE_TIER).to_ascii_lowercase();
     }
 
     /// Keeps the start of what the model says, for [`describe`](Self::describe). Call it after [`begin`](Self::begin).

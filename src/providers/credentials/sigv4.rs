@@ -1,18 +1,20 @@
 //! AWS Signature Version 4.
 //!
 //! `aws_sigv4::http_request::sign` derives the signing key and rebuilds the header map on every call. This keeps the
-//! key for its day and writes the canonical request once; a test holds the two to the same result.
+//! key for a second and writes the canonical request once; a test holds the two to the same result.
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::SystemTime;
 
 use aws_credential_types::Credentials;
-use aws_sigv4::sign::v4::{calculate_signature, generate_signing_key};
+use aws_sigv4::sign::v4::generate_signing_key;
 use http::header::{AUTHORIZATION, CONTENT_TYPE, HOST, InvalidHeaderValue};
 use http::request::Parts;
 use http::{HeaderName, HeaderValue};
 use jiff::Timestamp;
+use parking_lot::Mutex;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
+use ring::hmac;
 use sha2::{Digest, Sha256};
 
 use super::sensitive;
@@ -31,13 +33,24 @@ pub struct Scope<'a> {
 
 pub struct Signer {
     credentials: Credentials,
-    /// The last credential scope, and its signing key.
-    key: Mutex<(String, [u8; 32])>,
+    last: Mutex<Option<Arc<Stamp>>>,
+}
+
+/// What all the signatures of one second, region and service share.
+struct Stamp {
+    second: i64,
+    region: String,
+    service: &'static str,
+    time: HeaderValue,
+    /// Each up to the part that depends on the request.
+    string_to_sign: String,
+    authorization: String,
+    key: hmac::Key,
 }
 
 impl Signer {
     pub fn new(credentials: Credentials) -> Self {
-        Self { credentials, key: Mutex::default() }
+        Self { credentials, last: Mutex::default() }
     }
 
     pub fn secrets(&self) -> impl Iterator<Item = &str> {
@@ -47,38 +60,59 @@ impl Signer {
     }
 
     pub fn sign(&self, request: &mut Parts, scope: &Scope, now: SystemTime) -> Result<(), InvalidHeaderValue> {
-        let time = Timestamp::try_from(now).unwrap_or_default().strftime("%Y%m%dT%H%M%SZ").to_string();
-        request.headers.insert(X_AMZ_DATE, HeaderValue::try_from(&time)?);
+        let stamp = self.stamp(scope, now)?;
+        request.headers.insert(X_AMZ_DATE, stamp.time.clone());
         if let Some(token) = self.credentials.session_token() {
             request.headers.insert(X_AMZ_SECURITY_TOKEN, sensitive(token)?);
         }
 
         let (signed_headers, request_hash) = hash_canonical_request(request, scope.body_sha256);
-        let credential_scope = [&time[..8], scope.region, scope.service, "aws4_request"].join("/");
-        let to_sign = ["AWS4-HMAC-SHA256", &time, &credential_scope, &request_hash].join("\n");
-        let signature = calculate_signature(self.key(&credential_scope, scope, now), to_sign.as_bytes());
-        let authorization = format!(
-            "AWS4-HMAC-SHA256 Credential={}/{credential_scope}, SignedHeaders={signed_headers}, Signature={signature}",
-            self.credentials.access_key_id()
-        );
+        let mut signing = hmac::Context::with_key(&stamp.key);
+        signing.update(stamp.string_to_sign.as_bytes());
+        signing.update(&request_hash);
+        let signature = hex_of(signing.sign().as_ref());
+        let signature = str::from_utf8(&signature).unwrap_or_default();
+        let authorization = [&stamp.authorization, &signed_headers, ", Signature=", signature].concat();
         request.headers.insert(AUTHORIZATION, sensitive(&authorization)?);
         Ok(())
     }
 
-    fn key(&self, credential_scope: &str, scope: &Scope, now: SystemTime) -> [u8; 32] {
-        let mut cached = self.key.lock().unwrap_or_else(PoisonError::into_inner);
-        if cached.0 != credential_scope {
-            let secret = self.credentials.secret_access_key();
-            cached.1.copy_from_slice(generate_signing_key(secret, now, scope.region, scope.service).as_ref());
-            credential_scope.clone_into(&mut cached.0);
+    fn stamp(&self, scope: &Scope, now: SystemTime) -> Result<Arc<Stamp>, InvalidHeaderValue> {
+        let Scope { region, service, .. } = *scope;
+        let timestamp = Timestamp::try_from(now).unwrap_or_default();
+        let second = timestamp.as_second();
+        let mut last = self.last.lock();
+        if let Some(stamp) =
+            last.as_ref().filter(|it| (it.second, &*it.region, it.service) == (second, region, service))
+        {
+            return Ok(stamp.clone());
         }
-        cached.1
+        let time = timestamp.strftime("%Y%m%dT%H%M%SZ").to_string();
+        let credential_scope = format!("{}/{region}/{service}/aws4_request", &time[..8]);
+        let (id, secret) = (self.credentials.access_key_id(), self.credentials.secret_access_key());
+        let stamp = Stamp {
+            second,
+            region: region.to_owned(),
+            service,
+            time: HeaderValue::try_from(&time)?,
+            string_to_sign: format!("AWS4-HMAC-SHA256\n{time}\n{credential_scope}\n"),
+            authorization: format!("AWS4-HMAC-SHA256 Credential={id}/{credential_scope}, SignedHeaders="),
+            key: hmac::Key::new(hmac::HMAC_SHA256, generate_signing_key(secret, now, region, service).as_ref()),
+        };
+        Ok(last.insert(stamp.into()).clone())
     }
+}
+
+fn hex_of(sha256: &[u8]) -> [u8; 64] {
+    let mut digits = [0; 64];
+    // It fails only for another length.
+    let _ = hex::encode_to_slice(sha256, &mut digits);
+    digits
 }
 
 /// The names of the signed headers, and the hash. Only the headers that AWS acts on are signed, so that a proxy on the
 /// way may touch the others.
-fn hash_canonical_request(request: &Parts, body_sha256: &[u8; 32]) -> (String, String) {
+fn hash_canonical_request(request: &Parts, body_sha256: &[u8; 32]) -> (String, [u8; 64]) {
     let is_signed = |name: &HeaderName| name == HOST || name == CONTENT_TYPE || name.as_str().starts_with("x-amz");
     let mut headers: Vec<_> = request.headers.iter().filter(|(name, _)| is_signed(name)).collect();
     headers.sort_unstable_by_key(|(name, _)| name.as_str());
@@ -101,10 +135,10 @@ fn hash_canonical_request(request: &Parts, body_sha256: &[u8; 32]) -> (String, S
         text.push(b'\n');
     }
     let names = headers.iter().map(|(name, _)| name.as_str()).collect::<Vec<_>>().join(";");
-    for part in ["\n", &names, "\n", &hex::encode(body_sha256)] {
-        text.extend_from_slice(part.as_bytes());
+    for part in [b"\n", names.as_bytes(), b"\n", &hex_of(body_sha256)] {
+        text.extend_from_slice(part);
     }
-    (names, hex::encode(Sha256::digest(text)))
+    (names, hex_of(&Sha256::digest(text)))
 }
 
 fn canonical_query(query: &str) -> String {

@@ -49,12 +49,12 @@ impl Reader {
         for (key, value) in reply.members() {
             match key {
                 "usage" if value.kind() == Kind::Object => {
-                    self.read_usage(value, events);
-                    mend_usage(value, is_whole, events);
+                    let counts = self.read_usage(value, events);
+                    mend_usage(value, counts, is_whole, events);
                 }
                 _ if value.is_empty() => {}
                 "choices" => choices = value,
-                "x_groq" => self.read_usage(value.get("usage"), events),
+                "x_groq" => _ = self.read_usage(value.get("usage"), events),
                 "service_tier" => events.emit(Event::ServiceTier(value.word())),
                 "error" => events.emit(Event::Failure(Error::in_reply(reply))),
                 "object" if value.word() == "error" => events.emit(Event::Failure(Error::in_reply(reply))),
@@ -83,7 +83,9 @@ impl Reader {
             }
             self.read_message(message, is_whole, events);
             // Moonshot's place for it.
-            self.read_usage(choice.get("usage"), events);
+            if let Some(usage) = choice.get("usage").present() {
+                self.read_usage(usage, events);
+            }
             match choice.get("finish_reason").word() {
                 "" if is_whole && message.present().is_some() => self.stop("stop", choice, events),
                 "" => {}
@@ -96,16 +98,16 @@ impl Reader {
         self.sources.get_or_insert_default()
     }
 
-    fn read_usage(&mut self, usage: Json<'_>, events: &mut dyn Events) {
-        if let Some(counts) = openai::read_usage(usage, PROMPT_TOKENS, OUTPUT_TOKENS) {
-            self.has_usage = true;
-            openai::read_usage_details(usage, PROMPT_TOKENS, OUTPUT_TOKENS, events.usage_details());
-            // OpenRouter's count.
-            if let Some(searches) = Usage::tokens(usage.get("server_tool_use_details").get("web_search_requests")) {
-                events.usage_details().searches = searches;
-            }
-            events.emit(Event::usage(counts));
+    fn read_usage(&mut self, usage: Json<'_>, events: &mut dyn Events) -> Option<Usage> {
+        let counts = openai::read_usage(usage, PROMPT_TOKENS, OUTPUT_TOKENS)?;
+        self.has_usage = true;
+        openai::read_usage_details(usage, PROMPT_TOKENS, OUTPUT_TOKENS, events.usage_details());
+        // OpenRouter's count.
+        if let Some(searches) = Usage::tokens(usage.get("server_tool_use_details").get("web_search_requests")) {
+            events.usage_details().searches = searches;
         }
+        events.emit(Event::usage(counts));
+        Some(counts)
     }
 
     fn read_message(&mut self, message: Json<'_>, is_whole: bool, events: &mut dyn Events) {
@@ -186,12 +188,12 @@ impl Reader {
 }
 
 /// Typed clients fail on a usage that lacks one of its three counts, and all take reasoning to be part of the output.
-fn mend_usage(usage: Json<'_>, is_whole: bool, events: &mut dyn Events) {
+fn mend_usage(usage: Json<'_>, read: Option<Usage>, is_whole: bool, events: &mut dyn Events) {
     const KEYS: [&str; 3] = ["prompt_tokens", "completion_tokens", "total_tokens"];
     let counts = KEYS.map(|key| Usage::tokens(usage.get(key)));
     let mended = match counts {
         [Some(_), Some(output), Some(_)] => {
-            let whole = openai::read_usage(usage, PROMPT_TOKENS, OUTPUT_TOKENS).map_or(output, |usage| usage.output);
+            let whole = read.map_or(output, |usage| usage.output);
             if whole > output {
                 events.emit(Event::Amend(usage.get(KEYS[1]), whole.to_string()));
             }
