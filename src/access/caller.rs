@@ -137,6 +137,11 @@ impl Key {
         self.person.as_ref().map_or(&self.name, |person| &person.label)
     }
 
+    /// What a report on spend calls it. No two have the same.
+    pub fn name_in_reports(&self) -> &Arc<str> {
+        self.person.as_ref().map_or(&self.name, |person| &person.in_reports)
+    }
+
     /// The `key` label of its metrics.
     pub fn series(&self) -> &str {
         self.person.as_ref().map_or(&self.name, |person| &person.series)

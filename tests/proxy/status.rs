@@ -74,7 +74,7 @@ async fn of_thousands_of_keys_it_sends_the_few_that_matter_and_finds_any_other()
 }
 
 #[tokio::test]
-async fn mistyped_models_cannot_push_out_one_that_answers() {
+async fn mistyped_models_are_no_problem_of_the_provider_and_cannot_push_out_one_that_answers() {
     let (upstream, proxy) = start("").await;
     proxy.ask(&Chat.ask("openai/real")).await.assert_whole();
     upstream.always(Reply::error(404, "No such model"));
@@ -84,10 +84,11 @@ async fn mistyped_models_cannot_push_out_one_that_answers() {
     report_after(&proxy, 251).await;
     let report = proxy.admin_get("/status.json?targets=500").await.json();
     assert_eq!(
-        (&report["targets"]["matching"], &report["targets"]["rows"][199]["name"]),
+        (&report["targets"]["matching"], &report["targets"]["rows"][0]["name"]),
         (&json!(200), &json!("openai/real"))
     );
-    assert!(report["problems"].as_array().unwrap().len() < 8);
+    let titles = Vec::from_iter(report["problems"].as_array().unwrap().iter().map(|problem| &problem["title"]));
+    assert_eq!(titles, ["Some traffic has no price", "250 of 251 requests failed in the last five minutes"]);
 }
 
 #[tokio::test]

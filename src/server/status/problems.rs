@@ -10,7 +10,7 @@ use super::spenders::{Spender, Spenders};
 use super::targets::{self, Targets};
 use crate::attempts::Outcome;
 use crate::gateway::{Gateway, Snapshot};
-use crate::telemetry::board::{Amounts, Entry, Health, TargetView};
+use crate::telemetry::board::{Amounts, Entry, Health, TargetView, bounded};
 
 /// Of each kind. The lists below have the rest.
 const MOST_NAMED: usize = 4;
@@ -66,7 +66,7 @@ impl Problems {
     }
 
     pub fn of_targets(&mut self, targets: &Targets) {
-        let unwell = Vec::from_iter(targets.used.iter().filter(|target| target.health < Health::Healthy));
+        let unwell = targets.unwell();
         for target in unwell.iter().take(MOST_NAMED) {
             self.of_target(target, targets.cover_for(&target.label));
         }
@@ -75,7 +75,7 @@ impl Problems {
             self.add(Warning, title, "They are first in the list of targets.");
         }
         let unpriced = targets.used.iter().filter(|target| target.hour.amounts.unpriced > 0);
-        if let Some(names) = some_of(unpriced.map(|target| &*target.label)) {
+        if let Some(names) = some_of(unpriced.map(|target| bounded(&target.label))) {
             let detail = format!("No cost is counted for {names}. Give each a price under [prices] in the config.");
             self.add(Warning, "Some traffic has no price", detail);
         }
@@ -116,7 +116,7 @@ impl Problems {
     }
 
     fn of_target(&mut self, target: &TargetView, cover: Option<Vec<&str>>) {
-        let TargetView { label, recent, .. } = target;
+        let (label, recent) = (bounded(&target.label), target.recent);
         let (failed, attempts) = (recent.failed_attempts, recent.failed_attempts + recent.answered);
         let latest =
             target.last_failure.as_ref().map(|failure| sentence(&targets::reason(failure))).unwrap_or_default();

@@ -1,29 +1,41 @@
 //! Routes, their pools, and each target's health.
 
 use std::cmp::Reverse;
+use std::collections::HashSet;
 use std::time::Instant;
 
 use serde_json::{Value, json};
+use tolmach_filters::ErrorKind;
 
 use super::query::Query;
 use crate::attempts::{Outcome, Shared};
 use crate::routing::{Asker, Router, WrittenRoute, WrittenTarget};
-use crate::telemetry::board::{Failure, Health, TargetView};
+use crate::telemetry::board::{Failure, Health, TargetView, bounded};
 
 const USUAL_ROWS: usize = 12;
 
 pub struct Targets {
     /// The worst first. Only those that have been used in the last hour.
     pub used: Vec<TargetView>,
+    /// The providers that have answered in that time.
+    answering: HashSet<String>,
     routes: Vec<WrittenRoute>,
 }
 
 impl Targets {
     pub fn new(mut used: Vec<TargetView>, router: &Router) -> Self {
-        let rank =
-            |it: &TargetView| (it.health, !it.is_configured, Reverse(it.hour.amounts.requests), it.label.clone());
-        used.sort_by_cached_key(rank);
-        Self { used, routes: router.outline() }
+        let answering = used.iter().filter(|target| target.hour.answered > 0);
+        let answering = HashSet::from_iter(answering.map(|target| provider_of(target).to_owned()));
+        used.sort_by_cached_key(|it| {
+            let by_use = (!it.is_configured, Reverse(it.hour.amounts.requests), it.label.clone());
+            (is_mistyped(it, &answering), it.health, by_use)
+        });
+        Self { used, answering, routes: router.outline() }
+    }
+
+    /// The worst first.
+    pub fn unwell(&self) -> Vec<&TargetView> {
+        Vec::from_iter(self.used.iter().filter(|it| it.health < Health::Healthy && !is_mistyped(it, &self.answering)))
     }
 
     pub fn list(&self, shared: &Shared, query: &Query, now: Instant) -> Value {
@@ -35,7 +47,7 @@ impl Targets {
                 json!({"seconds_ago": seconds_ago, "reason": reason(failure), "request": failure.request.as_str()})
             });
             let mut row = json!(target.hour);
-            row["name"] = json!(target.label);
+            row["name"] = json!(bounded(&target.label));
             row["health"] = json!(target.health);
             row["is_cooling"] = json!(shared.health.is_cooling(&target.label, &Asker::default(), now));
             row["last_failure"] = json!(failure);
@@ -93,6 +105,16 @@ impl Targets {
         let models = self.used.iter().filter(|used| target.covers(&used.label)).map(|used| used.health);
         models.filter(|health| *health != Health::Idle).max().unwrap_or(Health::Idle)
     }
+}
+
+fn provider_of(target: &TargetView) -> &str {
+    target.label.split('/').next().unwrap_or_default()
+}
+
+/// A client has named a model that a working provider lacks, which is nothing for the operator to mend.
+fn is_mistyped(target: &TargetView, answering: &HashSet<String>) -> bool {
+    let is_missing = target.last_failure.as_ref().is_some_and(|it| it.outcome == Outcome::Failed(ErrorKind::NotFound));
+    is_missing && !target.is_configured && target.hour.answered == 0 && answering.contains(provider_of(target))
 }
 
 pub fn reason(failure: &Failure) -> String {

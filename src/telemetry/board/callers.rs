@@ -74,10 +74,3 @@ impl Usage {
         if self.by_key.len() < MAX_ROWS || self.by_key.contains_key(name) { name } else { key.series() }
     }
 }
-
-impl Key {
-    /// What a report on spend calls it. No two have the same.
-    pub fn name_in_reports(&self) -> &Arc<str> {
-        self.person.as_ref().map_or(&self.name, |person| &person.in_reports)
-    }
-}

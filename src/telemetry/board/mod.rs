@@ -15,7 +15,7 @@ use tolmach_filters::Degradation;
 
 pub use self::callers::{Callers, Usage};
 pub use self::hour::{Amounts, Hour, MINUTES, RECENT_MINUTES};
-pub use self::recent::{Entry, Step};
+pub use self::recent::{Entry, Step, bounded};
 pub use self::targets::{Failure, Health, Silence, Tally, TargetView};
 use self::{recent::Recent, targets::Targets};
 use super::{Record, Sink};

@@ -132,7 +132,8 @@ impl Step {
     }
 }
 
-fn bounded(name: &str) -> &str {
+/// As much of a name as the page shows.
+pub fn bounded(name: &str) -> &str {
     &name[..name.floor_char_boundary(LONGEST_NAME)]
 }
 

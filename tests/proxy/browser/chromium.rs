@@ -57,7 +57,10 @@ impl Page {
 
     pub async fn resize(&mut self, width: u32) {
         self.width = width;
-        let device = json!({"width": width, "height": 844, "deviceScaleFactor": 1, "mobile": width == PHONE});
+        let device = json!({
+            "width": width, "height": 844, "screenWidth": width, "screenHeight": 844,
+            "deviceScaleFactor": 1, "mobile": width == PHONE,
+        });
         self.call("Emulation.setDeviceMetricsOverride", device).await;
     }
 

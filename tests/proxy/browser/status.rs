@@ -14,7 +14,7 @@ const MISFITS: &str = "
       range.selectNodeContents(it);
       const isBroken = /^[$\\d.,KM%]+$/.test(it.textContent) && !it.firstElementChild && range.getClientRects().length > 1;
       return box.left < 0 || box.right > screen.width || isCut || isBroken;
-    }).map((it) => it.outerHTML.slice(0, 200))";
+    }).map((it) => it.outerHTML.slice(0, 200)).slice(-5)";
 
 async fn open(proxy: &Proxy) -> Page {
     Page::open(&format!("http://{}/", proxy.admin)).await

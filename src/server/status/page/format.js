@@ -6,8 +6,9 @@ const whole = formatter({ maximumFractionDigits: 0 });
 
 export const count = (number) => (number < 10000 ? whole(number) : compact(number));
 export const percent = formatter({ style: "percent" });
-export const money = (usd) => (usd > 0 && usd < 0.01 ? cents(usd) : dollars(usd));
+export const money = (usd) => (usd > 0 && usd < 0.095 ? cents(usd) : dollars(usd));
 export const words = (name) => name.replaceAll("_", " ");
+export const day = (date) => new Date(date).toLocaleDateString("en-US", { month: "short", day: "numeric", timeZone: "UTC" });
 export const clock = (time) => new Date(time).toLocaleTimeString("en-GB");
 
 export function duration(seconds) {

@@ -1,7 +1,7 @@
 // Each function makes the content of one part of the page, or nothing if the part has nothing to say.
 
 import { button, element, table } from "./dom.js";
-import { clock, cost, count, duration, hitRate, milliseconds, money, percent, prompt, words } from "./format.js";
+import { clock, cost, count, day, duration, hitRate, milliseconds, money, percent, prompt, words } from "./format.js";
 
 const state = (kind, text = kind) => element(`span.state.${kind}`, text);
 const note = (...text) => element("p.note", ...text);
@@ -48,14 +48,15 @@ export function routes({ routes }) {
       element("code", name),
       " ",
       state(health),
-      weight && element("small", ` weight ${weight}`),
+      " ",
+      weight && element("small", `weight ${weight}`),
+      " ",
       is_standing_in && element("span.badge", "standing in"),
     );
   const entry = (members, index) =>
     element("li", index > 0 && element("small", "then"), members.length > 1 ? element("span.pool", element("small", "pool"), members.map(member)) : member(members[0]));
   const route = ({ names, to }) => element("div.route", element("code", names.join(", ")), element("ol", to.map(entry)));
-  const hidden = routes.matching - routes.rows.length;
-  return routes.rows.length > 0 && [...routes.rows.map(route), hidden > 0 && more(routes, "routes")];
+  return routes.rows.length > 0 && [...routes.rows.map(route), more(routes, "routes")];
 }
 
 const usage = (of) => ({
@@ -108,7 +109,7 @@ function request(row) {
     Team: row.team,
     Cause: row.cause && element("span.reason", row.cause),
     "First token": row.first_token_milliseconds != null && milliseconds(row.first_token_milliseconds),
-    Tokens: row.attempts > 0 && `${count(row.tokens_in)} in, ${count(row.tokens_out)} out`,
+    Tokens: row.tokens_in + row.tokens_out > 0 && `${count(row.tokens_in)} in, ${count(row.tokens_out)} out`,
     Degradations: row.degradations,
     Repaired: row.repairs.join(", "),
     Attempts: row.attempts > 0 ? steps : "None. No provider was called.",
@@ -153,11 +154,11 @@ function spenders(report, kind, heading) {
     team && element("small", ` in ${team}`),
     refused && note(state("failing", "refused"), ` ${duration(refused.seconds_ago)} ago: ${refused.reason} `, find(refused.request, "Open")),
   ];
-  const left = ({ budget }) => (budget ? [money(Math.max(0, budget.usd - budget.spent_usd)), note(`until ${budget.resets}`)] : "–");
-  const period = source === "process" ? "since start" : "this month";
+  const left = ({ budget }) => (budget ? [money(Math.max(0, budget.usd - budget.spent_usd)), note(`until ${day(budget.resets)}`)] : "–");
+  const period = source === "process" ? "Since start" : "This month";
   const isKnown = source !== null;
   const used = {
-    [`Cost ${period}`]: ["number", (row) => cost(row.used)],
+    [period]: ["number", (row) => cost(row.used)],
     Calls: ["number", (row) => count(row.used.requests)],
     ...usage((row) => row.used),
   };
@@ -185,7 +186,7 @@ export function repairs({ repairs }) {
   return repairs.rows.length > 0 && [advice, ...repairs.rows.map(repair), more(repairs, "repairs")];
 }
 
-export function counts(named, label) {
+function counts(named, label) {
   const rows = Object.entries(named).sort(([, a], [, b]) => b.count - a.count);
   return rows.length > 0 && rows.map(([name, row]) => element("p.count", label(name), element("span.number", count(row.count))));
 }
