@@ -185,7 +185,14 @@ fn a_request_for_citations_crosses_between_messages_and_converse() {
     {
         let request = ask(client, json!({"messages": [user(asked.clone())]}));
         let sent = request.to(&target);
-        assert_eq!((&sent.body["messages"][0]["content"], sent.notes.as_str()), (expected, ""));
+        let content = &sent.body["messages"][0]["content"];
+        if client == Messages {
+            assert_eq!((content, sent.notes.as_str()), (expected, ""));
+        } else {
+            // Converse's search result goes as text.
+            (0..3).for_each(|at| assert_eq!(content[at], expected[at]));
+            assert_eq!((&content[4], sent.notes.as_str()), (&text("Three."), "citations=dropped"));
+        }
         let sent = request.to(&gemini());
         assert_eq!(sent.notes, "citations=dropped");
         assert_lacks(&sent.raw, "enabled");

@@ -183,7 +183,7 @@ fn portable<'a>(kind: &str, value: Json<'a>, outer: &mut Extras<'a>) -> Result<P
         "searchResult" => {
             let mut blocks = saying(&[word("title"), " (", word("source"), ")"]);
             blocks.extend(texts(value.get("content")));
-            Portable::citable(value, "title", blocks)
+            Portable::Same(blocks)
         }
         "guardContent" if value.has("text") => Portable::Lossy(saying(&[value.get("text").get("text").word()])),
         "guardContent" if value.has("image") => {

@@ -12,18 +12,6 @@ use crate::{Api, Protocol};
 const MAX_CITATIONS: usize = 1000;
 const MAX_CITED_TEXT: usize = 1 << 20;
 
-/// Kept from a reply's first search or citation on.
-#[derive(Debug, Default)]
-pub(super) struct Searches {
-    /// The provider has ended a block of text. Its part stays open, since a citation of it may follow.
-    block_has_ended: bool,
-    /// The part that the latest block is in, and where in its escaped text the block starts.
-    block_start: (usize, usize),
-    has_pages: bool,
-    /// Searches that wait for the pages that the answer cites.
-    waiting: Vec<Search>,
-}
-
 impl Sequencer {
     pub(super) fn search(&mut self, search: Box<Search>) {
         if !self.makes_room_for(&search) {

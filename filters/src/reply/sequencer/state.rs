@@ -4,9 +4,8 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::rounds::Round;
-use super::searches::Searches;
 use crate::Error;
-use crate::conversation::{Degradations, Usage, UsageDetails};
+use crate::conversation::{Degradations, Search, Usage, UsageDetails};
 use crate::description::Transcript;
 use crate::json::Text;
 use crate::protocols::{self, Patch};
@@ -69,6 +68,18 @@ pub(super) struct Commentary {
     pub is_open: bool,
     /// It has ended, and the client joins a reply's texts as they are.
     pub owes_break: bool,
+}
+
+/// Kept from a reply's first search or citation on.
+#[derive(Debug, Default)]
+pub(super) struct Searches {
+    /// The provider has ended a block of text. Its part stays open, since a citation of it may follow.
+    pub block_has_ended: bool,
+    /// The part that the latest block is in, and where in its escaped text the block starts.
+    pub block_start: (usize, usize),
+    pub has_pages: bool,
+    /// Searches that wait for the pages that the answer cites.
+    pub waiting: Vec<Search>,
 }
 
 impl Sequencer {
