@@ -8,7 +8,7 @@ SOAK ?= mixed=1000000 streams=8000 sigterm=1000 memory=200
 LOADED := $(or $(TOLMACH),target/release/tolmach)
 RUN_DRIVER := $(CARGO) run --locked --profile driver --package
 
-.PHONY: test-sdk test-stand-ins test-prometheus test-recordings coverage soak bench
+.PHONY: test-sdk test-pools test-stand-ins test-prometheus test-recordings coverage soak bench
 
 test-sdk: cmake target/sdk/installed ## Have the vendors' SDKs read every pair and the fault matrix
 	$(OPT_IN_TEST) sdk
@@ -17,6 +17,9 @@ test-sdk: cmake target/sdk/installed ## Have the vendors' SDKs read every pair a
 test-stand-ins: cmake target/stand-ins/installed ## Send a tool loop from each protocol to each Python stand-in
 	$(if $(TOLMACH),,$(CARGO) test --locked --workspace --test proxy --no-run)
 	target/stand-ins/bin/python tests/agents/run_stand_ins.py $(ONLY)
+
+test-pools: cmake ## Send 3,000 conversations of 10 turns to a pool, through two proxies
+	$(OPT_IN_TEST) --nocapture team::pools::
 
 test-prometheus: cmake ## Have a real Prometheus scrape the proxy
 	$(OPT_IN_TEST) prometheus::

@@ -32,6 +32,22 @@ groups:
         annotations:
           summary: "{{ $labels.provider }} throttles {{ $labels.model }}; raise the quota or add a fall-back."
 
+      - alert: TolmachQueueRefusing
+        expr: sum by (job, provider, model) (rate(tolmach_queue_waits_total{result=~"timed_out|full"}[5m])) > 0
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: "Requests find no room at {{ $labels.provider }}/{{ $labels.model }}; raise its quota or add to its pool."
+
+      - alert: TolmachPoolLosingCaches
+        expr: |
+          sum by (job) (rate(tolmach_pool_requests_total{placement="moved"}[15m]))
+            / sum by (job) (rate(tolmach_pool_requests_total[15m])) > 0.2
+        for: 30m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $value | humanizePercentage }} of pooled requests leave their own member; one is failing, or its weight is too high."
+
       - alert: TolmachSlowFirstToken
         expr: histogram_quantile(0.5, sum by (job, provider, model, le) (rate(tolmach_time_to_first_token_seconds_bucket[10m]))) > 20
         for: 15m
@@ -63,6 +79,16 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: "The team {{ $labels.team }} has used {{ $value | humanizePercentage }} of its budget."
+
+      # A repair is remembered, so its counter often appears at 1 and stays there, which shows no increase.
+      - alert: TolmachRequestsRepaired
+        expr: |
+          sum by (job, provider, model, field) (
+            (tolmach_repairs_total unless tolmach_repairs_total offset 1h) or increase(tolmach_repairs_total[1h])
+          ) > 0
+        labels: { severity: info }
+        annotations:
+          summary: "{{ $labels.provider }}/{{ $labels.model }} refuses {{ $labels.field }}; the log has the rule to add to the config."
 
       - alert: TolmachUnpricedModel
         expr: sum by (job, provider, model) (rate(tolmach_unpriced_requests_total[1h])) > 0

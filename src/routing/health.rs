@@ -72,7 +72,10 @@ impl Default for Health {
 impl Health {
     /// Puts the conversation's own target first and cooling ones last. None is removed.
     pub fn arrange(&self, targets: &mut [Arc<Destination>], asker: &Asker, now: Instant) {
-        let home = self.moved.lock().get(asker).cloned();
+        let home = Some(self.moved.lock()).filter(|moved| !moved.is_empty()).and_then(|mut it| it.get(asker).cloned());
+        if home.is_none() && self.failing.lock().is_empty() {
+            return;
+        }
         let home = home.filter(|(_, at)| now - *at < CONVERSATION_LIFETIME).map(|(label, _)| label);
         targets.sort_by_cached_key(|it| (self.is_cooling(&it.label, asker, now), home.as_ref() != Some(&it.label)));
     }
@@ -112,10 +115,11 @@ impl Health {
 
     /// Keeps a conversation with the target that now holds its prompt cache and its reasoning.
     pub fn place(&self, asker: &Asker, target: &Destination, is_preferred: bool, now: Instant) {
-        if is_preferred {
-            self.moved.lock().remove(asker);
-        } else {
-            self.moved.lock().insert(asker.clone(), (target.label.clone(), now));
+        let mut moved = self.moved.lock();
+        if !is_preferred {
+            moved.insert(asker.clone(), (target.label.clone(), now));
+        } else if !moved.is_empty() {
+            moved.remove(asker);
         }
     }
 

@@ -22,13 +22,20 @@ async fn every_panel_has_data_and_every_alert_its_cause() {
         .find_map(|program| spawn(program, &arguments, &launch.path("")).ok())
         .expect("valkey-server or redis-server");
     until("Valkey", async || Connection::open(store).await.is_ok()).await;
+    let narrow = StandIn::plain();
+    narrow.always(Reply::default().failing(Moment::MidStream, Fault::Stall));
+    let pool = format!(
+        "queue = '2s'\n[providers.narrow]\nkind = 'openai'\nbase_url = '{}/v1'\nmax_concurrent = 1\n\
+         [[routes]]\nmatch = 'pooled'\nto = [['narrow/embedder', 'openai/embedder']]",
+        narrow.url()
+    );
     let config = format!(
         "[keys.search]\nkey = {{ env = 'KEY' }}\nteam = 'discovery'\n\
          [keys.trial]\nkey = {{ env = 'SMALL_KEY' }}\nbudget = {{ usd = 1, per = 'month' }}\nteam = 'trial'\n\
          [teams.trial]\nbudget = {{ usd = 1, per = 'month' }}\n\
          [store]\nurl = 'redis://{store}'\n"
     );
-    let mut proxy = launch.config(NO_RETRIES).config(config).start().await;
+    let mut proxy = launch.config(NO_RETRIES).config(pool).config(config).start().await;
     let replica = crate::prelude::launch().start().await;
     let prometheus = Prometheus::scraping(&proxy, &replica).await;
     let ask = async |proxy: &Proxy, key, ask: Ask| proxy.send(ask.request().bearer(key)).await;
@@ -51,6 +58,16 @@ async fn every_panel_has_data_and_every_alert_its_cause() {
     let tokens = Tokens { output: 100_000, ..Tokens::default() };
     upstream.next(Reply::answer(Answer { tokens, ..Answer::default() }));
     ask(&proxy, SMALL_KEY, Chat.ask("to-invoke")).await;
+    upstream.next(Reply::error(400, "Unknown parameter: 'novelty'."));
+    ask(&proxy, KEY, Chat.ask("to-chat").with("novelty", 1)).await;
+    let to_narrow = Chat.ask("narrow/model").streamed().request().bearer(KEY);
+    let _under_way = proxy.open(&to_narrow).await;
+    let address = proxy.address;
+    tokio::spawn(async move {
+        while let Ok(mut connection) = Connection::open(address).await {
+            let _timed_out = connection.send(&to_narrow).await;
+        }
+    });
     proxy.reconfigure("not a config");
     drop((replica, valkey));
     for query in alerts.into_iter().chain(dashboard_queries()) {
@@ -61,6 +78,7 @@ async fn every_panel_has_data_and_every_alert_its_cause() {
             }
             ask(&proxy, KEY, Messages.ask("openai/has-no-price").with("top_k", 5)).await;
             ask(&proxy, SMALL_KEY, Chat.ask("to-invoke")).await;
+            proxy.send(Request::post("/v1/embeddings", json!({"model": "pooled", "input": "a"})).bearer(KEY)).await;
             prometheus.has_data(&query).await
         })
         .await;

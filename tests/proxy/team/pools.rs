@@ -39,18 +39,30 @@ async fn homes(proxy: &Proxy, conversations: usize, turn: usize) -> Vec<String> 
     homes
 }
 
-#[tokio::test]
-async fn two_proxies_that_share_nothing_spread_conversations_by_weight_and_move_none() {
+/// Sends each turn through the other of two proxies. Returns how far the shares are from 2:1:1 at most, in points.
+async fn spread_by_two_proxies(conversations: usize, turns: usize) -> f64 {
     let members = members::<3>();
     let config = format!("access_log = 'off'\n{}", pool_of(&members, &["weight = 2"], ""));
     let proxies = [launch().config(&config).start().await, launch().config(&config).start().await];
-    let turns = join_all((0..10).map(|turn| homes(&proxies[turn % 2], 3_000, turn))).await;
-    assert!(turns.iter().all(|homes| *homes == turns[0]), "a conversation has moved");
-    let shares = members.each_ref().map(|member| member.requests() as f64 / 300.0);
+    let by_turn = join_all((0..turns).map(|turn| homes(&proxies[turn % 2], conversations, turn))).await;
+    assert!(by_turn.iter().all(|homes| *homes == by_turn[0]), "a conversation has moved");
+    let requests = conversations * turns;
+    let metrics = proxies[0].metrics_after(requests / 2).await;
+    assert_eq!(metrics.sum("tolmach_pool_requests_total", &[("placement", "own")]) as usize, requests / 2);
+    let shares = members.each_ref().map(|member| 100.0 * member.requests() as f64 / requests as f64);
     println!("shares: {shares:.1?}");
-    assert!(shares.iter().zip([50.0, 25.0, 25.0]).all(|(share, due)| (share - due).abs() < 3.0), "{shares:?}");
-    let metrics = proxies[0].metrics_after(15_000).await;
-    assert_eq!(metrics.sum("tolmach_pool_requests_total", &[("placement", "own")]), 15_000.0);
+    shares.iter().zip([50.0, 25.0, 25.0]).map(|(share, due)| (share - due).abs()).fold(0.0, f64::max)
+}
+
+#[tokio::test]
+async fn two_proxies_that_share_nothing_spread_conversations_by_weight_and_move_none() {
+    assert!(spread_by_two_proxies(400, 4).await < 8.0);
+}
+
+#[tokio::test]
+#[ignore = "30,000 requests: make test-pools"]
+async fn three_thousand_conversations_of_ten_turns_keep_to_their_shares_within_three_points() {
+    assert!(spread_by_two_proxies(3_000, 10).await < 3.0);
 }
 
 #[tokio::test]
