@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use std::sync::Mutex;
 
 use crate::prelude::*;
+use crate::reasons::ID;
 use crate::sdk;
 
 const NOT_MADE_GOOD: &str = "no second attempt succeeded, though nothing had been output";
@@ -146,8 +147,38 @@ fn judge(case: &Case, outcome: &Outcome, records: &[&Value]) -> Result<(), &'sta
         }
         End::Failed(_) if record["outcome"] == "ok" => Err("a failure was recorded as a success"),
         End::Failed(_) if !case.is_lasting && outcome.text.is_empty() => Err(NOT_MADE_GOOD),
-        End::Failed(_) => Ok(()),
+        End::Failed(ref text) => judge_reason(case, outcome, text, record),
         _ => Err("neither the answer nor an error"),
+    }
+}
+
+/// The id that the client got must find the line that says what the provider did.
+fn judge_reason(case: &Case, outcome: &Outcome, text: &str, record: &Value) -> Result<(), &'static str> {
+    let id = record["id"].as_str().unwrap();
+    // An SDK's outcome has no headers, and it may word an error itself.
+    if !outcome.headers.is_empty() && (outcome.header(ID) != Some(id) || !text.contains(id)) {
+        return Err("the client was not given the id of the log line");
+    }
+    let reasons = record["reasons"].as_array().map_or(&[][..], Vec::as_slice);
+    let is_named = |reason: &Value| {
+        let says = |words: &[&str]| words.iter().any(|word| reason["message"].as_str().unwrap_or("").contains(word));
+        match case.trouble {
+            Trouble::Refused => says(&["refused"]),
+            Trouble::Status(status) => reason["status"] == status && reason["message"] == "Not now",
+            Trouble::At(_, Fault::Exception(429)) => reason["status"] == 429 && reason["code"].is_string(),
+            Trouble::At(_, Fault::Exception(_)) => reason["status"].as_u64() >= Some(500) && says(&["The model host"]),
+            Trouble::At(_, Fault::Stall) => says(&["timeouts."]),
+            Trouble::At(_, Fault::BadChecksum) => says(&["checksum"]),
+            Trouble::At(_, Fault::BadJson) => says(&["malformed JSON"]),
+            Trouble::At(_, Fault::EarlyEnd) => says(&["ended", "malformed JSON"]),
+            Trouble::At(..) => says(&["reset", "closed"]),
+        }
+    };
+    // Where the first attempt alone is staged to fail, a later one may have met the short time limit.
+    let staged = if case.is_lasting { reasons.len() } else { 1 };
+    match record["attempts"] == reasons.len() && reasons.iter().take(staged).all(is_named) {
+        true => Ok(()),
+        false => Err("the log line does not name the cause of each attempt"),
     }
 }
 

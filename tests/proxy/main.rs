@@ -36,5 +36,6 @@ mod status;
 mod tasks;
 mod team;
 mod telemetry;
+mod traces;
 mod transport;
 mod waiting;

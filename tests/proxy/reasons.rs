@@ -59,3 +59,23 @@ async fn the_clients_own_id_is_logged_as_bounded_text() {
     let expected = format!(" client_request_id={:?} protocol=", &long[..128]);
     assert_contains(&proxy.logged("client_request_id").await, &expected);
 }
+
+#[tokio::test]
+async fn embeddings_have_their_reasons_too() {
+    let (upstream, proxy) = start("").await;
+    upstream.next(Reply::error(400, "Cannot embed lupus in 7 dimensions"));
+    let reply = proxy.send(Request::post("/v1/embeddings", json!({"model": "to-chat", "input": "lupus"}))).await;
+    let id = reply.headers[ID].to_str().unwrap();
+    assert_contains(&reply.text(), id);
+    assert_contains(&proxy.logged(id).await, ": Cannot embed … in 7 dimensions");
+}
+
+#[tokio::test]
+async fn a_setting_keeps_only_the_codes() {
+    let (upstream, proxy) = start("log_errors = 'codes'").await;
+    upstream.next(Reply::json(400, json!({"error": {"code": "bad_image", "message": "Too blurred"}})));
+    let outcome = proxy.ask(&Chat.ask("to-chat")).await;
+    assert_contains(outcome.assert_error(400), "Too blurred");
+    let line = proxy.logged(outcome.header(ID).unwrap()).await;
+    assert!(line.ends_with(" 400 bad_image\"") && !line.contains("blurred"), "{line}");
+}

@@ -2,6 +2,7 @@
 
 use crate::prelude::*;
 use crate::side_routes::counts;
+use crate::traces;
 
 const CLIENT_KEY: &str = "client-key-b81d44e0c2a7";
 
@@ -96,12 +97,16 @@ async fn a_request_that_loops_back_is_refused() {
 }
 
 #[tokio::test]
-async fn planted_secrets_reach_no_reply_log_line_or_metric() {
+async fn planted_secrets_reach_no_reply_log_line_metric_span_or_page() {
     const SESSION_TOKEN: &str = "session-token-90c1f7";
     const STATIC_HEADER: &str = "gateway-token-33aa17";
     const IN_QUERY: &str = "query-key-5d21c8";
-    const PROMPT: &str = "private-prompt-6e02";
-    let secrets = [API_KEY, CLIENT_KEY, SESSION_TOKEN, STATIC_HEADER, IN_QUERY, &aws_secret_of(AWS_KEY_ID)];
+    const FOR_COLLECTOR: &str = "collector-token-7b40e9";
+    const PROMPT: &str = "Does \"Zoë\" have\nsarcoidosis, private-prompt-6e02?";
+    const REPLY: &str = "She has amyloidosis";
+    let pieces = ["Zoë", "sarcoid", "idosis", "private-prompt", "amyloid"];
+    let secrets =
+        [API_KEY, CLIENT_KEY, SESSION_TOKEN, STATIC_HEADER, IN_QUERY, FOR_COLLECTOR, &aws_secret_of(AWS_KEY_ID)];
 
     for transport in [Transport::Plain, Transport::Http2, Transport::UntrustedTls] {
         let upstream = StandIn::start(transport);
@@ -109,7 +114,9 @@ async fn planted_secrets_reach_no_reply_log_line_or_metric() {
             "[providers.gateway]\nkind = 'openai'\nbase_url = '{}/v1?key={IN_QUERY}'\nheaders = {{ x-token = {{ env = 'TOKEN' }} }}",
             upstream.url()
         );
-        let launch = launch()
+        let collector = traces::collector();
+        let launch = traces::traced(&collector)
+            .env("OTEL_EXPORTER_OTLP_HEADERS", format!("x-token={FOR_COLLECTOR}"))
             .env("RUST_LOG", "trace")
             .env("TOLMACH_API_KEY", CLIENT_KEY)
             .env("TOKEN", format!("Bearer {STATIC_HEADER}"));
@@ -118,8 +125,15 @@ async fn planted_secrets_reach_no_reply_log_line_or_metric() {
 
         // The provider quotes all that it was sent, as AWS does when a signature is wrong.
         let quote = |seen: &Seen| format!("{} {:?} {}", seen.path, seen.headers, seen.text()).replace("Bearer ", "");
-        let behaviours: [fn(&Seen, String) -> Reply; 8] = [
-            |_, _| Reply::answer(Answer::saying([PROMPT])),
+        let behaviours: [fn(&Seen, String) -> Reply; 12] = [
+            |_, _| Reply::answer(Answer::saying([PROMPT, REPLY])),
+            |_, _| Reply::error(400, &format!("Cannot take {PROMPT} from this account; enable billing")),
+            |_, _| Reply::error(422, &format!("Cannot take {:.23}", PROMPT.replace('\n', "\\n"))),
+            |_, _| Reply::error(500, &format!("Failed to parse input at pos 0: {REPLY}")),
+            |seen, _| {
+                let failure = Step::Send(seen.form.exception_frame(500, &format!("Stopped after {REPLY} to {PROMPT}")));
+                Reply::answer(Answer::saying([REPLY, "."])).at(Moment::MidStream, failure)
+            },
             |_, quote| Reply::error(400, &quote),
             |_, quote| Reply::error(401, &quote),
             |_, quote| Reply::error(403, &quote),
@@ -133,7 +147,8 @@ async fn planted_secrets_reach_no_reply_log_line_or_metric() {
             upstream.respond_with(move |seen| behaviour(seen, quote(seen)));
             for model in Form::ALL.map(Form::route).into_iter().chain(["gateway/gpt-4o"]) {
                 let embedding = Request::post("/v1/embeddings", json!({"model": model, "input": PROMPT}));
-                let [(count, _), _] = counts(model);
+                let messages = json!([{"role": "user", "content": PROMPT}]);
+                let count = Request::post("/v1/messages/count_tokens", json!({"model": model, "messages": messages}));
                 let ask = Messages.ask(model).saying(PROMPT);
                 for request in [ask.request(), ask.streamed().request(), count, embedding] {
                     replies += &format!("{:?}", proxy.send(request.bearer(CLIENT_KEY)).await);
@@ -142,11 +157,23 @@ async fn planted_secrets_reach_no_reply_log_line_or_metric() {
         }
         let keyed_url = Request::post(&format!("/v1beta/models/to-chat:generateContent?key={CLIENT_KEY}"), PROMPT);
         replies += &format!("{:?}", proxy.send(keyed_url).await);
-        proxy.logged("to-invoke").await;
+        let misplaced = Messages.ask("to-chat").with("messages", PROMPT).request().bearer(CLIENT_KEY);
+        proxy.logged(proxy.send(misplaced).await.headers[crate::reasons::ID].to_str().unwrap()).await;
 
-        let records = proxy.admin_get("/metrics").await.text() + &proxy.log();
-        for (text, marker) in
-            secrets.iter().flat_map(|secret| [(&replies, *secret), (&records, *secret)]).chain([(&records, PROMPT)])
+        let mut records = proxy.log();
+        for path in ["/metrics", "/", "/status.json"] {
+            let page = proxy.admin_get(path).await;
+            assert_eq!(page.status, 200, "{path}");
+            records += &page.text();
+        }
+        let spans = Vec::from_iter(traces::spans(proxy, &collector).await.iter().map(Value::to_string)).join("\n");
+        let reason = if transport == Transport::UntrustedTls { "certificate" } else { "Cannot take" };
+        [&records, &spans].into_iter().for_each(|text| assert_contains(text, reason));
+        records += &spans;
+        for (text, marker) in secrets
+            .iter()
+            .flat_map(|secret| [(&replies, *secret), (&records, *secret)])
+            .chain(pieces.map(|piece| (&records, piece)))
         {
             let leak = text.lines().find(|line| line.contains(marker));
             let around = leak.and_then(|line| line.get(line.find(marker)?.saturating_sub(400)..));

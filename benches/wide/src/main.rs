@@ -7,6 +7,7 @@ mod large;
 mod meter;
 mod queue;
 mod table;
+mod traces;
 mod workloads;
 
 use std::process::ExitCode;
@@ -44,6 +45,7 @@ async fn main() -> ExitCode {
     features::keys(&bench, &mut verdict).await;
     features::team(&bench, &mut verdict).await;
     queue::burst(&bench, &mut verdict).await;
+    traces::cost(&bench, &mut verdict).await;
     features::threads(&bench, &mut verdict).await;
     chains::last_turn(&bench, &mut verdict).await;
     large::memory(&bench, &mut verdict).await;
