@@ -550,5 +550,5 @@ fn with_message(event: &str, error: &Error) -> Option<Document<'static>> {
     let event = Document::parse(event).ok()?;
     let said = event.root().get("response").get("error").get("message").present()?;
     let message = Vec::written(|out| out.plain(error.message()));
-    Document::parse(Vec::written(|out| out.patched(event.root(), &mut [(said.span(), &message)]))).ok()
+    Document::parse(Vec::written(|out| out.spliced(event.root(), &mut [(said.span(), &message)], ""))).ok()
 }
