@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use http::HeaderValue;
-use tolmach_filters::{Ceiling, Degradations, ErrorKind, Reason, Usage, UsageDetails};
+use tolmach_filters::{Ceiling, Degradations, ErrorKind, Reason, ReplyTranslator, Translation, Usage, UsageDetails};
 
 use super::Fault;
 use crate::accounting::Cost;
@@ -21,6 +21,19 @@ pub struct Quote {
     pub surcharges: Vec<String>,
     /// The same on every turn of its conversation.
     pub opening: u64,
+}
+
+impl Quote {
+    pub fn of(translation: &mut Translation, streams: bool) -> Self {
+        Self {
+            ceiling: translation.ceiling,
+            estimated_input: translation.estimated_input_tokens,
+            streams,
+            tier: translation.service_tier.take(),
+            surcharges: std::mem::take(&mut translation.surcharges),
+            opening: translation.opening,
+        }
+    }
 }
 
 /// Who answers, as the reply's headers tell it.
@@ -61,6 +74,19 @@ pub struct Counts {
     pub estimated_output: u64,
     /// Our own count of calls that it has answered, or may yet, without counting them.
     pub estimated_input: Option<u64>,
+}
+
+impl Counts {
+    pub fn of(reply: &ReplyTranslator) -> Self {
+        Self {
+            usage: reply.usage(),
+            details: reply.usage_details().clone(),
+            tier: reply.service_tier().map(str::to_owned),
+            is_final: reply.is_complete() || reply.awaits_searches(),
+            estimated_output: reply.estimated_output_tokens(),
+            estimated_input: None,
+        }
+    }
 }
 
 /// How an attempt ended.

@@ -9,7 +9,7 @@ use tolmach_filters::{Degradations, Error, ErrorKind, Repairs};
 use super::retry::{Remedy, Tries, is_targets_fault};
 use super::targets::Setback;
 use super::wait::Queued;
-use super::{Attempt, Ending, Fault, Outcome, Progress, Provenance, Quote, Targets, billing};
+use super::{Attempt, Ending, Fault, Outcome, Progress, Provenance, Quote, Search, Targets, billing};
 use crate::access::Caller;
 use crate::accounting::{Accounts, Allowance, CachedPrompts, Claim, Hold, Moment};
 use crate::config::Retry;
@@ -48,6 +48,10 @@ pub struct Attempts {
     pub(super) settings: Retry,
     pub caller: Caller,
     pub targets: Targets,
+    /// Those that have been run for the model, in order.
+    pub searches: Vec<Search>,
+    /// The request has passed its key's rate limits, though it has had no attempt here.
+    is_admitted: bool,
     /// On the current target.
     tries: Tries,
     /// A pool's members share their retries.
@@ -80,6 +84,8 @@ impl Attempts {
             settings,
             caller: Caller::default(),
             targets: Targets::default(),
+            searches: Vec::new(),
+            is_admitted: false,
             tries: Tries::default(),
             revisits: Tries::default(),
             place: None,
@@ -99,6 +105,25 @@ impl Attempts {
         (self.is_optional, self.settings.retries) = (true, 0);
     }
 
+    /// For a search that this request needs, on a route of its own.
+    pub fn for_search(&self) -> Self {
+        let mut attempts = Self::new(self.shared.clone(), self.settings);
+        (attempts.caller, attempts.is_admitted) = (self.caller.clone(), true);
+        attempts
+    }
+
+    /// A claim has been granted for a first round that is not sent.
+    pub fn skip_round(&mut self) {
+        self.is_admitted = true;
+    }
+
+    /// The model has asked for searches. The round that follows them has retries and a wait of its own.
+    pub fn next_round(&mut self, now: Instant) -> Step {
+        (self.tries, self.revisits, self.first_refusal) = (self.tries.for_next_round(), Tries::default(), None);
+        self.queued.iter_mut().for_each(|queued| queued.renew(&self.settings, now));
+        Step::Translate
+    }
+
     /// Takes note of a new translation for the current target.
     pub fn quote(&mut self, quote: Quote) {
         self.quote = quote;
@@ -114,7 +139,7 @@ impl Attempts {
         let mut claims = key.limits().map(|(account, allowance)| {
             // The rate limits are on requests, and this one has passed them.
             let budget_alone = Allowance { budget: allowance.budget, ..Allowance::default() };
-            let allowance = if self.ended.is_empty() { *allowance } else { budget_alone };
+            let allowance = if self.ended.is_empty() && !self.is_admitted { *allowance } else { budget_alone };
             Claim { account: self.shared.accounts.get(account), allowance, demand, team: None }
         });
         Ok(claims.next().map(|first| Claim { team: claims.next().map(Box::new), ..first }))
@@ -198,6 +223,8 @@ impl Attempts {
         let Some(refusal) = self.fault().and_then(Fault::upstream_error).cloned() else { return Step::Stop };
         let first = self.first_refusal.get_or_insert_with(|| refusal.clone()).clone();
         if is_mended {
+            // If the request cannot do without a search, the client is told what to set, as on any model that has none.
+            self.failure.take_if(|_| refusal.denies_search());
             return Step::Translate;
         }
         let step = self.recover(now);

@@ -12,6 +12,7 @@ mod billing;
 mod fault;
 mod machine;
 mod retry;
+mod search;
 mod targets;
 #[cfg(test)]
 mod tests;
@@ -22,5 +23,6 @@ pub use self::attempt::{Attempt, Counts, Ending, Outcome, Progress, Provenance, 
 pub use self::fault::Fault;
 pub use self::machine::{Attempts, Shared, Step};
 pub use self::retry::is_targets_fault;
+pub use self::search::Search;
 pub use self::targets::Targets;
 pub use self::wait::{Wait, WaitEnd};

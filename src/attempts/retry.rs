@@ -28,6 +28,11 @@ pub struct Tries {
 }
 
 impl Tries {
+    /// Reasoning that the target has refused is still in the history.
+    pub fn for_next_round(&self) -> Self {
+        Self { dropped_reasoning: self.dropped_reasoning, ..Self::default() }
+    }
+
     /// `spend` takes one retry from the provider's budget, if there is one left.
     pub fn after(&mut self, fault: &Fault, settings: &Retry, spend: impl FnOnce() -> bool) -> Remedy {
         let Some(error) = fault.upstream_error() else { return Remedy::GiveUp };

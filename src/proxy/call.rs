@@ -11,17 +11,18 @@ use http::HeaderMap;
 use pingora::protocols::http::ServerSession;
 use tolmach_filters::{
     Context, Degradations, Description, Endpoint, Error, ErrorKind, Fetched, History, Incoming, Operation, Recall,
-    Upload,
+    Rounds, Upload,
 };
 
 use super::blocking::{INLINE_LIMIT, blocking};
 use super::{body::Body, seed, workarounds::attend};
 use crate::access::Caller;
+use crate::accounting::Hold;
 use crate::attempts::{Admission, Attempts, Fault, Provenance, Step, Targets};
 use crate::capture::Recorder;
 use crate::gateway::{Gateway, PEAK, Reservation, Snapshot};
 use crate::providers::Destination;
-use crate::routing::Asker;
+use crate::routing::{Asker, Route};
 use crate::telemetry::Record;
 
 /// One of the operations of [`Incoming`], for one destination.
@@ -56,6 +57,9 @@ struct Plan {
     missed: Vec<String>,
     asked_of_store: HashSet<String>,
     previous: Previous,
+    /// For a request of our own, whose model's name is not routed.
+    route: Option<Route>,
+    rounds: Option<Box<Rounds>>,
     /// The request is traced: with its content, or without.
     traces_content: Option<bool>,
     description: Option<Box<Description>>,
@@ -102,6 +106,16 @@ impl Call {
 
     pub fn record_with(&mut self, recorder: Option<&Recorder>) {
         self.plan.recorder = recorder.cloned();
+    }
+
+    pub fn on(mut self, route: Route) -> Self {
+        self.plan.route = Some(route);
+        self
+    }
+
+    /// The next translation is for the round that follows these.
+    pub fn continue_after(&mut self, rounds: Rounds) {
+        self.plan.rounds = Some(Box::new(rounds));
     }
 
     /// Translates for the current target, fetching any media that it cannot fetch itself.
@@ -170,14 +184,21 @@ impl Call {
         destination: Arc<Destination>,
         degradations: Degradations,
     ) -> Result<Provenance, Error> {
-        let hold = match attempts.claim()? {
-            Some(claim) => Some(
-                Box::pin(self.request.gateway.admit(claim, &self.request.caller, self.request.endpoint.protocol))
-                    .await?,
-            ),
-            None => None,
-        };
+        let hold = self.hold(attempts).await?;
         Ok(attempts.begin(destination, degradations, hold, Instant::now()))
+    }
+
+    /// For a first round that is not sent: the request must still pass its key's limits before any search runs.
+    pub async fn skip_round(&self, attempts: &mut Attempts) -> Result<(), Error> {
+        self.hold(attempts).await?;
+        attempts.skip_round();
+        Ok(())
+    }
+
+    async fn hold(&self, attempts: &Attempts) -> Result<Option<Hold>, Error> {
+        let Request { gateway, caller, endpoint, .. } = &*self.request;
+        let Some(claim) = attempts.claim()? else { return Ok(None) };
+        Box::pin(gateway.admit(claim, caller, endpoint.protocol)).await.map(Some)
     }
 
     /// Carries out a step's repair or pause. Returns whether the request must be translated again.
@@ -243,7 +264,7 @@ impl Call {
     pub fn size(&self) -> usize {
         let history = self.plan.previous.history().map_or(0, History::size);
         let fetched: usize = self.plan.fetched.iter().map(|fetched| fetched.bytes.len()).sum();
-        self.request.body.len() + history + fetched
+        self.request.body.len() + history + fetched + self.plan.rounds.as_deref().map_or(0, Rounds::size)
     }
 
     /// A chain counts against the limits as if the client had sent it.
@@ -303,7 +324,7 @@ impl Request {
         targets: &mut Targets,
         translate: Translate<T>,
     ) -> Result<(Arc<Destination>, T), Error> {
-        let incoming = self.parse(&plan.previous)?;
+        let incoming = self.parse(&plan.previous, plan.rounds.as_deref(), plan.route.is_some())?;
         if let (Previous::None, Some(id)) = (&plan.previous, incoming.previous_response()) {
             plan.previous = Previous::Wanted(id.to_owned());
             return Err(Error::previous_response_not_found("it has not been looked up"));
@@ -311,7 +332,7 @@ impl Request {
         if plan.model.is_none() {
             plan.streams = incoming.streams();
             plan.description = plan.traces_content.map(|with_content| Box::new(incoming.describe(with_content)));
-            *targets = self.route(&incoming, plan.model.insert(incoming.model()?))?;
+            *targets = self.route(&incoming, plan.model.insert(incoming.model()?), plan.route.clone())?;
         }
         let recall = self.gateway.recall_of(&self.caller);
         let context = self.context(&recall, &plan.fetched, plan.without_reasoning);
@@ -332,9 +353,16 @@ impl Request {
         Err(Error::new(ErrorKind::Internal, "the route has no target"))
     }
 
-    fn parse<'r>(&'r self, previous: &'r Previous) -> Result<Incoming<'r>, Error> {
+    fn parse<'r>(
+        &'r self,
+        previous: &'r Previous,
+        rounds: Option<&'r Rounds>,
+        is_search: bool,
+    ) -> Result<Incoming<'r>, Error> {
         let incoming = Incoming::parse(&self.endpoint, &self.headers, &self.body)?.with_upload(self.upload.as_ref());
         let incoming = incoming.storing(self.snapshot.config.limits.responses);
+        let search = self.snapshot.search.as_ref().filter(|_| !is_search);
+        let incoming = incoming.searching(search.map_or(0, |search| search.max_uses(&self.caller)), rounds);
         match previous {
             Previous::Found(history) => incoming.continuing(history),
             _ => Ok(incoming),
@@ -342,15 +370,17 @@ impl Request {
     }
 
     fn mend(&self, plan: &Plan, targets: &mut Targets, refusal: &Error) -> bool {
-        let Ok(incoming) = self.parse(&plan.previous) else { return false };
+        let Ok(incoming) = self.parse(&plan.previous, plan.rounds.as_deref(), plan.route.is_some()) else {
+            return false;
+        };
         let recall = self.gateway.recall_of(&self.caller);
         targets.mend(&incoming, &self.context(&recall, &plan.fetched, plan.without_reasoning), refusal, &self.caller)
     }
 
     /// Chooses the targets that this request may try, and their order.
-    fn route(&self, incoming: &Incoming, model: &str) -> Result<Targets, Error> {
+    fn route(&self, incoming: &Incoming, model: &str, own_route: Option<Route>) -> Result<Targets, Error> {
         let router = &self.snapshot.router;
-        let route = router.resolve(model, self.endpoint.protocol)?;
+        let route = own_route.map_or_else(|| router.resolve(model, self.endpoint.protocol), Ok)?;
         let permitted = self.caller.permitted(route.iter().map(|target| router.lessons.apply(target, Instant::now)))?;
         // What is no turn of a conversation has no cache to find again, and equal requests should spread too.
         let is_turn = matches!(self.endpoint.operation, Operation::Generate | Operation::CountTokens);

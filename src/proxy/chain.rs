@@ -140,8 +140,11 @@ impl ProxyHttp for FilterChain {
         FailToProxy { error_code: 0, can_reuse_downstream: false }
     }
 
-    /// Takes the usage.
+    /// Sends any rounds that follow a search, and takes the usage.
     async fn logging(&self, session: &mut Session, _: Option<&pingora::Error>, exchange: &mut Self::CTX) {
+        if exchange.awaits_searches() {
+            Box::pin(exchange.send_rounds(&mut session.downstream_session)).await;
+        }
         exchange.undecorate(&mut session.downstream_session).await;
         exchange.end(&mut session.downstream_session).await;
     }

@@ -9,6 +9,7 @@ use pingora::protocols::http::ServerSession;
 use pingora::upstreams::peer::HttpPeer;
 use tolmach_filters::{Embedding, Endpoint, Error, ErrorKind, Operation, Protocol, TaskRequest, TokenCount};
 
+use super::rounds::LaterRounds;
 use super::side::{self, Answer, SideCall};
 use super::workarounds::decorator::{self, Undo};
 use super::workarounds::{self, Activity, Busy, CLIENT_IDLE_SECONDS, ClientSocket, Parked, halt};
@@ -207,6 +208,19 @@ impl Exchange {
         generation.as_mut().is_some_and(|generation| generation.recover(error, reused, attempts, record))
     }
 
+    /// Pingora has ended a round, and the answer is not over.
+    pub(super) fn awaits_searches(&self) -> bool {
+        self.decorated.is_some() && self.generation.as_ref().is_some_and(Generation::awaits_searches)
+    }
+
+    pub(super) async fn send_rounds(&mut self, client: &mut Box<ServerSession>) {
+        let Self { generation: Some(generation), attempts, record, .. } = self else { return };
+        if !(LaterRounds { generation, client, attempts, record }).send().await {
+            self.undecorate(client).await;
+            self.conclude(client).await;
+        }
+    }
+
     /// Writes whatever is left of a generation's reply: the rest, an error event or an error status.
     pub(super) async fn conclude(&mut self, client: &mut ServerSession) {
         let Some(generation) = &mut self.generation else { return };
@@ -278,6 +292,7 @@ impl Exchange {
         }
         self.record.waits = self.attempts.take_waits(Instant::now);
         self.record.left_own_member = self.attempts.targets.has_left_own_member();
+        self.record.searches = std::mem::take(&mut self.attempts.searches);
         self.record.close(self.attempts.take_history(), self.snapshot.config.log_errors);
         if let Some(recorder) = self.recorder.take() {
             self.gateway.captures.finish(&recorder, &self.snapshot.config, &self.record);

@@ -12,7 +12,7 @@ use pingora::upstreams::peer::HttpPeer;
 use tolmach_filters::{Context, Degradations, Error, Host, Incoming, ReplyTranslator};
 
 use super::workarounds::{attend, halt, is_halt};
-use super::{call::Call, relay::Relay};
+use super::{call::Call, relay::Relay, search};
 use crate::accounting::Moment;
 use crate::attempts::{Attempts, Fault, Provenance, Quote, Step};
 use crate::gateway::{Gateway, Snapshot};
@@ -21,7 +21,7 @@ use crate::telemetry::Record;
 
 pub struct Generation {
     pub relay: Arc<Mutex<Relay>>,
-    /// `None` from the model's first output on, when no retry can need it.
+    /// `None` from the model's first output on, unless a search may need another round.
     call: Option<Box<Call>>,
     outgoing: Option<Outgoing>,
     /// Signed for the attempt that is about to connect.
@@ -44,15 +44,8 @@ struct Translated {
 }
 
 fn translate(incoming: &Incoming, destination: &Destination, context: &Context) -> Result<Translated, Error> {
-    let translation = incoming.translate(&destination.target, context)?;
-    let quote = Quote {
-        ceiling: translation.ceiling,
-        estimated_input: translation.estimated_input_tokens,
-        streams: incoming.streams(),
-        tier: translation.service_tier,
-        surcharges: translation.surcharges,
-        opening: translation.opening,
-    };
+    let mut translation = incoming.translate(&destination.target, context)?;
+    let quote = Quote::of(&mut translation, incoming.streams());
     let outgoing = match destination.target.host() {
         Host::Echo => Outgoing::Echo(tolmach_filters::echo(&translation.request)?),
         _ => Outgoing::Request(destination.prepare(translation.request)),
@@ -89,18 +82,23 @@ impl Generation {
         let planned = plan_attempt(&mut call, client, attempts).await;
         call.describe(record);
         let (mut attempt, reply, outgoing) = planned?;
-        // A wait needs the relay for its keep-alives, so it is left to `prepare_attempt`.
-        let has_room = attempts.try_enter(Instant::now());
-        if has_room {
+        // A search or a wait needs the relay for its keep-alives, so it is left to `prepare_attempt`.
+        let next = if reply.awaits_searches() {
+            Box::pin(call.skip_round(attempts)).await?;
+            Some(Step::Translate)
+        } else if attempts.try_enter(Instant::now()) {
             attempt = call.begin(attempts, attempt.destination, attempt.degradations).await?;
-        }
+            None
+        } else {
+            Some(Step::Resend(Duration::ZERO))
+        };
         let relay = Relay::new(gateway, snapshot, record, client.req_header().version, attempt, reply);
         Ok(Self {
             relay: Arc::new(Mutex::new(relay)),
             call: Some(Box::new(call)),
             outgoing: Some(outgoing),
             header: None,
-            next: (!has_room).then_some(Step::Resend(Duration::ZERO)),
+            next,
         })
     }
 
@@ -159,7 +157,18 @@ impl Generation {
         let mut translates = call.follow(client, attempts, step).await?;
         while translates || call.wait_for_room(client, attempts).await? {
             self.outgoing = None;
+            if self.relay.lock().awaits_searches() {
+                search::run_all(&self.relay, client, attempts).await?;
+                let Some(rounds) = self.relay.lock().rounds() else { return Ok(()) };
+                call.continue_after(rounds);
+            }
             let (attempt, translator, outgoing) = plan_attempt(call, client, attempts).await?;
+            if translator.awaits_searches() {
+                call.skip_round(attempts).await?;
+                self.relay.lock().restart(attempt, Some(translator));
+                translates = true;
+                continue;
+            }
             (planned, reply, self.outgoing, translates) = (attempt, Some(translator), Some(outgoing), false);
         }
         let attempt = call.begin(attempts, planned.destination, planned.degradations).await?;
@@ -172,6 +181,13 @@ impl Generation {
         self.header.take().map(|header| *header)
     }
 
+    pub fn request(&self) -> Option<Prepared> {
+        match &self.outgoing {
+            Some(Outgoing::Request(request)) => Some(request.clone()),
+            _ => None,
+        }
+    }
+
     pub fn body(&self) -> Option<Bytes> {
         match &self.outgoing {
             Some(Outgoing::Request(request)) => Some(request.body.clone()),
@@ -182,10 +198,21 @@ impl Generation {
     pub fn translate_chunk(&mut self, chunk: &[u8], attempts: &mut Attempts, record: &mut Record) {
         let mut relay = self.relay.lock();
         relay.body(chunk);
-        if let Some(call) = self.call.take_if(|_| relay.has_output()) {
-            call.settle(attempts, record);
-            self.outgoing = None;
+        if self.outgoing.is_some() && relay.has_output() {
+            drop(relay);
+            self.settle(attempts, record);
         }
+    }
+
+    /// The target has answered, so no retry can follow.
+    fn settle(&mut self, attempts: &mut Attempts, record: &mut Record) {
+        self.call.iter().for_each(|call| call.settle(attempts, record));
+        self.call.take_if(|_| !self.relay.lock().may_search());
+        self.outgoing = None;
+    }
+
+    pub fn awaits_searches(&self) -> bool {
+        self.call.is_some() && self.relay.lock().awaits_searches()
     }
 
     /// Takes note of an error that ended an attempt, and returns whether another attempt follows.
@@ -201,7 +228,16 @@ impl Generation {
             pingora::ErrorSource::Downstream => self.relay.lock().stop(Fault::ClientLeft),
             _ => self.relay.lock().connection_failed(error, reused),
         }
-        self.next = Some(self.end_attempt(attempts, record)).filter(|step| *step != Step::Stop);
+        self.goes_on(attempts, record)
+    }
+
+    /// Ends the attempt, and returns whether another follows: a retry, or the next round.
+    pub fn goes_on(&mut self, attempts: &mut Attempts, record: &mut Record) -> bool {
+        self.next = match self.end_attempt(attempts, record) {
+            Step::Stop if self.awaits_searches() => Some(attempts.next_round(Instant::now())),
+            Step::Stop => None,
+            step => Some(step),
+        };
         self.next.is_some()
     }
 
@@ -211,8 +247,8 @@ impl Generation {
             return Step::Stop;
         }
         let ending = self.relay.lock().ending();
-        if let Some(call) = self.call.take_if(|_| ending.fault.is_none()) {
-            call.settle(attempts, record);
+        if self.outgoing.is_some() && ending.fault.is_none() {
+            self.settle(attempts, record);
         }
         let step = attempts.end(ending, Instant::now(), Moment::now);
         attempts.explain(self.body().as_deref());

@@ -180,6 +180,7 @@ impl Sink for Metrics {
         for wait in &record.waits {
             self.queue.count_wait([wait.destination.provider.name(), self.model_label(&wait.destination)], wait);
         }
+        record.search_attempts().for_each(|attempt| drop(self.count_attempt(attempt, record)));
         let Some((last, earlier)) = record.attempts.split_last() else {
             // The queue's 429 says nothing about the key.
             if !record.waits.last().is_some_and(|wait| wait.end.is_refusal()) {

@@ -8,7 +8,7 @@ use tolmach_filters::{Degradation, Operation, Protocol, Usage};
 use super::{RequestId, Trace};
 use crate::access::Caller;
 use crate::accounting::Cost;
-use crate::attempts::{Attempt, Fault, Outcome, Wait};
+use crate::attempts::{Attempt, Fault, Outcome, Search, Wait};
 use crate::config::LogErrors;
 
 const TRACEPARENT: HeaderName = HeaderName::from_static("traceparent");
@@ -47,6 +47,8 @@ pub struct Record {
     pub waits: Vec<Wait>,
     /// Whether it ended up elsewhere than at its own member. `None` unless its route begins with a pool.
     pub left_own_member: Option<bool>,
+    /// Those that the proxy ran for the model, in order.
+    pub searches: Vec<Search>,
     /// The fields whose refusal was mended.
     pub repairs: Vec<String>,
     /// `None` if the client left before a header went out.
@@ -73,6 +75,7 @@ impl Record {
             attempts: Vec::new(),
             waits: Vec::new(),
             left_own_member: None,
+            searches: Vec::new(),
             repairs: Vec::new(),
             status: None,
             outcome: Outcome::Ok,
@@ -115,6 +118,15 @@ impl Record {
         Some(&id[..id.len().min(MAX_CLIENT_ID)])
     }
 
+    /// Those on a model that searched for it.
+    pub fn search_attempts(&self) -> impl Iterator<Item = &Attempt> {
+        self.searches.iter().flat_map(|search| &search.attempts)
+    }
+
+    pub fn all_attempts(&self) -> impl Iterator<Item = &Attempt> {
+        self.attempts.iter().chain(self.search_attempts())
+    }
+
     /// What the providers counted, over all attempts.
     pub fn usage(&self) -> Usage {
         self.sum(|attempt| attempt.usage)
@@ -127,17 +139,17 @@ impl Record {
 
     /// `None` if it used nothing.
     pub fn cost(&self) -> Option<Cost> {
-        self.attempts.iter().filter_map(|attempt| attempt.cost).reduce(|sum, cost| sum + cost)
+        self.all_attempts().filter_map(|attempt| attempt.cost).reduce(|sum, cost| sum + cost)
     }
 
     /// The wait for a stream's first output.
     pub fn first_token(&self) -> Option<Duration> {
-        Some(self.attempts.last()?.first_output? - self.started)
+        Some(self.attempts.iter().find_map(|attempt| attempt.first_output)? - self.started)
     }
 
     /// The providers may bill more than `usage` says.
     pub fn is_partial(&self) -> bool {
-        self.attempts.iter().any(|attempt| attempt.is_partial)
+        self.all_attempts().any(|attempt| attempt.is_partial)
     }
 
     pub fn operation_name(&self) -> &'static str {
@@ -158,7 +170,7 @@ impl Record {
 
     fn sum(&self, part: impl Fn(&Attempt) -> Usage) -> Usage {
         let mut sum = Usage::default();
-        self.attempts.iter().for_each(|attempt| sum += part(attempt));
+        self.all_attempts().for_each(|attempt| sum += part(attempt));
         sum
     }
 }

@@ -73,6 +73,7 @@ pub(crate) struct Phrases {
     pub renamed: Pattern,
     pub schema: Pattern,
     pub at_least: Pattern,
+    pub search_denied: Pattern,
 }
 
 #[derive(Deserialize)]

@@ -4,7 +4,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 
 use super::Lesson;
 use super::complaint::{Complaint, complaints};
-use super::proposals::{Case, Proposal};
+use super::proposals::{Case, Evidence, Proposal};
 use super::sent::Sent;
 use super::trial::Trial;
 use crate::failure::{Report, WORDINGS};
@@ -15,11 +15,13 @@ use crate::{Context, Error, ErrorKind, Incoming, Target};
 const MAX_ROUNDS: usize = 4;
 /// Each costs a translation.
 const MAX_TRIALS_IN_A_ROUND: usize = 24;
+const SEARCH: &str = "web_search";
 /// Degradations that mean that a part of the prompt is gone.
 const CONTENT: [&str; 6] = ["tools", "image", "document", "audio", "video", "compaction"];
 
 /// Mends a request that a provider has refused for a setting, a limit, a schema keyword, a turn's shape, a path or a
-/// model's spelling. It never removes content, a tool, the demand for a format, or a safety or spending setting.
+/// model's spelling. It never removes content, a tool, the demand for a format, or a safety or spending setting. The
+/// one exception is a provider's web search that the account may not use.
 ///
 /// ```
 /// use http::HeaderMap;
@@ -61,12 +63,21 @@ struct Made {
 impl Error {
     /// Whether [`Repairs::mend`] is worth calling.
     pub fn may_be_repaired(&self) -> bool {
+        if self.denies_search() {
+            return true;
+        }
         let Some(body) = self.upstream_body() else { return false };
         blames_request(self) || {
             let words = (self.kind() == ErrorKind::Upstream).then(|| Report::of_bytes(body.as_bytes()).words());
             let mut wordings = WORDINGS.repairs.iter().filter(|rule| rule.any_status).flat_map(|rule| &rule.says);
             words.is_some_and(|words| wordings.any(|says| says.is_in(&words)))
         }
+    }
+
+    /// Whether the provider has web search, but not for this account.
+    pub fn denies_search(&self) -> bool {
+        let is_providers = self.kind() == ErrorKind::Credentials || self.upstream_body().is_some();
+        is_providers && WORDINGS.phrases.search_denied.is_in(&self.message().to_ascii_lowercase())
     }
 }
 
@@ -91,6 +102,9 @@ impl Repairs {
     /// Takes the provider's refusal of the translation for [`target`](Self::target). True if that target has changed,
     /// so that it is worth translating and sending again. It is true four times at most.
     pub fn mend(&mut self, incoming: &Incoming<'_>, context: &Context<'_>, refusal: &Error) -> bool {
+        if refusal.denies_search() {
+            return self.give_up_search(incoming, context, refusal);
+        }
         let Some(said) = refusal.upstream_body().filter(|_| self.rounds < MAX_ROUNDS && refusal.may_be_repaired())
         else {
             return false;
@@ -134,6 +148,25 @@ impl Repairs {
             }
         }
         !answered.is_empty()
+    }
+
+    /// The target is then one that has no search. A request that cannot do without is refused as it would be there.
+    fn give_up_search(&mut self, incoming: &Incoming<'_>, context: &Context<'_>, refusal: &Error) -> bool {
+        let settings = toml::Table::from_iter([("search".to_owned(), false.into())]);
+        // Any other refusal may only be quoting the request.
+        let is_general = refusal.kind() == ErrorKind::Credentials;
+        let evidence = Evidence::Name(SEARCH.to_owned());
+        let proposal = Proposal { field: SEARCH.to_owned(), settings, is_general, evidence };
+        let lesson = Lesson::new(&proposal, &self.original, None);
+        let target = self.target.clone().with_lessons(&lesson);
+        let sent = |target| Trial::of(incoming, target, context).as_ref().map(digest);
+        if self.rounds >= MAX_ROUNDS || sent(&target) == sent(&self.target) {
+            return false;
+        }
+        self.rounds += 1;
+        self.made.push(Made { proposal, lesson: lesson.filter(|_| is_general), round: self.rounds });
+        self.target = target;
+        true
     }
 
     fn attempt(&self, proposal: &Proposal, incoming: &Incoming<'_>, context: &Context<'_>) -> Option<(Target, Trial)> {

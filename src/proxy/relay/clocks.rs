@@ -86,7 +86,7 @@ impl Relay {
         let last_bytes = (LAST_BYTES.min(timeouts.idle), "timeouts.idle");
         match self.state {
             State::Refusing(_) => Some(last_bytes),
-            State::Answering if self.translator.is_complete() => Some(last_bytes),
+            State::Answering if self.translator.is_complete() || self.translator.awaits_searches() => Some(last_bytes),
             State::Answering if self.received > 0 => Some((timeouts.idle, "timeouts.idle")),
             State::Answering | State::AwaitingHeader => Some((timeouts.first_byte, "timeouts.first_byte")),
             State::Preparing | State::Done | State::Failed(_) => None,

@@ -4,6 +4,7 @@
 
 mod clocks;
 mod output;
+mod searches;
 mod state;
 
 pub use self::clocks::Due;

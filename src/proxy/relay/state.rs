@@ -107,7 +107,7 @@ impl Relay {
     pub fn restart(&mut self, attempt: Provenance, translator: Option<ReplyTranslator>) {
         match translator {
             Some(mut translator) => {
-                translator.continue_from(&self.translator);
+                translator.take_over(&mut self.translator);
                 self.translator = translator;
             }
             None => self.translator.restart(),
@@ -118,6 +118,7 @@ impl Relay {
         self.state = State::Preparing;
         self.received = 0;
         self.progress = Progress::Unsent;
+        self.first_output_at = None;
         self.unsent.truncate(self.unsent());
         self.memory.set(0);
     }
@@ -126,6 +127,11 @@ impl Relay {
         self.state = State::AwaitingHeader;
         self.progress = Progress::Sent;
         self.heard_at = Instant::now();
+    }
+
+    /// No connection could be made for it after all.
+    pub fn request_unsent(&mut self) {
+        self.progress = Progress::Unsent;
     }
 
     pub fn header(&mut self, status: StatusCode, headers: &HeaderMap) {
@@ -239,6 +245,9 @@ impl Relay {
             // The provider's status says more than the way that its error body broke off.
             State::Refusing(_) if fault.upstream_error().is_some() => self.body_ended(),
             State::Failed(_) if fault.upstream_error().is_some() || self.has_output() => {}
+            // The provider has said all of its round, but the client has yet to get the rest of the answer.
+            _ if self.translator.awaits_searches() && fault.upstream_error().is_some() => self.state = State::Done,
+            _ if self.translator.awaits_searches() => self.state = State::Failed(fault),
             State::Done => {}
             _ if self.translator.is_complete() => self.state = State::Done,
             _ => self.state = State::Failed(fault),
@@ -271,7 +280,13 @@ impl Relay {
         self.head_sent || self.unsent() > 0
     }
 
+    /// The answer is whole.
     pub fn is_done(&self) -> bool {
+        self.has_ended() && !self.translator.awaits_searches()
+    }
+
+    /// The provider's reply is whole, though another round may follow.
+    pub fn has_ended(&self) -> bool {
         matches!(self.state, State::Done)
     }
 
@@ -305,14 +320,8 @@ impl Relay {
     /// How the attempt went and what it used.
     pub fn ending(&self) -> Ending {
         let unread = if self.streams || self.has_output() { 0 } else { self.received };
-        let counts = Counts {
-            usage: self.translator.usage(),
-            details: self.translator.usage_details().clone(),
-            tier: self.translator.service_tier().map(str::to_owned),
-            is_final: self.translator.is_complete(),
-            estimated_output: self.translator.estimated_output_tokens().max(unread as u64 / 4),
-            estimated_input: None,
-        };
+        let mut counts = Counts::of(&self.translator);
+        counts.estimated_output = counts.estimated_output.max(unread as u64 / 4);
         let upstream_fault = match &self.state {
             State::Failed(fault) if fault.upstream_error().is_some() => Some(fault),
             _ => None,

@@ -94,7 +94,7 @@ impl SideCall<'_> {
     /// Ends early if the client leaves, or the proxy has to stop.
     async fn send<O: Operation>(&mut self, destination: &Destination, batch: &mut Batch<O>) -> Sent {
         let first_byte = self.snapshot.config.timeouts.first_byte;
-        let time_limit = O::FALLS_BACK_AFTER.map_or(first_byte, |limit| limit.min(first_byte));
+        let time_limit = O::time_limit(&self.snapshot.config).map_or(first_byte, |limit| limit.min(first_byte));
         let (limit, request_size) = (batch.limit.clone(), 2 * self.call.size());
         let grace = self.attempts.grace().filter(|_| batch.operation.is_left_to_finish());
         let at_once = self.attempts.room_for(batch.calls_at_once(), Instant::now());

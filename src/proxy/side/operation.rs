@@ -8,6 +8,7 @@ use tolmach_filters::{Context, Degradations, Embedded, Embedding, Error, ErrorKi
 use tolmach_filters::{TaskStream, UpstreamRequest, Usage};
 
 use crate::attempts::{Counts, Quote};
+use crate::config::Config;
 use crate::providers::Destination;
 
 /// For each number that a reply could hold. Most models give far fewer, and any more is counted as it arrives.
@@ -34,6 +35,11 @@ pub trait Operation: Sized + Send + Sync + 'static {
     fn degradations(&self, is_answered: bool) -> Degradations;
     /// Joins the replies to all of its calls.
     fn answer(&self, replies: &[&Response<Bytes>]) -> Result<(Vec<u8>, Counts), Error>;
+
+    /// For one attempt, where that is less than for any other reply.
+    fn time_limit(_config: &Config) -> Option<Duration> {
+        Self::FALLS_BACK_AFTER
+    }
 
     fn own_answer(&self) -> Option<Vec<u8>> {
         None

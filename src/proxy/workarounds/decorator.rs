@@ -209,8 +209,8 @@ impl Session for Decorator {
                 _ if upstream_ended => relay.body_ended(),
                 _ => {}
             }
-            let over = batch > 0 && (relay.is_done() || relay.fault().is_some());
-            let may_retry = !relay.is_done() && !relay.has_output();
+            let over = batch > 0 && (relay.has_ended() || relay.fault().is_some());
+            let may_retry = !relay.has_ended() && !relay.has_output();
             // Ending without an error keeps both connections, but Pingora would wait for an open upstream.
             if over && (may_retry || !upstream_ended || relay.client_lost()) {
                 return Err(halt());

@@ -12,6 +12,7 @@ mod prices;
 mod queue;
 mod reloads;
 mod responses;
+mod search;
 mod tasks;
 mod teams;
 pub mod tokens;

@@ -159,6 +159,14 @@ impl Ask {
         Request::post(&format!("/model/{model}/{verb}"), self.body())
     }
 
+    /// A successful reply as one object, which for a stream is what the client's SDK makes of its events.
+    pub fn fold(&self, reply: &Received) -> Value {
+        match self.stream {
+            true => tolmach_oracle::fold::fold(self.protocol.in_oracle(), &reply.body).unwrap(),
+            false => reply.json(),
+        }
+    }
+
     /// What this request's client makes of a reply.
     pub fn read(&self, reply: &Received) -> Outcome {
         Outcome::read(self, reply)
