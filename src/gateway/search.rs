@@ -19,7 +19,7 @@ pub enum Engine {
 }
 
 impl Searcher {
-    /// What a key's `models` and the traces call a SearXNG.
+    /// What a key's `models` calls a SearXNG.
     pub const SEARXNG: &str = "searxng/search";
 
     pub fn new(settings: Search, router: &mut Router, network: &Network) -> Result<Self, Problem> {

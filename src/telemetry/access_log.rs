@@ -89,6 +89,7 @@ impl Line {
                 self.word("degradations", Some(&attempt.degradations.to_string()));
             }
         }
+        self.number("searches", Some(record.searches.len() as u64).filter(|count| *count > 0));
         let (usage, estimated) = (record.usage(), record.estimated());
         for (name, tokens) in [
             ("input", usage.input),

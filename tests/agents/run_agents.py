@@ -9,6 +9,7 @@ from functools import partial
 from itertools import pairwise
 
 import deferred_tools
+import searching
 from coding_agents import AGENTS, Agent
 from harness import RESPONSES_ONLY, UPSTREAMS, Sandbox, expect, run_cases
 from standin.exchange import CacheUse, Call, Json, Prompt, Reply, Turn, require
@@ -210,7 +211,7 @@ def main() -> None:
         cases["claude-code", f"{upstream}-mixed"] = partial(mixed_turn, upstream)
     for upstream in RESPONSES_ONLY:
         cases["opencode", upstream] = partial(one_upstream, AGENTS["opencode"], upstream)
-    run_cases(cases)
+    run_cases(cases | searching.cases())
 
 
 if __name__ == "__main__":

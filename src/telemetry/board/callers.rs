@@ -49,7 +49,7 @@ impl Callers {
             }
             return;
         }
-        let billed = record.attempts.iter().filter(|attempt| attempt.cost.is_some()).count() as u64;
+        let billed = record.all_attempts().filter(|attempt| attempt.cost.is_some()).count() as u64;
         if let Some(used) = self.used.as_mut().filter(|_| billed > 0) {
             let name = key.map_or("", |key| used.row_of(key));
             used.add(name, record.caller.team().unwrap_or_default(), Amounts { requests: billed, ..amounts });

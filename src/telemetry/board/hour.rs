@@ -64,7 +64,7 @@ impl<T: AddAssign + Copy + Default> Hour<T> {
 impl Amounts {
     pub fn of_request(record: &Record) -> Self {
         let mut amounts = Self::ending(record.outcome);
-        record.attempts.iter().for_each(|attempt| amounts += Self::used_by(attempt));
+        record.all_attempts().for_each(|attempt| amounts += Self::used_by(attempt));
         amounts
     }
 

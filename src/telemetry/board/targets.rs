@@ -84,7 +84,7 @@ pub struct TargetView {
 
 impl Targets {
     pub fn add(&mut self, record: &Record, minute: u32) {
-        for attempt in &record.attempts {
+        for attempt in record.all_attempts() {
             let destination = attempt.destination();
             match self.0.get_mut(destination.label.as_str()) {
                 Some(target) => target.add(attempt, record.id, minute),

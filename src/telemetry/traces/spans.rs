@@ -8,7 +8,7 @@ use tolmach_filters::{Api, Description, Host, Operation, Usage};
 
 use super::Trace;
 use super::otlp::{Attributes, Encoding, Kind, Span};
-use crate::attempts::{Attempt, Outcome, Wait};
+use crate::attempts::{Attempt, Outcome, Search, Wait};
 use crate::config::file::Kind as ProviderKind;
 use crate::providers::Destination;
 use crate::telemetry::{Record, id::random};
@@ -36,6 +36,7 @@ pub fn write(record: &Record, trace: &Trace, encoding: Encoding, out: &mut Vec<u
     let mut spans = Spans { record, trace, encoding, out, root: random(), began, count: 0 };
     spans.request();
     record.waits.iter().for_each(|wait| spans.wait(wait));
+    record.searches.iter().for_each(|search| spans.search(search));
     for (number, attempt) in (1..).zip(&record.attempts) {
         spans.attempt(attempt, number == record.attempts.len());
     }
@@ -79,6 +80,17 @@ impl<'a> Spans<'a> {
         self.add(&span, |attributes| {
             attributes.text("tolmach.target", bounded(&wait.destination.label));
             attributes.text("tolmach.queue.result", wait.end.name());
+            attributes.text("error.type", error);
+        });
+    }
+
+    fn search(&mut self, search: &Search) {
+        let error = error_type(search.outcome);
+        let span = Span { error, ..self.child("search", Kind::Client, search.started, search.duration) };
+        let cost = search.attempts.iter().filter_map(|attempt| attempt.cost).reduce(|sum, cost| sum + cost);
+        self.add(&span, |attributes| {
+            attributes.text("tolmach.target", search.attempts.last().map(|last| bounded(&last.destination().label)));
+            attributes.float("gen_ai.usage.cost", cost.map(|cost| cost.usd()));
             attributes.text("error.type", error);
         });
     }

@@ -23,7 +23,6 @@ class PromptCache:
             blocks.append(f"{place}: {json.dumps(block, ensure_ascii=False)}")
             if marker:
                 require(block.get("type") != "thinking", "a cache marker on a thinking block")
-                require(not block.get("defer_loading"), "a cache marker on a deferred tool")
                 markers[len(blocks)] = marker.get("ttl", "5m")
         if automatic := body.get("cache_control"):
             markers[len(blocks)] = automatic.get("ttl", "5m")
@@ -45,7 +44,11 @@ def parse_as_spelled(raw: bytes) -> Json:
 
 def blocks_in_order(body: Json) -> Iterator[tuple[str, Json]]:
     for tool in body.get("tools", []):
-        yield "tool", tool
+        # A deferred tool is no part of the prefix: the model reads it where a tool search has found it.
+        if tool.get("defer_loading"):
+            require("cache_control" not in tool, "a cache marker on a deferred tool")
+        else:
+            yield "tool", tool
     for block in as_blocks(body.get("system", [])):
         yield "system", block
     # A change to either of these voids the cached messages.

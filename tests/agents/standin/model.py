@@ -40,7 +40,9 @@ class Model:
     def check_reasoning(self, form: Form, prompt: Prompt, turn: Turn, needed: bool) -> None:
         # Call ids may be rewritten on the way, so a reply is known by the serial number in its text.
         said = [self.issued[int(serial)] for serial in re.findall(r"\(reply (\d+)\)", turn.text) if turn.from_model]
-        require(said or not turn.calls, "the text beside a tool call was lost")
+        # For an agent's one-line search, the proxy makes the first call in the model's place.
+        is_given = len(prompt.turns) == 3 and [tool.name for tool in prompt.tools] == ["web_search"]
+        require(said or is_given or not turn.calls, "the text beside a tool call was lost")
         own = {form.proof(each.reply): each for each in said if each.prompt.model == prompt.model}
         for signature in turn.signatures:
             require(signature in own, "Invalid `signature` in `thinking` block: not this model's, or altered")

@@ -23,7 +23,7 @@ from .exchange import (
 from .form import Form
 
 FIELDS = """model input instructions tools tool_choice parallel_tool_calls reasoning store stream include text metadata
-    max_output_tokens prompt_cache_key client_metadata safety_identifier user"""
+    max_output_tokens max_tool_calls prompt_cache_key client_metadata safety_identifier user"""
 USAGE = {
     "input_tokens": 1000,
     "input_tokens_details": {"cached_tokens": 0},

@@ -43,6 +43,9 @@ impl Events for Sequencer {
                 }
             }
             Event::Signature(..) | Event::Call { .. } | Event::Image { .. } if is_cut || !self.count_part() => {}
+            Event::Signature(..) if self.round.as_ref().is_some_and(|round| round.has_other_issuer) => {
+                self.degradations.dropped("reasoning");
+            }
             Event::Signature(opaque, form) => self.sign(opaque, form),
             Event::Call { key, id, name, namespace, kind } => self.call(key, id, name, namespace, kind),
             Event::Image { mime, base64 } => {

@@ -3,6 +3,7 @@
 mod calls;
 mod events;
 mod rounds;
+mod search_calls;
 mod searches;
 mod state;
 mod text;

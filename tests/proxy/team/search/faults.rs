@@ -6,10 +6,10 @@ use std::sync::{Arc, Mutex};
 
 use super::*;
 
-/// In millionths of a dollar: a round's 100 fresh tokens in and 20 out, and a search's 10 in and its fee.
-const ROUND: (u64, u64) = (100, 2000);
+/// In millionths of a dollar: a round's 950 tokens in and 20 out, and a search's 10 in and its fee.
+const ROUND: (u64, u64) = (950, 2000);
 const SEARCH: u64 = 10 + 50_000;
-const PRICES: &str = "[prices.'aws*/*']\ninput = 1\ncache_read = 0\ncache_write = 0\noutput = 100\n\
+const PRICES: &str = "[prices.'aws*/*']\ninput = 1\ncache_read = 1\ncache_write = 1\noutput = 100\n\
                       [prices.'google-search/*']\ninput = 1\noutput = 0\nsearch = 0.05\n";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -20,7 +20,9 @@ async fn every_client_gets_one_answer_with_its_sources_from_a_model_that_has_no_
             assert_searched_answer(&outcome);
             assert_contains(&ask.fold(&reply).to_string(), LINK);
             assert_eq!((outcome.prompt_tokens, outcome.output_tokens), (1900, 40), "{outcome:?}");
-            assert_eq!((outcome.header("x-tolmach-degradation"), &*outcome.arguments), (None, ""), "{outcome:?}");
+            assert_eq!(outcome.header("x-tolmach-degradation"), None, "{outcome:?}");
+            // Converse shows a search as a call that has its result.
+            assert!(outcome.arguments.is_empty() || ask.protocol == Converse, "{outcome:?}");
             assert_eq!((query_of(&engine.take_one()), upstream.take().len()), (QUERY.to_owned(), 2));
         }
     }

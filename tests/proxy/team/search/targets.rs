@@ -97,7 +97,7 @@ async fn without_a_search_to_use_an_offered_one_is_dropped_and_a_lone_or_forced_
         assert_eq!(engine.requests(), 0);
         if is_set {
             assert_searched_answer(&ask_as(&proxy, "wide", &offered).await);
-            assert!(!proxy.log().contains("matches nothing"), "{}", proxy.log());
+            assert!(!proxy.log().contains("`searxng/*` matches nothing"), "{}", proxy.log());
         }
     }
 }
