@@ -6,6 +6,7 @@ mod features;
 mod large;
 mod meter;
 mod queue;
+mod search;
 mod table;
 mod traces;
 mod workloads;
@@ -46,6 +47,7 @@ async fn main() -> ExitCode {
     features::team(&bench, &mut verdict).await;
     queue::burst(&bench, &mut verdict).await;
     traces::cost(&bench, &mut verdict).await;
+    search::rounds(&bench, &mut verdict).await;
     features::threads(&bench, &mut verdict).await;
     chains::last_turn(&bench, &mut verdict).await;
     large::memory(&bench, &mut verdict).await;

@@ -127,7 +127,7 @@ impl Job {
 }
 
 /// The reply's bytes, made once and sent in one write.
-fn prepared(form: Form, answer: &Answer, stream: bool) -> Reply {
+pub fn prepared(form: Form, answer: &Answer, stream: bool) -> Reply {
     if stream {
         Reply::stream([Step::Send(form.frames(answer).concat().into())])
     } else {

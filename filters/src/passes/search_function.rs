@@ -23,9 +23,9 @@ pub(super) fn add_rounds<'a>(request: &mut Request<'a>, job: &Job<'a>) {
 
 /// Whether the request's search tool becomes a function. An answer that has begun in this way goes on in it.
 pub(super) fn is_needed(request: &Request<'_>, job: &Job<'_>) -> bool {
-    job.max_searches > 0
-        && request.search_tool().is_some()
-        && (job.rounds.is_some() || (job.rules.tools && !search::is_native(request, job)))
+    // A server of the client's own protocol may take the tool and still not search, as local ones do.
+    let has_own = || job.rules.search.is_some() && search::is_native(request, job);
+    job.max_searches > 0 && request.search_tool().is_some() && (job.rounds.is_some() || (job.rules.tools && !has_own()))
 }
 
 /// A name that none of the client's tools has.

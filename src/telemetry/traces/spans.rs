@@ -1,4 +1,4 @@
-//! A request's record as spans: one for the request, and beneath it one for each attempt and each wait.
+//! A request's record as spans: one for the request, and beneath it one for each attempt, wait and search.
 //!
 //! The names that do not start with `tolmach.` are from OpenTelemetry's conventions for HTTP and generative AI.
 
@@ -36,10 +36,10 @@ pub fn write(record: &Record, trace: &Trace, encoding: Encoding, out: &mut Vec<u
     let mut spans = Spans { record, trace, encoding, out, root: random(), began, count: 0 };
     spans.request();
     record.waits.iter().for_each(|wait| spans.wait(wait));
-    record.searches.iter().for_each(|search| spans.search(search));
     for (number, attempt) in (1..).zip(&record.attempts) {
-        spans.attempt(attempt, number == record.attempts.len());
+        spans.attempt(attempt, spans.root, number == record.attempts.len());
     }
+    record.searches.iter().for_each(|search| spans.search(search));
     spans.count
 }
 
@@ -84,30 +84,37 @@ impl<'a> Spans<'a> {
         });
     }
 
+    /// Its query is content, and is left out. The calls to a model that searches are its children.
     fn search(&mut self, search: &Search) {
         let error = error_type(search.outcome);
-        let span = Span { error, ..self.child("search", Kind::Client, search.started, search.duration) };
-        let cost = search.attempts.iter().filter_map(|attempt| attempt.cost).reduce(|sum, cost| sum + cost);
+        let span =
+            Span { error, ..self.child("execute_tool web_search", Kind::Internal, search.started, search.duration) };
         self.add(&span, |attributes| {
-            attributes.text("tolmach.target", search.attempts.last().map(|last| bounded(&last.destination().label)));
-            attributes.float("gen_ai.usage.cost", cost.map(|cost| cost.usd()));
+            attributes.text("gen_ai.operation.name", "execute_tool");
+            attributes.text("gen_ai.tool.name", "web_search");
             attributes.text("error.type", error);
         });
+        search.attempts.iter().for_each(|attempt| self.attempt(attempt, span.id, false));
     }
 
-    fn attempt(&mut self, attempt: &Attempt, is_last: bool) {
+    fn attempt(&mut self, attempt: &Attempt, parent: u64, is_last: bool) {
+        // A search's call is not the one that the client has described.
+        let is_clients = parent == self.root;
         let (record, destination) = (self.record, attempt.destination());
-        let description = self.trace.description.as_deref();
+        let description = self.trace.description.as_deref().filter(|_| is_clients);
         let (operation, model) = (operation_name(record, destination), bounded(destination.target.id()));
         let name = [operation, " ", model].concat();
         let reason = attempt.reason.as_ref().map(ToString::to_string);
-        let span =
-            Span { error: reason.as_deref(), ..self.child(&name, Kind::Client, attempt.started, attempt.duration) };
+        let span = Span {
+            parent: Some(parent),
+            error: reason.as_deref(),
+            ..self.child(&name, Kind::Client, attempt.started, attempt.duration)
+        };
         self.add(&span, |attributes| {
             attributes.text("gen_ai.operation.name", operation);
             attributes.text("gen_ai.provider.name", provider_name(destination));
             attributes.text("gen_ai.request.model", model);
-            attributes.flag("gen_ai.request.stream", record.streams);
+            attributes.flag("gen_ai.request.stream", record.streams && is_clients);
             if let Some((host, port)) = destination.host_and_port() {
                 attributes.text("server.address", host);
                 attributes.count("server.port", u64::from(port));

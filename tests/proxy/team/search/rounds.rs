@@ -8,8 +8,7 @@ const ONE_LINE: &str = "Perform a web search for the query: tides";
 async fn every_client_gets_one_answer_with_its_sources_from_a_model_that_has_no_search() {
     let Setup { upstream, engine, proxy } = Setup::searxng("").await;
     for model in ["to-invoke", "to-chat", "aws/openai.gpt-oss-120b-1:0", "mantle/openai.gpt-oss-120b"] {
-        // A Chat client's own server is trusted to know `web_search_options`.
-        for ask in every_ask(model).filter(|ask| (ask.protocol, model) != (Chat, "to-chat")).map(with_search) {
+        for ask in every_ask(model).map(with_search) {
             let ask = if ask.protocol == Responses {
                 ask.with("include", json!(["web_search_call.action.sources"]))
             } else {
