@@ -3,9 +3,12 @@
 KUBERNETES := $(TOOLS)/kubernetes
 DEPLOY_TEST := $(CARGO) test --locked --workspace --test proxy -- --ignored
 
-.PHONY: dist schema image test-install test-kubernetes test-monitoring test-browser
+.PHONY: guided dist schema image test-install test-kubernetes test-monitoring test-browser
 
-dist: $(if $(TOLMACH),,release) ## Pack a release archive into dist/; TOLMACH=binary skips the build
+guided: cmake ## Build target/release/tolmach, optimised with a profile of its own traffic (Linux)
+	CARGO="$(CARGO)" scripts/guided-build.sh "$(TOOLS)"
+
+dist: $(if $(TOLMACH),,$(if $(filter Linux,$(shell uname -s)),guided,release)) ## Pack a release archive into dist/; TOLMACH=binary skips the build
 	scripts/dist.sh $(or $(TOLMACH),target/release/tolmach) dist
 
 schema: build ## Rewrite conf/tolmach.schema.json after a change to the config
