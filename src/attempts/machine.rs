@@ -316,7 +316,15 @@ impl Attempts {
             Remedy::Repeat(pause) => Step::Resend(pause),
             _ if self.is_optional => Step::Stop,
             Remedy::DropReasoning => Step::Translate,
-            Remedy::GiveUp => Step::Stop,
+            Remedy::GiveUp => {
+                let may_go_on = target.next_if_too_long;
+                let overflow = fault.upstream_error().filter(|error| error.kind() == ErrorKind::ContextOverflow);
+                if !(may_go_on && overflow.is_some_and(|error| self.targets.pass_over(error))) {
+                    return Step::Stop;
+                }
+                self.start_afresh();
+                Step::Translate
+            }
             Remedy::FailOver => {
                 self.judge(
                     if *progress == Progress::Unsent { Evidence::Unreachable } else { Evidence::FailedRequest },

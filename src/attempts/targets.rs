@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Instant;
 
-use tolmach_filters::{Context, Error, Incoming, Repairs};
+use tolmach_filters::{Context, Error, ErrorKind, Incoming, Repairs};
 
 use crate::access::Caller;
 use crate::providers::Destination;
@@ -69,13 +69,19 @@ impl Targets {
         self.remaining.front()
     }
 
-    /// For a target that cannot take the request. Only a fall-back is left out, and not the last one.
-    pub fn pass_over(&mut self) -> bool {
-        let is_fall_back = self.current().is_some_and(|target| !self.prefers(target));
-        is_fall_back && {
-            self.forget_setback();
-            self.move_on()
+    /// Leaves a target that cannot take the request. False if no other may have it.
+    pub fn pass_over(&mut self, refusal: &Error) -> bool {
+        let Some(current) = self.current() else { return false };
+        // A client chooses what its request holds, and must not get round the operator's rules by that.
+        if refusal.kind() == ErrorKind::Permission && self.prefers(current) {
+            return false;
         }
+        let is_guarded = |target: &Destination| target.target.guardrail().is_some();
+        if is_guarded(current) {
+            self.remaining.retain(|other| is_guarded(other) || self.preferred.as_ref() == Some(other.origin_key()));
+        }
+        self.forget_setback();
+        self.move_on()
     }
 
     /// Changes the current target's rules, if that would answer its refusal and the caller may use the result.

@@ -264,6 +264,9 @@ pub struct RouteEntry {
     /// `provider/model` targets; later ones are fall-backs. An inner list is a pool, which spreads conversations by
     /// weight. `provider/*` keeps the client's name.
     pub to: RouteTargets,
+    /// Try the next target when a provider says that the prompt is too long. Default false.
+    #[serde(default)]
+    pub next_if_too_long: bool,
 }
 
 /// One target, or a list of targets and pools.

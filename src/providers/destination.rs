@@ -30,6 +30,8 @@ pub struct Destination {
     pub(crate) written: Option<String>,
     /// Only in a pool.
     pub member: Option<Member>,
+    /// Its route sends a prompt that is too long for it to the next target.
+    pub next_if_too_long: bool,
     /// The queue fills it in.
     pub load: OnceLock<Arc<Load>>,
     /// Looked up when it is first needed.
@@ -78,6 +80,7 @@ impl Destination {
             configured,
             written: None,
             member: None,
+            next_if_too_long: false,
             load: OnceLock::new(),
             tariff: OnceLock::new(),
             region: region.map(str::to_owned),
@@ -95,6 +98,7 @@ impl Destination {
             configured: self.configured,
             written: self.written.clone(),
             member: self.member,
+            next_if_too_long: self.next_if_too_long,
             load: OnceLock::new(),
             tariff: OnceLock::new(),
             origin_key: self.origin_key.clone(),

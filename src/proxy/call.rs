@@ -336,6 +336,7 @@ impl Request {
         }
         let recall = self.gateway.recall_of(&self.caller);
         let context = self.context(&recall, &plan.fetched, plan.without_reasoning);
+        let mut first_refusal = None;
         while let Some(target) = targets.current().cloned() {
             let translated = match &plan.recorder {
                 None => translate(&incoming, &target, &context),
@@ -345,12 +346,17 @@ impl Request {
                 }
             };
             plan.missed = recall.take_missed(&mut plan.asked_of_store);
-            let is_refused = translated.as_ref().is_err_and(|error| error.urls_to_fetch().is_empty());
-            if !(is_refused && plan.missed.is_empty() && targets.pass_over()) {
-                return Ok((target, translated?));
+            let refusal = match translated {
+                Err(error) if error.urls_to_fetch().is_empty() && plan.missed.is_empty() => error,
+                translated => return Ok((target, translated?)),
+            };
+            let has_another = targets.pass_over(&refusal);
+            first_refusal.get_or_insert(refusal);
+            if !has_another {
+                break;
             }
         }
-        Err(Error::new(ErrorKind::Internal, "the route has no target"))
+        Err(first_refusal.unwrap_or_else(|| Error::new(ErrorKind::Internal, "the route has no target")))
     }
 
     fn parse<'r>(

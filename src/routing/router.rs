@@ -181,6 +181,7 @@ impl Router {
         if choices.is_empty() {
             return Err(Problem::at("to", r#"needs at least one target, such as "provider/model""#));
         }
+        choices.iter_mut().for_each(|choice| choice.next_if_too_long = route.next_if_too_long);
         let patterns = route.names.as_slice();
         if patterns.is_empty() || patterns.iter().any(String::is_empty) {
             return Err(Problem::at("match", r#"needs a model name or a glob, such as "*sonnet*""#));

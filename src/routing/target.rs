@@ -20,11 +20,18 @@ pub struct Choice {
     /// The operator wrote the model's name.
     pub configured: bool,
     pub member: Option<Member>,
+    pub next_if_too_long: bool,
 }
 
 impl Choice {
     pub fn new(provider: &Arc<Provider>, model: &str) -> Self {
-        Self { provider: provider.clone(), model: Some(model.to_owned()), configured: false, member: None }
+        Self {
+            provider: provider.clone(),
+            model: Some(model.to_owned()),
+            configured: false,
+            member: None,
+            next_if_too_long: false,
+        }
     }
 
     pub fn pool(&self) -> Option<usize> {
@@ -52,6 +59,7 @@ impl Choice {
         let mut destination = Destination::new(provider.clone(), target, region.as_deref(), *configured)?;
         destination.written = (*configured && self.model.is_some()).then(|| self.to_string());
         destination.member = self.member;
+        destination.next_if_too_long = self.next_if_too_long;
         Ok(destination)
     }
 

@@ -20,6 +20,7 @@ mod model_lists;
 mod monitoring;
 mod outbound;
 mod pairs;
+mod passing_over;
 mod prelude;
 mod prometheus;
 mod providers;

@@ -200,7 +200,8 @@ impl Target {
         if self.rules().stores_items { digest::token(&[&self.given.account], 10) } else { String::new() }
     }
 
-    pub(crate) fn guardrail(&self) -> Option<&Guardrail> {
+    /// The operator's guardrail.
+    pub fn guardrail(&self) -> Option<&Guardrail> {
         self.given.guardrail.as_ref()
     }
 
