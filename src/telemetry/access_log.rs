@@ -115,6 +115,7 @@ impl Line {
         self.word("cause", record.cause.as_deref());
         self.reasons(&record.attempts);
         self.header("traceparent", record.traceparent.as_ref());
+        self.word("trace_id", record.trace.as_ref().map(|trace| hex::encode(trace.id.to_be_bytes())).as_deref());
     }
 
     /// In JSON one list, and in text one field for each failed attempt.
