@@ -5,6 +5,8 @@ use crate::json::Json;
 
 /// No provider states a limit, and few turns come near this.
 const USUAL_MOST_SEARCHES: u64 = 10;
+/// Prompt tokens for the results of one search. Recorded replies with one or two searches have about 10,000 for each.
+const TOKENS_A_SEARCH: u64 = 20_000;
 /// Each stands for prompt text that the provider holds.
 const HELD_PROMPTS: [&str; 5] = ["prompt", "cachedContent", "cached_content", "container", "mcp_servers"];
 /// Each multiplies the output.
@@ -61,10 +63,12 @@ impl Ceiling {
         let has_hidden_prompt = request.is_stateful()
             || request.blocks().any(has_unknown_size)
             || HELD_PROMPTS.iter().any(|key| request.extras.get(key).is_some());
-        let is_hosted = |tool: &Tool<'_>| matches!(tool, Tool::Search(_) | Tool::Native { equivalent: None, .. });
+        let is_hosted = |tool: &Tool<'_>| matches!(tool, Tool::Native { equivalent: None, .. });
         let is_open_ended = has_hidden_prompt || request.tools.iter().any(is_hosted);
         let text_bytes = body.len().saturating_sub(request.blocks().map(media_bytes).sum()) as u64;
-        self.prompt = text_bytes.max(4 * estimate).max(if is_open_ended { window } else { 0 });
+        let sent = text_bytes.max(4 * estimate);
+        let with_results = sent.saturating_add(self.searches.saturating_mul(TOKENS_A_SEARCH));
+        self.prompt = sent.max(if is_open_ended { window } else { with_results.min(window) });
         self.writes_long_cache = writes_long_cache(request);
         self.defies_estimate = has_hidden_prompt || candidates(request) > 1;
     }

@@ -90,6 +90,7 @@ fn counting_request(request: &mut Request<'_>, target: &Target) -> Result<Option
     (request.stream, request.sampling, request.stop) = (false, Sampling::default(), Vec::new());
     (request.user, request.cache_key, request.service_tier) = (None, None, None);
     request.bedrock = Default::default();
+    request.betas.retain(|beta| target.rules().search_beta.as_ref() != Some(beta));
     request.extras.take_if(|extra| matches!(extra.key, "store" | "include") || PROMPT_KEYS.contains(&extra.key));
     if matches!(target.api(), Api::Converse | Api::Gemini) {
         (request.format, request.thinking) = (None, Default::default());

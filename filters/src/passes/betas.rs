@@ -25,6 +25,8 @@ pub(super) fn fit<'a>(request: &mut Request<'a>, job: &mut Job<'a>) -> Result<()
     let for_tools = rules.tool_streaming_beta.iter().filter(|_| request.stream && !request.tools.is_empty());
     let for_window = rules.long_context_beta.iter().filter(|_| request.wants_long_context);
     let mut needed = Vec::from_iter(for_tools.chain(for_window).filter(|beta| job.takes_beta(beta)));
+    let for_search = rules.search_beta.iter().filter(|_| request.search_tool().is_some());
+    needed.extend(for_search.filter(|beta| !rules.refused_betas.matches(beta)));
 
     needed.extend(fit_context_edits(request, job));
     if rules.known_fields.is_some() || rules.known_nested_fields.is_some() || !rules.beta_fields.is_empty() {

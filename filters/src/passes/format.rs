@@ -17,7 +17,11 @@ pub(super) fn fit<'a>(request: &mut Request<'a>, job: &mut Job<'a>) -> Result<()
     let Some(mut format) = request.format.take() else { return Ok(()) };
     let rules = job.rules;
     let fits_beside_tools = rules.json_schema_with_tools || request.tools.is_empty();
-    if fits_beside_tools && fit_own_format(&mut format, job)? {
+    if format.schema.is_none() && !rules.json_mode_with_search && request.search_tool().is_some() {
+        // A tool cannot stand in, since a search would count as the call that is forced.
+        job.degradations.note(FIELD, "emulated");
+        ask_in_words(Text::escaped("Answer with a JSON object alone."), request, job);
+    } else if fits_beside_tools && fit_own_format(&mut format, job)? {
         if format.schema.is_none() && rules.json_mode_needs_word && !(job.same_protocol && mentions_json(request)) {
             request.instruct(Text::escaped("Answer in JSON."));
         }
@@ -90,8 +94,8 @@ fn emulate<'a>(format: Format<'a>, request: &mut Request<'a>, job: &mut Job<'a>)
     }
     if !job.rules.tools {
         let shown = Text::plain(schema.json.as_str());
-        request.instruct(Text::concat(&["Answer with JSON alone, which must fit this schema: ", shown.as_str()]));
-        job.plan.json_answer = Some(JsonAnswer { tool: None, is_wrapped: false });
+        let words = Text::concat(&["Answer with JSON alone, which must fit this schema: ", shown.as_str()]);
+        ask_in_words(words, request, job);
         return Ok(());
     }
 
@@ -129,6 +133,11 @@ fn emulate<'a>(format: Format<'a>, request: &mut Request<'a>, job: &mut Job<'a>)
         ..Function::default()
     }));
     Ok(())
+}
+
+fn ask_in_words<'a>(words: Text<'static>, request: &mut Request<'a>, job: &mut Job<'a>) {
+    request.instruct(words);
+    job.plan.json_answer = Some(JsonAnswer { tool: None, is_wrapped: false });
 }
 
 /// A tool's input is an object, so any other answer goes in its member `value`.

@@ -39,7 +39,7 @@ pub(super) fn fit_tool<'a>(request: &mut Request<'a>, job: &mut Job<'a>) {
     if job.same_protocol {
         // Chat's is a setting, which is among the extras.
         request.tools.retain(|tool| !(matches!(tool, Tool::Search(_)) && job.rules.search_in_options));
-        return;
+        return fit_own_options(request, job);
     }
     let is_search = |tool: &mut Tool<'_>| matches!(tool, Tool::Search(_));
     let Some(Tool::Search(mut tool)) = request.tools.extract_if(.., is_search).last() else { return };
@@ -68,6 +68,35 @@ pub(super) fn fit_tool<'a>(request: &mut Request<'a>, job: &mut Job<'a>) {
     }
 }
 
+/// A tool of the target's own protocol goes as it came, unless it has an option that the target lacks.
+fn fit_own_options(request: &mut Request<'_>, job: &mut Job<'_>) {
+    for tool in &mut request.tools {
+        let Tool::Search(tool) = tool else { continue };
+        if !has_refused_option(tool, job) {
+            continue;
+        }
+        if tool.max_uses.is_some() {
+            // The limit is now written from the tool, or not at all.
+            request.extras.take("max_tool_calls");
+        }
+        fit_options(tool, job);
+    }
+}
+
+fn has_refused_option(tool: &SearchTool<'_>, job: &Job<'_>) -> bool {
+    let options = [
+        ("allowed_domains", !tool.allowed_domains.is_empty()),
+        ("blocked_domains", !tool.blocked_domains.is_empty()),
+        ("max_uses", tool.max_uses.is_some()),
+        ("user_location", tool.location.is_some()),
+        ("search_context_size", tool.context_size.is_some()),
+        ("external_web_access", tool.is_offline),
+    ];
+    // An option is refused at its default value too.
+    let mut given = options.into_iter().filter(|(option, is_set)| *is_set || tool.source.has(option));
+    given.any(|(option, _)| !job.rules.search_options.matches(option))
+}
+
 fn fit_options(tool: &mut SearchTool<'_>, job: &mut Job<'_>) {
     tool.is_verbatim = false;
     let mut keeps = |option: &str, is_set: bool| {
@@ -92,13 +121,23 @@ fn fit_options(tool: &mut SearchTool<'_>, job: &mut Job<'_>) {
 
 /// What is left of earlier searches is not the target's own.
 pub(super) fn fit_history(request: &mut Request<'_>, job: &mut Job<'_>) {
+    // An item of ours has no id, and needs one unless the provider is told to store nothing.
+    let takes_items = job.rules.search_items && is_unstored(request, job);
     for turn in &mut request.turns {
         if job.same_protocol {
             turn.blocks.iter_mut().for_each(|block| drop_unreadable_citations(block, job));
         }
         if turn.blocks.iter().any(|block| matches!(block.content, Content::Search(_))) {
-            fit_searches(turn, job);
+            fit_searches(turn, takes_items, job);
         }
+    }
+}
+
+/// Whether the target is sent `store: false`.
+fn is_unstored(request: &Request<'_>, job: &Job<'_>) -> bool {
+    match job.same_protocol {
+        true => request.extras.get("store").is_some_and(|store| store.as_str() == "false") && job.takes("store"),
+        false => job.rules.stores_items,
     }
 }
 
@@ -113,14 +152,14 @@ fn drop_unreadable_citations(block: &mut Block<'_>, job: &mut Job<'_>) {
     }
 }
 
-fn fit_searches(turn: &mut Turn<'_>, job: &mut Job<'_>) {
+fn fit_searches(turn: &mut Turn<'_>, takes_items: bool, job: &mut Job<'_>) {
     let is_trace = |block: &Block<'_>| matches!(&block.content, Content::Reasoning(it) if it.form == Form::Search);
     // A carrier has brought back the issuer's own account of them.
     let is_restored = turn.blocks.iter().any(is_trace);
     for mut block in take(&mut turn.blocks) {
         match &block.content {
             Content::Search(_) if is_restored => continue,
-            Content::Search(search) if !(job.rules.search_items && is_known(job) && !search.query.is_empty()) => {
+            Content::Search(search) if !(takes_items && is_known(job) && !search.query.is_empty()) => {
                 block.content = Content::Text(note(search));
                 job.degradations.note(FIELD, "converted");
             }

@@ -93,6 +93,9 @@ fn report_options(tool: &mut SearchTool<'_>, job: &mut Job<'_>) {
     if tool.context_size.is_some() {
         job.degradations.dropped("search_context_size");
     }
+    if tool.is_offline {
+        job.degradations.dropped("external_web_access");
+    }
     job.degradations.dropped_extras(tool.extras.take_if(|_| true));
 }
 

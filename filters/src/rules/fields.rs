@@ -252,6 +252,8 @@ rules! {
 
     /// It has a mode in which it answers with any JSON object.
     json_mode: bool = false,
+    /// That mode works in a request that has a search tool.
+    json_mode_with_search: bool = true,
     /// That mode needs the word JSON in the prompt.
     json_mode_needs_word: bool = false,
     /// It has a JSON schema output format of its own.
@@ -357,6 +359,8 @@ rules! {
     tool_streaming_beta: Option<String> = None,
     /// The beta that a name ending in `[1m]` asks for.
     long_context_beta: Option<String> = None,
+    /// The beta that goes with a search tool, whatever `betas` says. A token count goes without it.
+    search_beta: Option<String> = None,
 
     // Settings for one host, which a rule can give without `on`.
 

@@ -64,6 +64,114 @@ fn the_hold_covers_the_limit_that_reaches_the_target() {
 }
 
 #[test]
+fn a_search_holds_an_allowance_and_not_the_whole_window() {
+    let held = |tool: Value| {
+        let request = Ask { key_name: Some("team"), ..ask(Messages, json!({"tools": [tool]})) };
+        let target = at("anthropic", "claude-opus-5");
+        request.with(|incoming, context| incoming.translate(&target, context)).unwrap().ceiling.prompt
+    };
+    assert!((200_001..202_000).contains(&held(search_tool(json!({})))));
+    assert!((40_001..42_000).contains(&held(search_tool(json!({"max_uses": 2})))));
+    assert_eq!(held(search_tool(json!({"max_uses": 5000}))), 1_000_000);
+    assert_eq!(held(json!({"type": "web_fetch_20250910", "name": "web_fetch"})), 1_000_000);
+}
+
+#[test]
+fn claude_on_vertex_gets_the_beta_with_a_search_tool_but_not_for_a_count() {
+    const BETA: &str = "web-search-2025-03-05";
+    let vertex = at("vertex", "claude-sonnet-4-5");
+    let searching = || ask(Messages, json!({"tools": [search_tool(json!({}))]}));
+    let codex = ask(Responses, json!({"tools": [{"type": "web_search"}]}));
+    for request in [searching(), searching().header("anthropic-beta", BETA), codex] {
+        let sent = request.to(&vertex);
+        assert_eq!((sent.headers["anthropic-beta"].to_str().unwrap(), sent.notes.as_str()), (BETA, ""));
+    }
+    assert_eq!(searching().to(&anthropic()).headers.get("anthropic-beta"), None);
+    assert_eq!(ask(Messages, json!({})).to(&vertex).headers.get("anthropic-beta"), None);
+
+    let counting = searching().header("anthropic-beta", BETA).at("/v1/messages/count_tokens");
+    let count = counting.with(|incoming, context| incoming.count_tokens(&vertex, context)).unwrap();
+    assert!(count.request.unwrap().headers.iter().all(|(name, _)| name != "anthropic-beta"));
+}
+
+#[test]
+fn nova_searches_neither_under_a_global_profile_nor_in_govcloud() {
+    let codex = ask(Responses, json!({"tools": [{"type": "function", "name": "f"}, {"type": "web_search"}]}));
+    let arn = "arn:aws:bedrock:us-east-1:123456789012:inference-profile/global.amazon.nova-2-lite-v1:0";
+    let in_govcloud = at("bedrock", "us-gov.amazon.nova-2-lite-v1:0").with_region("us-gov-west-1");
+    for target in [at("bedrock", "global.amazon.nova-2-lite-v1:0"), at("bedrock", arn), in_govcloud] {
+        assert_eq!(codex.to(&target).notes, "web_search=dropped", "{target}");
+    }
+    assert_has(&codex.to(&grounded_nova().with_region("us-west-2")).raw, "nova_grounding");
+}
+
+#[test]
+fn openais_small_models_get_no_filters() {
+    let tool = json!({"type": "web_search", "filters": {"allowed_domains": ["a.org"]}});
+    let own = ask(Responses, json!({"tools": [tool], "max_tool_calls": 2}));
+    let other = ask(Messages, json!({"tools": [search_tool(json!({"allowed_domains": ["a.org"], "max_uses": 2}))]}));
+    for model in ["gpt-4o-mini", "gpt-4.1-mini-2025-04-14"] {
+        for sent in [&own, &other].map(|request| request.to(&at("openai", model))) {
+            assert_eq!(sent.body["tools"], json!([{"type": "web_search"}]));
+            assert_eq!((&sent.body["max_tool_calls"], sent.notes.as_str()), (&json!(2), "allowed_domains=dropped"));
+        }
+    }
+    assert_eq!(own.to(&openai()).body["tools"], json!([tool]));
+}
+
+#[test]
+fn options_are_fitted_within_a_protocol_too() {
+    let grok = served_by("xai", "grok-4.3", &table_with("match = 'grok-*'\napi = 'responses'"));
+    for (is_live, notes) in [(false, "external_web_access=dropped"), (true, "")] {
+        let sent = ask(Responses, json!({"tools": [{"type": "web_search", "external_web_access": is_live}]})).to(&grok);
+        assert_eq!((&sent.body["tools"], sent.notes.as_str()), (&json!([{"type": "web_search"}]), notes));
+    }
+    let own = json!([{"type": "web_search", "enable_image_understanding": true}]);
+    assert_eq!(ask(Responses, json!({"tools": own})).to(&grok).body["tools"], own);
+
+    let live = json!({"type": "web_search", "external_web_access": true, "filters": {"blocked_domains": ["b.org"]}});
+    let sent = ask(Responses, json!({"tools": [live]})).to(&at("mantle", "openai.gpt-5.5"));
+    assert_eq!(sent.body["tools"], json!([{"type": "web_search"}]));
+
+    let tools = json!([{"functionDeclarations": [{"name": "f"}]}, {"googleSearch": {"excludeDomains": ["b.org"]}}]);
+    let config = json!({"includeServerSideToolInvocations": true});
+    let sent = ask(Gemini, json!({"tools": tools, "toolConfig": config})).to(&gemini());
+    assert_eq!((&sent.body["toolConfig"], sent.notes.as_str()), (&config, "blocked_domains=dropped"));
+}
+
+#[test]
+fn json_mode_is_asked_for_in_words_beside_openais_search() {
+    let asking = |format: Value| ask(Responses, json!({"tools": [{"type": "web_search"}], "text": {"format": format}}));
+    let chat = ask(Chat, json!({"web_search_options": {}, "response_format": {"type": "json_object"}}));
+    for request in [asking(json!({"type": "json_object"})), chat] {
+        let sent = request.to(&openai());
+        assert_lacks(&sent.raw, "json_object");
+        assert_has(&sent.raw, "Answer with a JSON object alone.");
+        assert_eq!(each(&sent.body["tools"], "/type"), json!(["web_search"]));
+        assert_eq!(sent.notes, "response_format=emulated");
+    }
+    let with_schema = asking(json!({"type": "json_schema", "name": "a", "schema": {"type": "object"}}));
+    assert_eq!(with_schema.to(&openai()).body["text"]["format"]["type"], "json_schema");
+}
+
+#[test]
+fn gemini_is_not_sent_mode_auto_with_functions_beside_its_search() {
+    let tools = json!([{"type": "function", "name": "f"}, {"type": "web_search"}]);
+    let config = |choice| ask(Responses, json!({"tools": tools, "tool_choice": choice})).to(&gemini()).body;
+    assert_eq!(config("auto")["toolConfig"], json!({"includeServerSideToolInvocations": true}));
+    assert_eq!(config("required")["toolConfig"]["functionCallingConfig"]["mode"], "ANY");
+}
+
+#[test]
+fn a_search_target_cannot_be_kept_from_live_pages() {
+    let request = ask(Responses, json!({"tools": [{"type": "web_search", "external_web_access": false}]}));
+    let endpoint = tolmach_filters::Endpoint::of(&http::Method::POST, &request.path, &request.headers).unwrap();
+    let incoming = tolmach_filters::Incoming::parse(&endpoint, &request.headers, request.body.as_bytes()).unwrap();
+    let translation = incoming.searching(8, None).translate(&claude(), &Default::default()).unwrap();
+    assert_eq!(translation.degradations.to_string(), "external_web_access=dropped");
+}
+
+#[test]
 fn a_forced_search_is_forced_or_asked_for() {
     let choice = json!({"type": "tool", "name": "web_search"});
     let forced = ask(Messages, json!({"tools": [search_tool(json!({}))], "tool_choice": choice}));
@@ -151,7 +259,14 @@ fn geminis_searches_beside_calls_return_to_it_and_become_a_note_elsewhere() {
     let sent = next.to(&gemini());
     assert_eq!((&sent.body["contents"][1]["parts"], sent.notes.as_str()), (&parts, ""));
     assert_has(&next.to(&claude()).raw, r"[Searched the web for: q\n- https://a.org]");
-    assert_eq!(next.to(&openai()).body["input"][1]["action"]["query"], "q");
+
+    // An item with no id is taken only if nothing is stored.
+    let sent = next.to(&openai());
+    assert_has(&sent.raw, "[Searched the web for: q");
+    assert_lacks(&sent.raw, "web_search_call");
+    assert_has(&sent.notes, "web_search=converted");
+    let unstored = ask(Responses, json!({"tools": tools, "input": input, "store": false}));
+    assert_eq!(unstored.to(&openai()).body["input"][1]["action"]["query"], "q");
 }
 
 #[test]

@@ -1,12 +1,12 @@
 use std::collections::VecDeque;
 
 use super::{NO_SIGNATURE, search};
-use crate::Target;
 use crate::conversation::{
     Block, Choice, Content, Form, Function, Mode, Request, Role, Schema, Source, Tool, ToolResult, Turn,
 };
 use crate::json::{Text, WriteJson};
 use crate::protocols::search_options;
+use crate::{Protocol, Target};
 
 pub(crate) fn write_settings(request: &Request<'_>, target: &Target, out: &mut Vec<u8>) {
     out.section("generationConfig", |out| write_generation_config(request, out));
@@ -20,14 +20,16 @@ pub(crate) fn write_prompt(request: &Request<'_>, target: &Target, out: &mut Vec
         out.key("tools").array(|out| write_tools(request, out));
     }
     out.section("toolConfig", |out| {
+        let shows_searches = target.rules().search_traces && needs_search_traces(request);
         match request.choice_source {
             Some(source) => out.key("functionCallingConfig").raw(source.raw()),
             None if request.validates_calls && !request.forces_a_call() => {
                 out.key("functionCallingConfig").raw(r#"{"mode":"VALIDATED"}"#);
             }
+            // Gemini has no mode AUTO for functions beside its own tools, and its default leaves the choice to it too.
+            None if shows_searches && request.choice == Some(Choice::Auto) => {}
             None => out.optional("functionCallingConfig", request.choice.as_ref(), write_choice),
         }
-        let shows_searches = target.rules().search_traces && needs_search_traces(request);
         out.optional("includeServerSideToolInvocations", shows_searches.then_some(true), Vec::boolean);
         request.extras.write("toolConfig", out);
     });
@@ -49,9 +51,10 @@ pub(crate) fn write_prompt(request: &Request<'_>, target: &Target, out: &mut Vec
     });
 }
 
-/// Gemini searches beside functions only if it may keep its searches in the conversation.
+/// Gemini searches beside functions only if it may keep its searches in the conversation. Its own clients say so.
 fn needs_search_traces(request: &Request<'_>) -> bool {
-    request.search_tool().is_some_and(|tool| !tool.is_verbatim) && request.functions().next().is_some()
+    let is_own = request.protocol == Some(Protocol::Gemini);
+    !is_own && request.search_tool().is_some() && request.functions().next().is_some()
 }
 
 fn write_generation_config(request: &Request<'_>, out: &mut Vec<u8>) {

@@ -40,7 +40,8 @@ pub(super) fn write_tool(tool: &SearchTool<'_>, rules: &Rules, out: &mut Vec<u8>
             search_options::write_user_location(tool, out);
             out.optional("search_context_size", tool.context_size.as_ref(), Vec::text);
         }
-        out.optional(LIVE_ACCESS, (tool.is_offline || rules.search_offline).then_some(false), Vec::boolean);
+        let is_offline = tool.is_offline || (rules.search_offline && !tool.source.get(LIVE_ACCESS).is_true());
+        out.optional(LIVE_ACCESS, is_offline.then_some(false), Vec::boolean);
     });
 }
 
