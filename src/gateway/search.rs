@@ -56,6 +56,12 @@ impl Searcher {
 }
 
 fn model(name: &str, router: &mut Router) -> Result<Engine, String> {
+    if name.contains("://") || name == Searcher::SEARXNG {
+        return Err(
+            r#"this takes a model; for a SearXNG, set `searxng = "http://host:port"` in the config's [search] table"#
+                .into(),
+        );
+    }
     let route = router.operators_route(name).map_err(|error| error.message().to_owned())?;
     let searching: Route = route.iter().filter(|target| searches(target)).cloned().collect();
     if searching.is_empty() {

@@ -3,6 +3,7 @@
 use bytes::Bytes;
 use http::header::ACCEPT;
 use http::{HeaderValue, Method, Response, StatusCode};
+use tolmach_filters::{Error, ErrorKind};
 use url::{Position, Url};
 
 use super::kinds;
@@ -18,8 +19,15 @@ pub struct Searxng {
 
 impl Searxng {
     pub fn new(address: &str, network: &Network) -> Result<Self, String> {
+        if Url::parse(address).is_ok_and(|url| !url.username().is_empty() || url.password().is_some()) {
+            return Err("a URL cannot carry credentials; give an address at which SearXNG asks for none".into());
+        }
         let mut url = kinds::parse_base_url(address.trim(), &["/search"])?;
         kinds::extend_path(&mut url, "/search");
+        // A copied address may end in `?q=<query>`, and SearXNG reads the first of two values.
+        let settings =
+            Vec::from_iter(url.query_pairs().into_owned().filter(|(name, _)| name != "q" && name != "format"));
+        url.query_pairs_mut().clear().extend_pairs(settings);
         Ok(Self { origin: network.for_provider(false).origin(&url)?, url })
     }
 
@@ -29,19 +37,27 @@ impl Searxng {
     }
 
     /// The body of its answer, or why there is none, in words that do not quote the query.
-    pub async fn search(&self, query: &str) -> Result<Bytes, String> {
+    pub async fn search(&self, query: &str) -> Result<Bytes, Error> {
         let mut url = self.url.clone();
         url.query_pairs_mut().append_pair("q", query).append_pair("format", "json");
         let reply = match self.get(&url, true).await {
             Err(Broken { may_have_been_dead: true, .. }) => self.get(&url, false).await,
             reply => reply,
         };
-        let reply = reply.map_err(|broken| network::describe(&broken.error))?;
-        match reply.status() {
-            status if status.is_success() => Ok(reply.into_body()),
-            StatusCode::FORBIDDEN => Err("it answered 403; add `json` to `search.formats` in its settings.yml".into()),
-            status => Err(format!("it answered {status}")),
-        }
+        let reply = reply.map_err(|broken| Error::new(ErrorKind::Upstream, network::describe(&broken.error)))?;
+        let status = reply.status();
+        let (kind, advice) = match status {
+            _ if status.is_success() => return Ok(reply.into_body()),
+            StatusCode::FORBIDDEN => (ErrorKind::Upstream, "; add `json` to `search.formats` in its settings.yml"),
+            StatusCode::TOO_MANY_REQUESTS => {
+                (ErrorKind::RateLimited, "; switch its limiter off, or let the proxy's address pass")
+            }
+            _ if status.is_redirection() => {
+                (ErrorKind::Upstream, "; redirects are not followed, so check `search.searxng`")
+            }
+            _ => (ErrorKind::Upstream, ""),
+        };
+        Err(Error::new(kind, format!("it answered {status}{advice}")))
     }
 
     async fn get(&self, url: &Url, is_pooled: bool) -> Result<Response<Bytes>, Broken> {

@@ -34,12 +34,14 @@ pub async fn run_all(relay: &Mutex<Relay>, client: &mut ServerSession, attempts:
             searched => Outcome::of(searched.as_ref().err()),
         };
         let duration = started.elapsed();
-        attempts.searches.push(Search { started, duration, outcome, attempts: own_attempts.take_history() });
+        let warning = searched.as_ref().err().and_then(|fault| warning_of(fault, &searcher.describe()));
+        warning.iter().for_each(|warning| log::warn!("{warning}"));
+        attempts.searches.push(Search { started, duration, outcome, warning, attempts: own_attempts.take_history() });
 
         let findings = match searched {
             _ if *gateway.out_of_time.borrow() => return Err(Fault::shutting_down()),
             Ok(findings) => findings,
-            Err(fault) => Err(failure_of(&fault, &searcher.describe()).ok_or(fault)?),
+            Err(fault) => Err(failure_of(&fault).ok_or(fault)?),
         };
         relay.lock().end_search(findings);
     }
@@ -74,17 +76,21 @@ async fn ask_searxng(searxng: &Searxng, time_limit: Duration, query: &Query, cli
         let message = format!("it did not answer within {time_limit:?} (search.timeout)");
         return Err(Fault::Transport(Error::new(ErrorKind::Timeout, message)));
     };
-    let findings = body.and_then(|body| Ok(Findings::of_searxng(&body, query)?));
+    let findings = Findings::of_searxng(&body.map_err(Fault::Transport)?, query);
     findings.map(Ok).map_err(|why| Fault::Transport(Error::new(ErrorKind::Upstream, why)))
 }
 
-/// What the model and the client are told, and the log. `None` if the client has left.
-fn failure_of(fault: &Fault, target: &str) -> Option<SearchFailure> {
+/// What the operator is told. `None` if the client has left.
+fn warning_of(fault: &Fault, target: &str) -> Option<String> {
     let error = fault.error()?;
     // A provider's words may quote the query.
     let why = if matches!(fault, Fault::Provider(_)) { error.kind().name() } else { error.message() };
-    log::warn!("a search on {target} failed: {why}");
-    Some(if error.kind() == ErrorKind::RateLimited {
+    Some(format!("a search on {target} failed: {why}"))
+}
+
+/// What the model and the client are told. `None` if the client has left.
+fn failure_of(fault: &Fault) -> Option<SearchFailure> {
+    Some(if fault.error()?.kind() == ErrorKind::RateLimited {
         SearchFailure::TooManyRequests
     } else {
         SearchFailure::Unavailable

@@ -21,6 +21,11 @@ pub struct Totals {
     pub output: u64,
     /// How many requests had each `field=action`.
     pub degradations: BTreeMap<String, u64>,
+    /// Those that the proxy ran. One that fails does not fail its request.
+    pub searches: u64,
+    pub failed_searches: u64,
+    /// The latest. `tolmach run` has no log to show it in.
+    pub search_warning: Option<String>,
 }
 
 impl Sink for Mutex<Totals> {
@@ -36,6 +41,11 @@ impl Sink for Mutex<Totals> {
         totals.cache_read = totals.cache_read.saturating_add(usage.cache_read);
         totals.cache_write = totals.cache_write.saturating_add(usage.cache_write());
         totals.output = totals.output.saturating_add(usage.output);
+        for search in &record.searches {
+            totals.searches += 1;
+            totals.failed_searches += u64::from(matches!(search.outcome, Outcome::Failed(_)));
+            totals.search_warning = search.warning.clone().or(totals.search_warning.take());
+        }
         for degradation in record.degradations() {
             let name = format!("{}={}", degradation.field, degradation.action);
             if totals.degradations.len() < MAX_DEGRADATIONS || totals.degradations.contains_key(&name) {
@@ -47,9 +57,15 @@ impl Sink for Mutex<Totals> {
 
 impl fmt::Display for Totals {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { requests, failed, input, cache_read, cache_write, output, degradations } = self;
+        let Self { requests, failed, input, cache_read, cache_write, output, degradations, .. } = self;
         let prompt = *input as f64 + *cache_read as f64 + *cache_write as f64;
         writeln!(f, "requests: {requests} ({failed} failed)")?;
+        if self.searches > 0 {
+            writeln!(f, "searches: {} ({} failed)", self.searches, self.failed_searches)?;
+        }
+        if let Some(warning) = &self.search_warning {
+            writeln!(f, "  {warning}")?;
+        }
         writeln!(f, "tokens: {input} input, {cache_read} cache read, {cache_write} cache write, {output} output")?;
         writeln!(f, "cache hit rate: {:.0}%", 100.0 * *cache_read as f64 / prompt.max(1.0))?;
         let listed: Vec<_> = degradations.iter().map(|(name, count)| format!("{name} ({count})")).collect();

@@ -93,6 +93,24 @@ async fn every_unrouted_name_reaches_the_model_and_is_summed_up() {
 }
 
 #[tokio::test]
+async fn the_summary_counts_searches_and_says_why_one_failed() {
+    let (upstream, engine) = (StandIn::start(Transport::Plain), StandIn::start(Transport::Plain));
+    engine.next(Reply::whole(403, "<html>"));
+    engine.always(Reply::json(200, json!({"results": []})));
+    let launch = launch().config(format!("[search]\nsearxng = '{}'\n", engine.url())).upstream(&upstream);
+    let running = Running::start(launch, "to-invoke", "app").await;
+    let ask = Messages.ask("any").saying("Perform a web search for the query: tides");
+    let ask = ask.with("tools", json!([{"type": "web_search_20250305", "name": "web_search"}]));
+    for _ in 0..2 {
+        running.ask(&ask, &running.seen["ANTHROPIC_API_KEY"]).await.assert_whole();
+    }
+    let summary = stderr(&running.exit_with(0).await);
+    for part in ["requests: 2 (0 failed)", "searches: 2 (1 failed)", "add `json` to `search.formats`"] {
+        assert_contains(&summary, part);
+    }
+}
+
+#[tokio::test]
 async fn each_run_has_a_loopback_port_and_a_key_of_its_own() {
     let start = || Running::start(launch().env("TOLMACH_API_KEY", "the-shared-key"), "echo", "app");
     let (first, second) = tokio::join!(start(), start());

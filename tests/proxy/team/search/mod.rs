@@ -2,6 +2,7 @@
 
 mod faults;
 mod history;
+mod mistakes;
 mod rounds;
 mod targets;
 
