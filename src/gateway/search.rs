@@ -46,6 +46,16 @@ impl Searcher {
         if is_permitted { self.settings.max_uses.get() } else { 0 }
     }
 
+    /// Says so if every search will fail for want of a key.
+    pub fn warning(&self) -> Option<String> {
+        let Engine::Model(route) = &self.engine else { return None };
+        if route.iter().any(|target| target.provider.has_credential()) {
+            return None;
+        }
+        let (name, source) = (route[0].provider.name(), route[0].provider.credential_source());
+        Some(format!("searches will fail: the credentials of provider `{name}` are {source}"))
+    }
+
     /// For people to read.
     pub fn describe(&self) -> String {
         match &self.engine {

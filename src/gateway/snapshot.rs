@@ -62,6 +62,7 @@ impl Snapshot {
         let keys = Keyring::new(&config, &network, &mut inputs)?;
         config.warnings.extend(warnings::of(&config, &keys, &router));
         let search = config.search.clone().map(|it| Searcher::new(it, &mut router, &network)).transpose()?;
+        config.warnings.extend(search.as_ref().and_then(Searcher::warning));
         let traces = TraceSettings::read(&inputs.environment, &network, &mut config.warnings);
         let media = MediaFetcher::new(config.media.clone(), network);
         Ok(Self { config, keys, router, media, search, tls, traces, files: inputs.files })

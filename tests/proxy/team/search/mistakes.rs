@@ -39,3 +39,13 @@ async fn a_misplaced_address_is_refused_with_advice_and_not_quoted() {
         assert!(!refusal.contains("hidden"), "{refusal}");
     }
 }
+
+#[tokio::test]
+async fn a_search_target_without_its_key_is_warned_of() {
+    let keyless = || launch().config("[search]\nto = 'google/gemini-3-flash-preview'");
+    for (launch, is_warned) in [(keyless(), true), (keyless().env("GEMINI_API_KEY", "made-up"), false)] {
+        let output = launch.run(&["check", "--config", "tolmach.toml"], "").await;
+        let report = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
+        assert_eq!(report.contains("searches will fail: the credentials of provider `google`"), is_warned, "{report}");
+    }
+}
