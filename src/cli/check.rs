@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use tolmach_filters::{Context, Endpoint, Error, Host, Incoming, Protocol};
 
 use super::common::{ConfigOption, Outcome};
-use crate::config::Config;
+use crate::config::{CaptureWhen, Config};
 use crate::gateway::Snapshot;
 use crate::providers::{Destination, Provider, ReadLimit};
 
@@ -40,7 +40,7 @@ impl Check {
     }
 }
 
-fn describe(Snapshot { config, keys, router, search, .. }: &Snapshot, out: &mut impl Write) -> io::Result<()> {
+fn describe(Snapshot { config, keys, router, search, traces, .. }: &Snapshot, out: &mut impl Write) -> io::Result<()> {
     let access = if config.needs_key { "clients need a key" } else { "no client key" };
     let tls = if config.tls.is_some() { "TLS, " } else { "" };
     writeln!(out, "listen  {} ({tls}{access})", config.listen)?;
@@ -48,6 +48,13 @@ fn describe(Snapshot { config, keys, router, search, .. }: &Snapshot, out: &mut 
 
     if let Some(store) = &config.store {
         writeln!(out, "store   {store}")?;
+    }
+    if let Some(capture) = &config.capture {
+        let kept = if capture.when == CaptureWhen::All { "every request" } else { "requests with a failure" };
+        writeln!(out, "capture {} ({kept})", capture.path.display())?;
+    }
+    if let Some(traces) = traces {
+        writeln!(out, "traces  {}", traces.collector_name())?;
     }
     if !keys.named().is_empty() {
         let names = Vec::from_iter(keys.named().iter().map(|key| &*key.name));

@@ -15,16 +15,16 @@ use crate::config::Source;
 #[derive(Args)]
 pub struct Translate {
     /// The request's protocol: chat, messages, responses, gemini, converse or invoke
-    #[arg(long, value_name = "PROTOCOL", required_unless_present = "capture")]
+    #[arg(long, value_name = "PROTOCOL", required_unless_present_any = ["capture", "call", "reply"])]
     from: Option<Protocol>,
     /// Replay this capture, in place of reading a request
     #[arg(long, value_name = "FILE", conflicts_with_all = ["from", "header"])]
     capture: Option<PathBuf>,
     /// Which of the capture's calls to a provider, from 1 [default: the last]
-    #[arg(long, value_name = "NUMBER", conflicts_with = "from")]
+    #[arg(long, value_name = "NUMBER", requires = "capture", conflicts_with = "from")]
     call: Option<usize>,
     /// Translate the provider's captured reply, and print what the client would get
-    #[arg(long, conflicts_with_all = ["from", "model"])]
+    #[arg(long, requires = "capture", conflicts_with_all = ["from", "model"])]
     reply: bool,
     /// The model to translate for [default: the request's own]
     #[arg(long, short, value_name = "NAME")]

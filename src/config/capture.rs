@@ -1,6 +1,9 @@
 //! The `[capture]` table.
 
-use std::path::PathBuf;
+use std::ffi::CString;
+use std::io;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
 
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -22,6 +25,14 @@ pub struct Capture {
     pub max_size: usize,
 }
 
+impl Capture {
+    /// Otherwise nobody would know until the failure that was to be captured had been lost.
+    pub(super) fn warning(&self) -> Option<String> {
+        let error = may_write_under(&self.path).err()?;
+        Some(format!("captures cannot be written to {}: {error}", self.path.display()))
+    }
+}
+
 impl Default for Capture {
     fn default() -> Self {
         Self { path: "captures".into(), when: CaptureWhen::Errors, max_size: 256 << 20 }
@@ -35,4 +46,17 @@ pub enum CaptureWhen {
     Errors,
     /// Every request.
     All,
+}
+
+/// Makes nothing. A directory that is missing is judged by the nearest one above it.
+fn may_write_under(directory: &Path) -> io::Result<()> {
+    let directory = std::env::current_dir().unwrap_or_default().join(directory);
+    let nearest = directory.ancestors().find(|path| path.exists()).unwrap_or(&directory);
+    if !nearest.is_dir() {
+        return Err(io::ErrorKind::NotADirectory.into());
+    }
+    let name = CString::new(nearest.as_os_str().as_bytes())?;
+    // SAFETY: `name` ends in a null byte, and outlives the call.
+    let is_allowed = unsafe { libc::access(name.as_ptr(), libc::W_OK | libc::X_OK) } == 0;
+    if is_allowed { Ok(()) } else { Err(io::Error::last_os_error()) }
 }

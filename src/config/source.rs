@@ -144,6 +144,9 @@ impl Source {
             check_target_glob(glob).map_err(|why| Problem::at(format!("prices.{glob}"), why))?;
         }
 
+        let capture = self.capture(file.capture, inputs);
+        warnings.extend(capture.as_ref().and_then(Capture::warning));
+
         Ok(Config {
             listen,
             admin,
@@ -173,7 +176,7 @@ impl Source {
             },
             access_log: file.access_log,
             log_errors: file.log_errors,
-            capture: self.capture(file.capture, inputs),
+            capture,
             timeouts: file.timeouts,
             limits,
             retry: file.retry,

@@ -247,7 +247,7 @@ impl Exchange {
     }
 
     async fn reply(&mut self, client: &mut ServerSession, mut response: Response<Vec<u8>>) {
-        self.record.id.add_to(response.headers_mut());
+        self.record.id.add_to(response.headers_mut(), self.record.protocol);
         if let Some(attempt) = self.attempts.history().last() {
             response::describe(response.headers_mut(), self.record.protocol, &attempt.provenance);
         }

@@ -5,9 +5,10 @@ use std::fmt;
 
 use fastrand::Rng;
 use http::{HeaderMap, HeaderName, HeaderValue};
-use tolmach_filters::Error;
+use tolmach_filters::{Error, Protocol};
 
 const HEADER: HeaderName = HeaderName::from_static("x-tolmach-request-id");
+const AWS_HEADER: HeaderName = HeaderName::from_static("x-amzn-requestid");
 const LENGTH: usize = 20;
 /// Clients search an error's text for statuses such as `429`, and for words. An id of consonants holds neither.
 const LETTERS: &[u8; 16] = b"bcdfghjkmnpqrvwz";
@@ -30,12 +31,22 @@ impl RequestId {
         Self(std::array::from_fn(|place| LETTERS[(bits >> (4 * place)) as usize % LETTERS.len()]))
     }
 
+    /// The first id in a text, such as an error or a log line.
+    pub fn quoted_in(text: &str) -> Option<&str> {
+        let is_id = |word: &&str| word.len() == LENGTH && word.bytes().all(|letter| LETTERS.contains(&letter));
+        text.split(|letter: char| !letter.is_ascii_alphanumeric()).find(is_id)
+    }
+
     pub fn as_str(&self) -> &str {
         str::from_utf8(&self.0).unwrap_or_default()
     }
 
-    pub fn add_to(&self, headers: &mut HeaderMap) {
+    pub fn add_to(&self, headers: &mut HeaderMap, protocol: Protocol) {
         if let Ok(value) = HeaderValue::from_bytes(&self.0) {
+            // Bedrock always gives one, so apps read it without checking. The provider's own takes its place.
+            if matches!(protocol, Protocol::Converse | Protocol::Invoke) {
+                headers.entry(AWS_HEADER).or_insert_with(|| value.clone());
+            }
             headers.insert(HEADER, value);
         }
     }

@@ -79,3 +79,18 @@ async fn a_setting_keeps_only_the_codes() {
     let line = proxy.logged(outcome.header(ID).unwrap()).await;
     assert!(line.ends_with(" 400 bad_image\"") && !line.contains("blurred"), "{line}");
 }
+
+#[tokio::test]
+async fn bedrocks_clients_get_the_proxys_id_where_no_provider_gave_one() {
+    let (_upstream, proxy) = start("").await;
+    let converse = |model: &str, operation: &str, messages: &Value| {
+        Request::post(&format!("/model/{model}/{operation}"), json!({"messages": messages}))
+    };
+    let hello = json!([{"role": "user", "content": [{"text": "Hi"}]}]);
+    for (operation, messages) in [("converse", &hello), ("converse-stream", &hello), ("converse", &json!(1))] {
+        let reply = proxy.send(converse("echo", operation, messages)).await;
+        assert_eq!(reply.headers["x-amzn-requestid"], reply.headers[ID]);
+    }
+    let reply = proxy.send(converse("to-invoke", "converse", &hello)).await;
+    assert_ne!(reply.headers["x-amzn-requestid"], reply.headers[ID]);
+}

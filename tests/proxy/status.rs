@@ -143,3 +143,17 @@ async fn a_client_key_cannot_double_as_the_admin_key() {
         assert_contains(&String::from_utf8(output.stderr).unwrap(), "is also a client's key");
     }
 }
+
+#[tokio::test]
+async fn a_request_is_found_by_its_whole_error_or_log_line() {
+    let proxy = launch().start().await;
+    proxy.send(Chat.ask("echo")).await;
+    let refused = proxy.send(Chat.ask("echo").with("messages", 1)).await;
+    let id = refused.header("x-tolmach-request-id").unwrap();
+    report_after(&proxy, 2).await;
+    for pasted in [format!("400 {}", refused.text()), proxy.logged(id).await, format!("id={id}"), format!("'{id}'")] {
+        let query = String::from_iter(pasted.bytes().map(|byte| format!("%{byte:02x}")));
+        let found = &proxy.admin_get(&format!("/status.json?request={query}")).await.json()["requests"];
+        assert_eq!((&found["matching"], &found["rows"][0]["id"]), (&json!(1), &json!(id)), "{pasted}");
+    }
+}

@@ -221,6 +221,11 @@ async fn a_busy_collector_is_asked_again_and_one_that_refuses_is_not() {
     until("the spans to be dropped", async || exported(&proxy, "dropped").await == 2.0).await;
     assert_eq!(collector.requests(), 4);
     proxy.logged(&format!("cannot export spans to {}: it answered 401", collector.url())).await;
+
+    let problems = async || proxy.admin_get("/status.json").await.json()["problems"].to_string();
+    assert_contains(&problems().await, &format!("{}: it answered 401", collector.url()));
+    proxy.ask(&Chat.ask("echo")).await;
+    until("the outage to leave the status page", async || problems().await == "[]").await;
 }
 
 #[tokio::test]

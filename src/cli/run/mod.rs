@@ -61,6 +61,10 @@ impl Run {
         let context_window = models().map(|model| model.context_window).min().ok_or("the route has no target")?;
         let max_output = models().filter_map(|model| model.max_output).min();
 
+        // These come now, since the terminal will belong to the program.
+        for warning in &snapshot.config.warnings {
+            let _ = writeln!(io::stderr(), "tolmach: warning: {warning}");
+        }
         let capture = snapshot.config.capture.clone();
         let proxy = Embedded::start(snapshot)?;
         let access =

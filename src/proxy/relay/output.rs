@@ -25,7 +25,7 @@ impl Relay {
         }
         let mut response = response::ok(self.translator.content_type(), body);
         let headers = response.headers_mut();
-        self.id.add_to(headers);
+        self.id.add_to(headers, self.protocol);
         self.translator.add_headers(headers);
         if self.translator.degradations().is_empty() {
             response::describe(headers, self.protocol, &self.attempt);

@@ -88,7 +88,7 @@ impl OpenStream {
     fn head(&self, client: &ServerSession, id: RequestId, provenance: &Provenance) -> Parts {
         let (mut head, ()) = Response::new(()).into_parts();
         head.headers.extend(self.reply.head.headers.get(CONTENT_TYPE).map(|value| (CONTENT_TYPE, value.clone())));
-        id.add_to(&mut head.headers);
+        id.add_to(&mut head.headers, Protocol::Chat);
         response::describe(&mut head.headers, Protocol::Chat, provenance);
         response::mark_as_stream(&mut head.headers, client.req_header().version == Version::HTTP_11);
         head

@@ -55,13 +55,16 @@ impl Problems {
         if let Some(reason) = &*gateway.refused_reload.lock() {
             self.add(Error, "The new config was refused, so the old one is still in use", reason);
         }
+        let captures = gateway.captures.standing();
+        if let Some(why) = captures.failure.filter(|_| snapshot.config.capture.is_some()) {
+            self.add(Warning, "Captures are being lost", format!("{} Lost so far: {}.", sentence(&why), captures.lost));
+        }
         if let [first, rest @ ..] = &snapshot.config.warnings[..] {
             let others = if rest.is_empty() { String::new() } else { format!(" The log has {} more.", rest.len()) };
             self.add(Warning, "The config has a warning", format!("{}{others}", sentence(first)));
         }
-        let captures = gateway.captures.standing();
-        if let Some(why) = captures.failure.filter(|_| snapshot.config.capture.is_some()) {
-            self.add(Warning, "Captures are being lost", format!("{} Lost so far: {}.", sentence(&why), captures.lost));
+        if let Some(outage) = gateway.tracer.as_ref().and_then(|tracer| tracer.outage()) {
+            self.add(Warning, "Traces are not reaching their collector", sentence(&outage));
         }
     }
 

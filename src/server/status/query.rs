@@ -4,6 +4,8 @@ use std::collections::HashMap;
 
 use serde_json::{Value, json};
 
+use crate::telemetry::RequestId;
+
 const MOST_ROWS: usize = 500;
 const MOST_WORDS: usize = 8;
 
@@ -22,8 +24,12 @@ impl Query {
     }
 
     pub fn search(&self, name: &str) -> Search {
-        // An id is often pasted with the punctuation around it.
-        let words = self.get(name).split_whitespace().map(|word| word.trim_matches(['(', ')', '"', '`', ',', '.']));
+        let text = self.get(name);
+        // An id is often pasted with its whole error or log line, or with the punctuation around it.
+        let words = RequestId::quoted_in(text)
+            .unwrap_or(text)
+            .split_whitespace()
+            .map(|word| word.trim_matches(['(', ')', '"', '`', ',', '.']));
         Search(words.take(MOST_WORDS).map(str::to_lowercase).collect())
     }
 

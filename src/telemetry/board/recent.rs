@@ -46,7 +46,7 @@ pub struct Entry {
     pub steps: Box<[Step]>,
 }
 
-/// One attempt.
+/// One attempt, at the request or at a search for it.
 pub struct Step {
     pub target: Box<str>,
     pub outcome: Outcome,
@@ -83,13 +83,13 @@ impl Entry {
     pub(super) fn of(record: &Record) -> Self {
         let mut usage = record.usage();
         usage += record.estimated();
-        let mut since = record.started;
-        let steps = record.attempts[record.attempts.len().saturating_sub(MAX_STEPS)..].iter().map(|attempt| {
-            let waits = record.waits.iter().filter(|wait| (since..attempt.started).contains(&wait.started));
-            let step = Step::of(attempt, waits.map(|wait| wait.duration).sum());
-            since = attempt.started;
-            step
-        });
+        let steps = if record.searches.is_empty() {
+            Step::last_of(record, record.attempts.iter())
+        } else {
+            let mut attempts = Vec::from_iter(record.all_attempts());
+            attempts.sort_by_key(|attempt| attempt.started);
+            Step::last_of(record, attempts.into_iter())
+        };
         Self {
             id: record.id,
             client_id: record.client_id().map(Box::from),
@@ -107,8 +107,8 @@ impl Entry {
             cost: record.cost(),
             degradations: record.attempts.last().map(|last| last.provenance.degradations.clone()).unwrap_or_default(),
             repairs: record.repairs.as_slice().into(),
-            attempts: record.attempts.len() as u32,
-            steps: steps.collect(),
+            attempts: record.all_attempts().count() as u32,
+            steps,
         }
     }
 
@@ -119,6 +119,17 @@ impl Entry {
 }
 
 impl Step {
+    fn last_of<'r>(record: &Record, attempts: impl ExactSizeIterator<Item = &'r Attempt>) -> Box<[Self]> {
+        let (mut since, earlier) = (record.started, attempts.len().saturating_sub(MAX_STEPS));
+        let steps = attempts.skip(earlier).map(|attempt| {
+            let waits = record.waits.iter().filter(|wait| (since..attempt.started).contains(&wait.started));
+            let step = Self::of(attempt, waits.map(|wait| wait.duration).sum());
+            since = attempt.started;
+            step
+        });
+        steps.collect()
+    }
+
     fn of(attempt: &Attempt, waited: Duration) -> Self {
         let provider_id = attempt.provenance.request_id.as_ref().and_then(|id| id.to_str().ok());
         Self {

@@ -29,7 +29,6 @@ const RETRIED_GRPC_CODES: [u64; 7] = [1, 4, 8, 10, 11, 14, 15];
 struct Exporter {
     settings: Arc<TraceSettings>,
     queue: Arc<Queue>,
-    is_failing: bool,
 }
 
 struct Failure {
@@ -40,7 +39,7 @@ struct Failure {
 
 pub fn start(settings: Arc<TraceSettings>, queue: Arc<Queue>) -> io::Result<JoinHandle<()>> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let mut exporter = Exporter { settings, queue: queue.clone(), is_failing: false };
+    let exporter = Exporter { settings, queue: queue.clone() };
     std::thread::Builder::new().name("traces".into()).spawn(move || {
         let out_of_time = async {
             queue.closing().await;
@@ -58,7 +57,7 @@ pub fn start(settings: Arc<TraceSettings>, queue: Arc<Queue>) -> io::Result<Join
 }
 
 impl Exporter {
-    async fn run(&mut self) {
+    async fn run(&self) {
         while let Some(batch) = self.queue.next().await {
             let spans = batch.spans as u64;
             let is_exported = self.export(batch).await;
@@ -66,18 +65,19 @@ impl Exporter {
         }
     }
 
-    async fn export(&mut self, batch: Batch) -> bool {
+    async fn export(&self, batch: Batch) -> bool {
         let Ok(body) = self.body(batch) else { return false };
         for tried in 0..TRIES {
             // Whatever failed one pooled connection may have failed them all.
             let Err(failure) = self.send(body.clone(), tried == 0).await else {
-                if std::mem::take(&mut self.is_failing) {
+                if self.queue.outage.lock().take().is_some() {
                     log::info!("the collector at {} takes spans again", self.settings.collector.name);
                 }
                 return true;
             };
             // One failure may be no more than a connection that was closed while idle.
-            if (tried > 0 || failure.retry_after.is_none()) && !std::mem::replace(&mut self.is_failing, true) {
+            let is_outage = tried > 0 || failure.retry_after.is_none();
+            if is_outage && self.queue.outage.lock().replace(failure.why.clone()).is_none() {
                 log::warn!("cannot export spans to {}: {}", self.settings.collector.name, failure.why);
             }
             let Some(least) = failure.retry_after.filter(|_| tried + 1 < TRIES) else { break };

@@ -58,6 +58,11 @@ impl Tracer {
         }
     }
 
+    /// Which collector takes no spans, and why.
+    pub fn outage(&self) -> Option<String> {
+        self.queue.outage.lock().as_ref().map(|why| format!("{}: {why}", self.settings.collector_name()))
+    }
+
     /// Waits a moment for the last spans to be sent.
     pub fn close(&self) {
         self.queue.close();

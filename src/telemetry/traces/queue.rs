@@ -41,6 +41,8 @@ pub struct Queue {
     closed: watch::Sender<bool>,
     pub exported: IntCounter,
     pub dropped: IntCounter,
+    /// Why the collector takes no spans, until it does again.
+    pub outage: Mutex<Option<String>>,
 }
 
 impl Queue {
@@ -56,6 +58,7 @@ impl Queue {
             closed: watch::Sender::new(false),
             exported: counter.with_label_values(&["exported"]),
             dropped: counter.with_label_values(&["dropped"]),
+            outage: Mutex::default(),
         })
     }
 

@@ -49,6 +49,10 @@ struct Variables<'a> {
 }
 
 impl TraceSettings {
+    pub fn collector_name(&self) -> &str {
+        &self.collector.name
+    }
+
     /// `None` if traces are off.
     pub fn read(environment: &Environment, network: &Network, warnings: &mut Vec<String>) -> Option<Arc<Self>> {
         let mut variables = Variables { environment, warnings };

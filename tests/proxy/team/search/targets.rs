@@ -68,6 +68,36 @@ async fn every_round_and_fee_is_charged_and_they_count_as_one_request() {
 }
 
 #[tokio::test]
+async fn the_status_page_has_the_search_models_cost_and_health() {
+    let Setup { proxy, engine, upstream: _upstream } = Setup::model(&format!("{NO_RETRIES}\n{PRICES}")).await;
+    let report_after = async |requests: u64| {
+        let report = async || proxy.admin_get("/status.json").await.json();
+        eventually("the request", async || Some(report().await).filter(|it| it["total"]["requests"] == requests)).await
+    };
+    let search_model = |report: &Value| {
+        let mut rows = report["targets"]["rows"].as_array().unwrap().iter();
+        rows.find(|row| row["name"] == Form::Gemini.target("-search")).unwrap().clone()
+    };
+    let ask = with_search(Messages.ask("to-invoke"));
+    assert_searched_answer(&proxy.ask(&ask).await);
+    let report = report_after(1).await;
+    let (request, key) = (&report["requests"]["rows"][0], &report["keys"]["rows"][0]["used"]);
+    for (row, cost) in [(&report["total"], 0.271), (request, 0.271), (key, 0.271), (&search_model(&report), 0.251)] {
+        assert!((row["cost"].as_f64().unwrap() - cost).abs() < 1e-9, "{row}");
+    }
+
+    engine.always(Reply::error(500, "Out of order"));
+    assert_searched_answer(&proxy.ask(&ask).await);
+    let report = report_after(2).await;
+    assert_eq!(search_model(&report)["health"], "failing");
+    // The problem's link finds the request, which says what happened.
+    let link = format!("/status.json?outcome=retried&request={}", report["problems"][0]["search"].as_str().unwrap());
+    let found = &proxy.admin_get(&link).await.json()["requests"];
+    assert_eq!(found["matching"], 1);
+    assert_contains(found["rows"][0]["steps"][1]["reason"].as_str().unwrap(), "Out of order");
+}
+
+#[tokio::test]
 async fn a_budget_that_runs_out_ends_the_rounds() {
     let budget = key("team", "budget = { usd = 0.005, per = 'month' }");
     let Setup { upstream, engine, proxy } = Setup::model(&format!("{PRICES}{budget}")).await;
