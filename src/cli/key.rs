@@ -4,6 +4,7 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use clap::{Subcommand, ValueEnum};
+use jiff::Timestamp;
 use serde_json::json;
 
 use super::common::Outcome;
@@ -37,6 +38,9 @@ impl Key {
         let Self::New { name, team, expires, format } = self;
         let (name, team) = (name.trim(), team.as_deref().map(str::trim));
         [name].into_iter().chain(team).try_for_each(config::check_name)?;
+        if let Some(Expiry(time)) = expires.filter(|Expiry(time)| *time <= Timestamp::now()) {
+            return Err(format!("--expires is in the past: the key would have stopped working at {time}").into());
+        }
         let mut random = [0; 24];
         getrandom::fill(&mut random).map_err(|error| error.to_string())?;
         let key = format!("tolmach-{}", hex::encode(random));

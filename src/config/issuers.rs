@@ -81,6 +81,12 @@ impl IssuerEntry {
         if self.identity().is_empty() || self.url.contains(|c: char| c.is_whitespace() || c.is_control()) {
             return Err(Problem::at("url", "write the `iss` of the tokens, such as https://login.example.com"));
         }
+        if let Some(issuer) = self.identity().strip_suffix("/.well-known/openid-configuration") {
+            return Err(Problem::at(
+                "url",
+                format!("this is the discovery document; write the tokens' `iss`, {issuer}"),
+            ));
+        }
         if self.audience.as_slice().is_empty() || self.audience.as_slice().iter().any(String::is_empty) {
             return Err(Problem::at("audience", "write the `aud` of the tokens that are meant for this proxy"));
         }

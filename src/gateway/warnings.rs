@@ -15,6 +15,7 @@ pub fn of(config: &Config, keys: &Keyring, router: &Router) -> Vec<String> {
     warnings.extend(idle_model_rules(config, router));
     warnings.extend(unpriced_targets(keys, router));
     warnings.extend(unlisted_teams(config));
+    warnings.extend(empty_teams(config));
     warnings
 }
 
@@ -36,6 +37,29 @@ fn unlisted_teams(config: &Config) -> impl Iterator<Item = String> {
     })
 }
 
+/// A team that nobody can be in, beside an issuer whose people have none, was probably meant for them.
+fn empty_teams(config: &Config) -> Vec<String> {
+    let any_team_is_open = config.issuers.values().any(|issuer| issuer.team_claim.is_some());
+    let teamless = config.issuers.iter().find(|(_, issuer)| issuer.team.is_none());
+    let Some((issuer, _)) = teamless.filter(|_| !any_team_is_open) else { return Vec::new() };
+    let of_keys = config.keys.iter().filter_map(|key| key.entry.as_ref()).map(|(_, key)| &key.team);
+    let named = BTreeSet::from_iter(of_keys.chain(config.issuers.values().map(|issuer| &issuer.team)).flatten());
+    let warning = |team| {
+        format!(
+            "teams.{team}: it has no members; to put the people of issuers.{issuer} in it, set `team` or `team_claim` there"
+        )
+    };
+    config.teams.keys().filter(|team| !named.contains(team)).map(warning).collect()
+}
+
+/// Why a glob such as `claude-*` matches no target: no provider's name starts as it does.
+fn doubt_start_of(glob: &str, router: &Router) -> Option<String> {
+    let start = glob.split(['*', '?']).next().filter(|start| !start.contains('/'))?.to_ascii_lowercase();
+    let mut providers = router.providers.all().map(|provider| provider.name()).chain(["echo", "searxng"]);
+    let is_known = providers.any(|name| name.to_ascii_lowercase().starts_with(&start));
+    (!is_known).then(|| format!("targets are provider/model; write `*/{glob}`"))
+}
+
 fn idle_globs(config: &Config, router: &Router) -> Vec<String> {
     let mut globs = Vec::from_iter(config.prices.iter().map(|(glob, _)| ("prices".to_owned(), glob)));
     let quotas = Vec::from_iter(quotas(config));
@@ -44,7 +68,8 @@ fn idle_globs(config: &Config, router: &Router) -> Vec<String> {
     }
     let warning = |(place, glob): (String, &String)| {
         let is_searxng = glob.trim().starts_with("searxng/");
-        let why = router.doubt_provider_of(glob.trim()).filter(|_| !is_searxng)?;
+        let why = router.doubt_provider_of(glob.trim()).filter(|_| !is_searxng);
+        let why = why.or_else(|| doubt_start_of(glob.trim(), router))?;
         Some(format!("{place}: `{glob}` matches nothing: {why}"))
     };
     globs.into_iter().filter_map(warning).collect()

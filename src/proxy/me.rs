@@ -7,8 +7,10 @@ use crate::access::{Caller, path_key};
 use crate::accounting::{Allowance, Moment, usd};
 use crate::gateway::Gateway;
 
+/// An OpenAI SDK's base URL ends in `/v1`.
 pub fn is_asked(request: &Parts) -> bool {
-    request.method == Method::GET && path_key::split(request.uri.path()).1.trim_end_matches('/') == "/tolmach/me"
+    request.method == Method::GET
+        && matches!(path_key::split(request.uri.path()).1.trim_end_matches('/'), "/tolmach/me" | "/v1/tolmach/me")
 }
 
 pub async fn answer(gateway: &Gateway, caller: &Caller) -> Vec<u8> {

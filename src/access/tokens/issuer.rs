@@ -150,7 +150,10 @@ impl Issuer {
         }
         for (claim, wanted) in &self.demanded {
             if !claims.values(claim).iter().any(|value| wanted.contains(value)) {
-                let message = format!("the token's claim `{claim}` lacks the value that this proxy asks for");
+                let message = match claims.get(claim) {
+                    Some(_) => format!("the token's claim `{claim}` lacks the value that this proxy asks for"),
+                    None => format!("the token has no claim `{claim}`, which this proxy asks for"),
+                };
                 return Err(Error::new(ErrorKind::Permission, message));
             }
         }
@@ -169,7 +172,10 @@ impl Issuer {
     fn team_of(&self, claims: &Claims, teams: &Teams) -> Result<String, Error> {
         let Some(claim) = &self.team_claim else { return Ok(self.team.clone()) };
         let team = claims.values(claim).into_iter().find(|value| teams.contains_key(value));
-        let message = || format!("the token's claim `{claim}` names no team that this proxy serves");
+        let message = || match claims.get(claim) {
+            Some(_) => format!("the token's claim `{claim}` names no team that this proxy serves"),
+            None => format!("the token has no claim `{claim}`, so it names no team"),
+        };
         team.ok_or_else(|| Error::new(ErrorKind::Permission, message()))
     }
 

@@ -94,16 +94,56 @@ async fn a_ledger_of_the_first_format_gives_a_week_its_spend_from_monday_on() {
 async fn check_warns_of_a_misspelt_team_and_of_what_a_budget_shuts_out() {
     let provider = "[providers.p]\nkind = 'openai'\nbase_url = 'http://127.0.0.1:1'\n";
     let (route, budget) = ("[[routes]]\nmatch = 'm'\nto = 'p/m'\n", "budget = { usd = 1, per = 'day' }\n");
-    let issuer = "[issuers.x]\nurl = 'https://login.invalid'\naudience = 'a'\n";
     for (tables, warning) in [
         (format!("[teams.red]\n{}", key("ann", "team = 'rde'")), "keys.ann.team: [teams] has no `rde`"),
         (format!("[teams.red]\n{budget}"), "p/m has no price, so the team `red`"),
-        (format!("{issuer}{budget}"), "p/m has no price, so the people of the issuer `x`"),
+        (format!("{ISSUER}{budget}"), "p/m has no price, so the people of the issuer `x`"),
     ] {
         let launch = launch().config(format!("{provider}{route}{tables}"));
         let output = launch.run(&["check", "--config", "tolmach.toml"], "").await;
         assert_contains(&String::from_utf8([output.stdout, output.stderr].concat()).unwrap(), warning);
     }
+}
+
+const ISSUER: &str = "[issuers.x]\nurl = 'https://login.invalid'\naudience = 'a'\n";
+
+async fn checked(tables: &str) -> String {
+    let config = format!("[providers.Main]\nkind = 'openai'\nbase_url = 'http://127.0.0.1:1'\n{tables}");
+    let output = launch().config(config).run(&["check", "--config", "tolmach.toml"], "").await;
+    String::from_utf8([output.stdout, output.stderr].concat()).unwrap()
+}
+
+async fn assert_no_warning(tables: &str) {
+    let report = checked(tables).await;
+    assert!(report.contains("The config is valid") && !report.contains("warning"), "{report}");
+}
+
+#[tokio::test]
+async fn check_warns_of_a_team_that_an_issuers_people_cannot_be_in() {
+    assert_contains(&checked(&format!("{ISSUER}[teams.red]")).await, "teams.red: it has no members");
+    for member in ["team = 'red'", "team_claim = 'groups'", &key("ann", "team = 'red'")] {
+        assert_no_warning(&format!("{ISSUER}{member}\n[teams.red]")).await;
+    }
+}
+
+#[tokio::test]
+async fn check_warns_of_a_glob_that_starts_with_a_models_name() {
+    let report = checked("[teams.red]\nmodels = ['claude-*']").await;
+    assert_contains(&report, "`claude-*` matches nothing: targets are provider/model; write `*/claude-*`");
+    assert_no_warning("[teams.red]\nmodels = ['*claude*', 'mAi*', 'm?in/*', 'Main/claude-*', 'echo*']").await;
+}
+
+#[tokio::test]
+async fn a_discovery_document_is_not_taken_for_an_issuers_url() {
+    let report = checked(&ISSUER.replace("invalid", "invalid/.well-known/openid-configuration/")).await;
+    assert_contains(&report, "issuers.x.url: this is the discovery document");
+}
+
+#[tokio::test]
+async fn no_key_is_made_that_has_already_expired() {
+    let output = launch().run(&["key", "new", "ann", "--expires", "2020-01-01"], "").await;
+    assert!(!output.status.success() && output.stdout.is_empty());
+    assert_contains(&String::from_utf8(output.stderr).unwrap(), "--expires is in the past");
 }
 
 #[tokio::test]
@@ -143,6 +183,7 @@ async fn a_caller_sees_their_own_standing() {
     assert_eq!((&standing["budget"]["usd"], &standing["budget"]["spent_usd"]), (&json!(2.0), &json!(0.01)));
     assert_eq!((&standing["requests_per_minute"], &standing["requests_remaining"]), (&json!(5), &json!(4)));
     assert_eq!(standing["team_limits"]["tokens_remaining"], 830);
+    assert_eq!(proxy.send(from("cat", Request::get("/v1/tolmach/me"))).await.json()["name"], "cat");
 
     let streamed = proxy.send(from("ann", Chat.ask("to-messages").streamed())).await;
     assert_eq!(streamed.header("x-ratelimit-remaining-requests"), Some("98"));

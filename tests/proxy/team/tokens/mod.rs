@@ -240,6 +240,9 @@ async fn claims_decide_who_is_let_in_and_into_which_team() {
         assert_contains(ask_with(&proxy, &token("ann", groups, "llm")).await.assert_error(403), "names no team");
     }
     assert_contains(ask_with(&proxy, &token("ann", json!("red"), "guest")).await.assert_error(403), "`realm.roles`");
+    assert_contains(ask_with(&proxy, &token("ann", Value::Null, "llm")).await.assert_error(403), "no claim `groups`");
+    let roleless = login.token("ann", json!({"groups": "red", "verified": true}));
+    assert_contains(ask_with(&proxy, &roleless).await.assert_error(403), "no claim `realm.roles`");
     ask_with(&proxy, &token("ann", json!("red"), "llm")).await.assert_whole();
     assert_contains(ask_with(&proxy, &token("bob", json!("red"), "llm")).await.assert_error(429), "the team `red`");
 }
