@@ -7,10 +7,15 @@ pub(crate) fn token(pieces: &[&(impl AsRef<[u8]> + ?Sized)], length: usize) -> S
     letters(&hash(pieces.iter().map(|piece| piece.as_ref()))[..length])
 }
 
-/// Proxies of different releases agree on a pool's member only if these never change.
+/// Proxies of different releases agree on a pool's member only if these never change. A checksum is enough: two
+/// conversations with the same number merely share a member.
 pub(crate) fn number<'p>(pieces: impl IntoIterator<Item = &'p [u8]>) -> u64 {
-    let hash = hash(pieces);
-    u64::from_be_bytes(std::array::from_fn(|at| hash[at]))
+    let mut hasher = crc32fast::Hasher::new();
+    for piece in pieces {
+        hasher.update(piece);
+        hasher.update(&[0]);
+    }
+    hasher.finalize().into()
 }
 
 fn hash<'p>(pieces: impl IntoIterator<Item = &'p [u8]>) -> [u8; 32] {
@@ -25,4 +30,12 @@ fn hash<'p>(pieces: impl IntoIterator<Item = &'p [u8]>) -> [u8; 32] {
 /// Five bits of each byte.
 pub(crate) fn letters(bytes: &[u8]) -> String {
     bytes.iter().map(|byte| char::from(b"0123456789abcdefghijklmnopqrstuv"[usize::from(byte % 32)])).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn numbers_are_the_same_in_every_release() {
+        assert_eq!(super::number([&b"Rules"[..], b"Hello"]), 3_146_856_320);
+    }
 }

@@ -26,7 +26,7 @@ pub enum ErrorKind {
     Policy,
     /// 404: no such path or model.
     NotFound,
-    /// 413: the request is too large.
+    /// 413: the request is too large. It is a 429 if the request [exceeds a whole quota](Error::exceeds_whole_quota).
     TooLarge,
     /// 429: too many requests or tokens for now.
     RateLimited,
@@ -190,6 +190,11 @@ impl Error {
     /// Whether the provider says that its account is not set up for this.
     pub fn is_about_account(&self) -> bool {
         self.0.upstream.as_ref().is_some_and(|upstream| upstream.is_about_account)
+    }
+
+    /// Whether the request alone is more than the provider's rate limit allows, so that no wait would help.
+    pub fn exceeds_whole_quota(&self) -> bool {
+        self.kind() == ErrorKind::TooLarge && self.status() == 429
     }
 
     /// Whether the same request might succeed a moment later.

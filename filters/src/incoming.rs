@@ -1,6 +1,8 @@
 //! A client's request, from its bytes to its translation.
 
-use std::sync::Arc;
+use std::cell::RefCell;
+use std::ops::Deref;
+use std::sync::{Arc, LazyLock};
 
 use http::HeaderMap;
 
@@ -21,21 +23,43 @@ use crate::{
 
 const MAX_MODEL_NAME: usize = 2048;
 
+static NOTHING_STORED: LazyLock<StoredItems> = LazyLock::new(StoredItems::default);
+
 /// A parsed request. It borrows the body, and can be translated for any number of targets.
 #[derive(Debug)]
 pub struct Incoming<'a> {
     pub(crate) endpoint: &'a Endpoint,
     headers: &'a HeaderMap,
-    pub(crate) document: Document<'a>,
+    document: Held<'a>,
     /// The body's own, which for Bedrock's token count the path does not tell.
     protocol: Protocol,
     /// The turns that `previous_response_id` stands for.
-    history: Option<Document<'a>>,
+    history: Option<Held<'a>>,
     /// The caller stores the response.
     is_stored: bool,
     pub(crate) upload: Option<&'a Upload>,
     max_searches: u8,
     rounds: Option<&'a Rounds>,
+    /// What `conversation` has read, for the next translation.
+    read_ahead: RefCell<Option<Box<Request<'a>>>>,
+}
+
+/// What is read from a document can be kept beside it only if the document is borrowed.
+#[derive(Debug)]
+enum Held<'a> {
+    Owned(Document<'a>),
+    Borrowed(&'a Document<'a>),
+}
+
+impl<'a> Deref for Held<'a> {
+    type Target = Document<'a>;
+
+    fn deref(&self) -> &Self::Target {
+        match self {
+            Self::Owned(document) => document,
+            Self::Borrowed(document) => document,
+        }
+    }
 }
 
 /// A request made ready for one target. It borrows nothing.
@@ -93,14 +117,31 @@ impl<'a> Incoming<'a> {
         Ok(Self {
             endpoint,
             headers,
-            document,
+            document: Held::Owned(document),
             protocol,
             history: None,
             is_stored: false,
             upload: None,
             max_searches: 0,
             rounds: None,
+            read_ahead: RefCell::default(),
         })
+    }
+
+    /// The same request, for which [`conversation`](Self::conversation) and the translation after it share one reading.
+    pub fn reading_once(&self) -> Incoming<'_> {
+        Incoming {
+            endpoint: self.endpoint,
+            headers: self.headers,
+            document: Held::Borrowed(&self.document),
+            protocol: self.protocol,
+            history: self.history.as_deref().map(Held::Borrowed),
+            is_stored: self.is_stored,
+            upload: self.upload,
+            max_searches: self.max_searches,
+            rounds: self.rounds,
+            read_ahead: RefCell::default(),
+        }
     }
 
     /// The id of the stored response that this request continues.
@@ -113,7 +154,7 @@ impl<'a> Incoming<'a> {
     /// Supplies the chain that ends with [`previous_response`](Self::previous_response), so that any target can
     /// continue it. Without that, only the provider that stored the response can.
     pub fn continuing(self, history: &'a History) -> Result<Self, Error> {
-        Ok(Self { history: Some(Document::parse(history.json())?), ..self })
+        Ok(Self { history: Some(Held::Owned(Document::parse(history.json())?)), ..self })
     }
 
     /// Says that the caller will keep what [`ReplyTranslator::take_stored_response`] gives. It gives nothing for
@@ -125,7 +166,7 @@ impl<'a> Incoming<'a> {
             && !self.body().has("conversation")
             && self.body().get("store").raw() != "false"
             && self.body().get("input").raw().len() <= largest;
-        Self { is_stored, ..self }
+        Self { is_stored, read_ahead: RefCell::default(), ..self }
     }
 
     /// Says that the caller will run up to `most` web searches for a model that has no search of its own, as
@@ -170,9 +211,14 @@ impl<'a> Incoming<'a> {
 
     /// A number that is the same on every turn of one conversation. It reads the whole request.
     pub fn conversation(&self) -> u64 {
-        let stored = StoredItems::default();
-        match self.read_whole(&stored) {
-            Ok(request) => request.conversation(),
+        let conversation = match (&self.document, &self.history) {
+            (&Held::Borrowed(document), None) => self
+                .read_body(document.root(), &NOTHING_STORED)
+                .map(|request| self.read_ahead.borrow_mut().insert(Box::new(request)).conversation()),
+            _ => self.read_whole(&NOTHING_STORED).map(|request| request.conversation()),
+        };
+        match conversation {
+            Ok(conversation) => conversation,
             // A vendor's own body has no turns that we know of.
             Err(_) if self.endpoint.operation == Operation::Generate => digest::number([self.body().raw().as_bytes()]),
             Err(_) => 0,
@@ -269,7 +315,10 @@ impl<'a> Incoming<'a> {
     ) -> Result<T, Error> {
         let bedrock_headers = BedrockHeaders::read(self.headers)?;
         let stored = self.stored_items(context);
-        let mut request = self.located(self.read(&stored))?;
+        let mut request: Request<'_> = match self.read_ahead.take().filter(|_| stored.is_empty()) {
+            Some(request) => *request,
+            None => self.located(self.read(&stored))?,
+        };
         let lost_reasoning = self.add_history(&mut request, target, context)?;
         let situation = Situation::of(&request);
         let variant = target.variant(situation);
@@ -310,7 +359,13 @@ impl<'a> Incoming<'a> {
     }
 
     pub(crate) fn read<'r>(&'r self, stored: &'r StoredItems) -> Result<Request<'r>, Error> {
-        let body = self.body();
+        self.read_body(self.body(), stored)
+    }
+
+    fn read_body<'r>(&self, body: Json<'r>, stored: &'r StoredItems) -> Result<Request<'r>, Error>
+    where
+        'a: 'r,
+    {
         let mut request = match self.protocol {
             // Cursor posts Responses bodies to the Chat path.
             Protocol::Chat if body.has("input") && !body.has("messages") => {

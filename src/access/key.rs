@@ -40,9 +40,9 @@ fn presented(headers: &HeaderMap) -> impl Iterator<Item = &[u8]> {
         scheme.eq_ignore_ascii_case(b"bearer ").then_some(key)
     });
     let plain = ["x-api-key", "x-goog-api-key", "api-key"].into_iter().filter_map(|name| headers.get(name));
-    let signer = headers.get(AUTHORIZATION).and_then(|value| access_key_id(value.to_str().ok()?));
+    let signer = || access_key_id(headers.get(AUTHORIZATION)?.to_str().ok()?);
     bearer
-        .or(signer)
+        .or_else(signer)
         .into_iter()
         .chain(plain.map(|value| value.as_bytes()))
         .map(<[u8]>::trim_ascii)

@@ -80,7 +80,7 @@ impl Attempts {
         self.queued.take().map_or_else(Vec::new, |queued| queued.ended)
     }
 
-    /// Gives back the attempt's place. Returns whether the target has throttled it while serving others.
+    /// Gives back the attempt's place. Returns whether the target has throttled it, and is worth waiting for.
     pub(super) fn leave(&mut self, ending: &Ending, now: Instant) -> bool {
         let (Some(place), queue) = (self.place.take(), &self.shared.queue) else { return false };
         match (&ending.fault, self.targets.current()) {
@@ -91,7 +91,7 @@ impl Attempts {
                     && !self.settings.queue.is_zero() =>
             {
                 let asked = error.retry_after().unwrap_or_default();
-                queue.leave_throttled(place, target, asked, ending.has_advanced, now)
+                queue.leave_throttled(place, target, asked, ending.has_advanced, self.queued.is_some(), now)
             }
             _ => {
                 let answered_at = ending.fault.is_none().then_some(now);
@@ -191,9 +191,12 @@ impl Attempts {
             WaitEnd::Full => format!("{} is busy, and the proxy's queue is full", target.label),
             _ => format!("{} is busy, and had no room within {limit:?} (retry.queue)", target.label),
         };
-        let error = Error::new(ErrorKind::RateLimited, message).with_retry_after(Duration::from_secs(1));
-        self.failure = Some((Fault::Refused(error), Progress::Unsent));
-        self.targets.forget_setback();
+        let error = match self.targets.forget_setback() {
+            // As the provider's error, so that what it may quote of the prompt stays out of the log.
+            Some(Setback::Busy { refusal, .. }) => refusal.with_note(&format!("[{message}]")),
+            _ => Error::new(ErrorKind::RateLimited, message),
+        };
+        self.failure = Some((Fault::Refused(error.with_retry_after(Duration::from_secs(1))), Progress::Unsent));
         Admission::Instead(self.move_on())
     }
 

@@ -326,10 +326,10 @@ impl Attempts {
                 Step::Translate
             }
             Remedy::FailOver => {
-                self.judge(
-                    if *progress == Progress::Unsent { Evidence::Unreachable } else { Evidence::FailedRequest },
-                    now,
-                );
+                if !fault.upstream_error().is_some_and(Error::exceeds_whole_quota) {
+                    let is_unsent = *progress == Progress::Unsent;
+                    self.judge(if is_unsent { Evidence::Unreachable } else { Evidence::FailedRequest }, now);
+                }
                 if let Some(error) = fault.upstream_error().filter(|_| yields) {
                     self.targets.note_setback(Setback::Failed(error.clone()));
                 }

@@ -44,6 +44,8 @@ impl Tries {
             ErrorKind::ExpiredCredentials if first_time(&mut self.reloaded_credentials) => {
                 Remedy::Repeat(Duration::ZERO)
             }
+            // Another account or region may have a larger quota.
+            _ if error.exceeds_whole_quota() => Remedy::FailOver,
             kind if !is_targets_fault(kind) => Remedy::GiveUp,
             _ => self.pause(error, settings).filter(|_| spend()).map_or(Remedy::FailOver, Remedy::Repeat),
         }

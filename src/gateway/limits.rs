@@ -15,7 +15,9 @@ impl Gateway {
             let message = "the proxy's store has yet to save the spend of too many people; try again shortly";
             return Err(Error::new(ErrorKind::Overloaded, message).with_retry_after(std::time::Duration::from_secs(1)));
         }
-        let check = |(account, allowance)| accounts.get(account).check_used(allowance, Moment::now());
+        let mut now = None;
+        let check =
+            |(account, allowance)| accounts.get(account).check_used(allowance, *now.get_or_insert_with(Moment::now));
         key.limits().try_for_each(check).map_err(|refused| refuse(refused, caller, protocol))
     }
 

@@ -324,7 +324,8 @@ impl Request {
         targets: &mut Targets,
         translate: Translate<T>,
     ) -> Result<(Arc<Destination>, T), Error> {
-        let incoming = self.parse(&plan.previous, plan.rounds.as_deref(), plan.route.is_some())?;
+        let parsed = self.parse(&plan.previous, plan.rounds.as_deref(), plan.route.is_some())?;
+        let incoming = parsed.reading_once();
         if let (Previous::None, Some(id)) = (&plan.previous, incoming.previous_response()) {
             plan.previous = Previous::Wanted(id.to_owned());
             return Err(Error::previous_response_not_found("it has not been looked up"));

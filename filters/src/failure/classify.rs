@@ -77,6 +77,7 @@ fn read(report: Report, status: u16, body: &[u8], target: Option<&Target>) -> Er
         (Some(Class::Request), _) => (ErrorKind::InvalidRequest, status),
         (Some(Class::Account), _) | (None, 403) => (ErrorKind::Permission, status),
         (Some(Class::Spent), _) | (None, 402) => (ErrorKind::QuotaSpent, status),
+        (Some(Class::Oversized), _) => (ErrorKind::TooLarge, 429),
         (Some(Class::Throttled), _) | (None, 429 | 498) => (ErrorKind::RateLimited, 429),
         (Some(Class::Overloaded), _) | (None, 503 | 529) => (ErrorKind::Overloaded, 503),
         (Some(Class::Overflow), _) => (ErrorKind::ContextOverflow, 400),
@@ -95,7 +96,8 @@ fn read(report: Report, status: u16, body: &[u8], target: Option<&Target>) -> Er
         is_about_account: class == Some(Class::Account),
         notes: String::new(),
     };
-    Error::new(kind, message).with_status(status).said_by_provider(upstream, report.code, report.delay)
+    let delay = report.delay.filter(|_| class != Some(Class::Oversized));
+    Error::new(kind, message).with_status(status).said_by_provider(upstream, report.code, delay)
 }
 
 /// Only where the prompt alone is too long, and the provider has counted it.

@@ -45,6 +45,7 @@ pub(crate) enum Class {
     Account,
     Credentials,
     Spent,
+    Oversized,
     Throttled,
     Overloaded,
     Overflow,

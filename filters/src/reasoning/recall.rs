@@ -65,6 +65,10 @@ pub(crate) fn origin_key(opaque: &Text<'_>) -> String {
 pub(crate) struct StoredItems(HashMap<String, Document<'static>>);
 
 impl StoredItems {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     pub fn recall(input: Json<'_>, recall: &dyn Recall) -> Self {
         let (mut items, mut bytes) = (HashMap::new(), 0);
         for id in input.items().filter_map(minted_reference) {

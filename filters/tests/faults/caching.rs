@@ -117,6 +117,21 @@ fn the_billing_line_reaches_only_anthropic() {
 }
 
 #[test]
+fn a_shared_reading_changes_neither_the_conversation_nor_any_translation() {
+    let request = ask(Messages, json!({"system": "Rules", "tools": [claude_tool("f")]}));
+    let compared = request.with(|incoming, context| {
+        let shared = incoming.reading_once();
+        assert_eq!(shared.conversation(), incoming.conversation());
+        for target in [nova(), claude(), gpt()] {
+            let [once, apart] = [shared.translate(&target, context)?, incoming.translate(&target, context)?];
+            assert_eq!(once.request.body, apart.request.body);
+        }
+        Ok(())
+    });
+    compared.unwrap();
+}
+
+#[test]
 fn a_conversation_keeps_one_cache_key_and_another_gets_its_own() {
     let key = |messages| {
         ask(Messages, json!({"messages": messages, "tools": [claude_tool("f")]})).to(&mantle()).body["prompt_cache_key"]

@@ -91,6 +91,30 @@ fn throttling_under_another_status_is_throttling() {
 }
 
 #[test]
+fn a_429_that_no_short_wait_can_mend_is_not_throttling() {
+    let openai = "Request too large for gpt-4o in organization org-1 on tokens per min (TPM): Limit 30000, \
+                  Requested 37313. The input or output tokens must be reduced in order to run successfully.";
+    let groq = "Request too large for model `llama` on tokens per minute (TPM): Limit 6000, Requested 10338, \
+                please reduce your message size and try again.";
+    for (status, message) in [(429, openai), (413, groq)] {
+        let error = failure(&gpt(), status, json!({"error": {"message": message, "code": "rate_limit_exceeded"}}));
+        assert!(error.exceeds_whole_quota() && !error.is_retryable(), "{message}");
+        for protocol in [Chat, Messages] {
+            let (status, shown) = shown(&error, protocol);
+            assert_eq!((status, &shown["message"]), (429, &json!(message)));
+        }
+    }
+    let daily = json!({"message": "Too many tokens per day, please wait before trying again."});
+    assert_eq!(failure(&claude(), 429, daily).kind(), ErrorKind::QuotaSpent);
+    for passing in [
+        "Rate limit reached for gpt-4o on tokens per min (TPM): Limit 30000, Used 29000, Requested 2000.",
+        "Too many tokens, please wait before trying again.",
+    ] {
+        assert_eq!(saying(429, passing).kind(), ErrorKind::RateLimited);
+    }
+}
+
+#[test]
 fn an_error_in_a_stream_that_a_retry_cannot_mend_is_not_the_providers_failure() {
     for code in ["data_residency_mismatch", "image_too_small", "image_parse_error", "empty_image_file"] {
         let said = json!({"code": code, "message": "No"});

@@ -35,6 +35,8 @@ struct Provider {
     retry_after: Option<Duration>,
     /// Its status is 500 and not 429.
     is_down: bool,
+    /// It takes nothing from the first of these times until the second.
+    spent: Option<(Instant, Instant)>,
     serving: usize,
     most_sent: usize,
     sent: usize,
@@ -161,7 +163,7 @@ fn step(request: &mut Request, providers: &mut BTreeMap<&'static str, Provider>,
         _ => match attempts.admit(now) {
             Admission::Granted => {
                 let target = attempts.targets.current().unwrap().clone();
-                let is_served = providers.get_mut(target.provider.name()).unwrap().receive(request.is_too_large);
+                let is_served = providers.get_mut(target.provider.name()).unwrap().receive(request.is_too_large, now);
                 request.at += Duration::from_millis(if is_served { 1000 } else { 0 } + random.u64(1..30));
                 request.stage = Stage::Sent(attempts.begin(target, Default::default(), None, now), is_served);
                 return;
@@ -187,8 +189,9 @@ impl Provider {
     }
 
     /// Whether it serves the request.
-    fn receive(&mut self, is_too_large: bool) -> bool {
-        let is_served = self.serving < self.capacity && !self.is_down && !is_too_large;
+    fn receive(&mut self, is_too_large: bool, now: Instant) -> bool {
+        let is_spent = self.spent.is_some_and(|(from, until)| (from..until).contains(&now));
+        let is_served = self.serving < self.capacity && !self.is_down && !is_too_large && !is_spent;
         self.serving += usize::from(is_served);
         self.sent += 1;
         self.most_sent = self.most_sent.max(self.sent);
@@ -221,6 +224,38 @@ fn a_burst_is_served_at_the_providers_pace_and_another_key_is_not_held_up() {
         assert!(crowd.requests.iter().all(|it| it.is_answered() && it.duration() < 13 * SECOND), "seed {seed}");
         assert!(crowd.attempts() <= if is_capped { 201 } else { 440 }, "seed {seed}: {}", crowd.attempts());
         assert!(crowd.requests[200].duration() < 5 * SECOND / 2, "seed {seed}: {:?}", crowd.requests[200].duration());
+    }
+}
+
+#[test]
+fn waiters_outlast_a_quota_that_is_counted_by_the_minute_and_newcomers_are_refused_at_once() {
+    let snapshot = config("'a/m'", "");
+    for seed in 0..8 {
+        let retry_after = (seed % 2 == 0).then_some(20 * SECOND);
+        let mut crowd = Crowd::new(seed, &snapshot, [Provider { retry_after, ..Provider::taking(200) }; 3]);
+        (0..50).for_each(|_| crowd.add("batch", Duration::ZERO, None));
+        (0..150).for_each(|_| crowd.add("batch", SECOND / 2, None));
+        (4..19).step_by(2).for_each(|after| crowd.add("person", after * SECOND + SECOND / 7, None));
+        crowd.providers.get_mut("a").unwrap().spent = Some((crowd.start + SECOND / 4, crowd.start + 20 * SECOND));
+        crowd.play();
+        let (burst, newcomers) = crowd.requests.split_at(200);
+        assert_eq!(burst.iter().filter(|it| it.is_answered()).count(), 200, "seed {seed}");
+        assert!(newcomers.iter().all(|it| !it.is_answered() && it.duration() < SECOND), "seed {seed}");
+        assert!(crowd.attempts() < 500, "seed {seed}: {}", crowd.attempts());
+    }
+}
+
+#[test]
+fn waiters_give_up_on_a_target_that_has_answered_nobody_for_a_minute() {
+    let mut snapshot = config("'a/m'", "");
+    snapshot.config.retry.queue = 3600 * SECOND;
+    let mut crowd = Crowd::new(0, &snapshot, [Provider::taking(1); 3]);
+    crowd.add("batch", Duration::ZERO, None);
+    (0..5).for_each(|_| crowd.add("batch", SECOND / 2, None));
+    crowd.providers.get_mut("a").unwrap().spent = Some((crowd.start + SECOND / 4, crowd.start + 3600 * SECOND));
+    crowd.play();
+    for request in &crowd.requests[1..] {
+        assert!(!request.is_answered() && (60..70).contains(&request.duration().as_secs()), "{:?}", request.duration());
     }
 }
 

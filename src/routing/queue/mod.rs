@@ -1,7 +1,7 @@
 //! The requests that each target has under way, and those that wait for room there. It reads no clock.
 //!
-//! A target with no limit costs a request one atomic addition and one subtraction. All else happens under one lock.
-//! Targets are known by their labels, so all of this outlives a reload.
+//! A target with no limit costs a request an atomic addition, a subtraction and a store. All else happens under one
+//! lock. Targets are known by their labels, so all of this outlives a reload.
 
 mod limit;
 mod line;
@@ -19,6 +19,9 @@ use self::limit::Limit;
 pub use self::limit::STEP;
 use self::state::{State, Waiter};
 use crate::providers::{Destination, Load};
+
+/// Providers count their quotas by the minute, so a target that has answered within one will soon have room again.
+const QUOTA_PERIOD: Duration = Duration::from_secs(60);
 
 #[derive(Default)]
 pub struct Queue {
@@ -69,6 +72,8 @@ impl Queue {
         self.with_state(Some(now), |state| {
             let lane = self.open(state, target);
             state.lanes[lane].destination = target.clone();
+            // Nobody begins to wait for a target that serves nobody.
+            let heeds_throttling = heeds_throttling && state.lanes[lane].is_serving(now);
             let room = if heeds_throttling { state.room(lane, now) } else { state.room_at_provider(lane) };
             (room > 0).then(|| Place::take(load))
         })
@@ -101,6 +106,7 @@ impl Queue {
     pub fn leave(&self, place: Place, answered_at: Option<Instant>) {
         // In this order, so that a limit which appears meanwhile is made from the new count.
         let load = place.give_back();
+        answered_at.into_iter().for_each(|now| load.note_answer(now));
         if load.is_limited.load(SeqCst) {
             self.with_state(answered_at, |state| {
                 let limit = state.find(&load).and_then(|lane| lane.limit.as_mut());
@@ -109,8 +115,9 @@ impl Queue {
         }
     }
 
-    /// Leaves a target that has throttled the request, and returns whether it is serving others. If not, that is an
-    /// outage, and those who wait for it are woken to find out.
+    /// Leaves a target that has throttled the request, and returns whether the request may wait for it. It may if the
+    /// target is serving others, or if it `has_waited` already and the target has answered within the last minute.
+    /// A target that has done neither has an outage, and those who wait for it are woken to find out.
     ///
     /// `asked` is its `Retry-After`, and `has_served` says that it answered some of the same request's calls.
     pub fn leave_throttled(
@@ -119,19 +126,25 @@ impl Queue {
         target: &Arc<Destination>,
         asked: Duration,
         has_served: bool,
+        has_waited: bool,
         now: Instant,
     ) -> bool {
         self.with_state(Some(now), |state| {
             let at = state.open(target, &place.load);
             let (load, lane) = (place.give_back(), &mut state.lanes[at]);
-            let under_way = lane.under_way();
-            let limit = lane.limit.get_or_insert_with(|| Limit::new(now));
             if has_served {
-                limit.note_answer(now);
+                load.note_answer(now);
+                lane.limit.get_or_insert_with(|| Limit::new(now)).note_answer(now);
             }
-            if under_way > 0 || limit.has_just_answered(now) {
-                limit.note_throttle(under_way, asked, now);
+            let will_have_room = load.has_answered_within(QUOTA_PERIOD, now);
+            if lane.is_serving(now) || (has_waited && will_have_room) {
+                let under_way = lane.under_way();
+                lane.limit.get_or_insert_with(|| Limit::new(now)).note_throttle(under_way, asked, now);
                 return true;
+            }
+            // The limit stays as it is, or a trickle of newcomers would put off the waiters' probes for ever.
+            if will_have_room {
+                return false;
             }
             lane.limit = None;
             load.outages.fetch_add(1, SeqCst);

@@ -56,6 +56,10 @@ impl Lane {
         self.limit.as_ref()?.at(now)
     }
 
+    pub fn is_serving(&self, now: Instant) -> bool {
+        self.under_way() > 0 || self.limit.as_ref().is_some_and(|limit| limit.has_just_answered(now))
+    }
+
     fn is_needed(&self) -> bool {
         let counts_for_provider = self.destination.provider.max_concurrent.is_some() && self.under_way() > 0;
         self.limit.is_some() || !self.line.is_empty() || counts_for_provider

@@ -169,6 +169,41 @@ async fn a_retry_after_beyond_the_queues_time_reaches_the_client_at_once() {
 }
 
 #[tokio::test]
+async fn a_request_larger_than_the_whole_quota_moves_on_at_once_and_is_not_held_against_the_target() {
+    const REFUSAL: &str = "Request too large for gpt-4o on tokens per min (TPM): Limit 30000, Requested 37313.";
+    for more in ["", "'openai/spare'"] {
+        let (upstream, spare) = (StandIn::plain(), StandIn::plain());
+        let proxy = launch().config(config(&upstream, "", more)).upstream(&spare).start().await;
+        let _held = occupy(&upstream, &proxy).await;
+        // Enough failures for a cool-down, if they counted.
+        for number in 0..6 {
+            upstream.next(Reply::error(429, REFUSAL));
+            let outcome = ask_as(&proxy, "person", &Chat.ask("busy").saying(&format!("Large {number}"))).await;
+            match more {
+                "" => assert_contains(outcome.assert_error(429), REFUSAL),
+                _ => _ = outcome.assert_whole(),
+            }
+            assert_eq!(upstream.requests(), number + 2);
+        }
+        assert_eq!(proxy.metrics().await.sum("tolmach_queue_limit", &[]), 0.0);
+        let small = ask_as(&proxy, "person", &Chat.ask("busy")).await;
+        assert_eq!(small.header("x-tolmach-provider"), Some("p"));
+    }
+}
+
+#[tokio::test]
+async fn a_wait_that_runs_out_keeps_the_providers_last_words() {
+    let upstream = StandIn::plain();
+    let proxy = launch().config("retry.queue = '500ms'").config(config(&upstream, "", "")).start().await;
+    let _held = occupy(&upstream, &proxy).await;
+    upstream.always(Reply::error(429, "Slow down"));
+    for ask in [Chat.ask("busy"), Messages.ask("busy")] {
+        let outcome = ask_as(&proxy, "person", &ask).await;
+        assert_contains(outcome.assert_error(429), "Slow down [p/model is busy, and had no room within 500ms");
+    }
+}
+
+#[tokio::test]
 async fn a_target_that_serves_nobody_keeps_no_crowd_waiting() {
     let upstream = StandIn::plain();
     upstream.always(Reply::error(429, "Slow down").at(Moment::BeforeHeader, Step::Sleep(Duration::from_millis(50))));
