@@ -46,7 +46,10 @@ pub(super) struct Call {
     pub destination: Arc<Destination>,
     pub path: String,
     pub headers: HeaderMap,
-    pub body: Piece,
+    /// One for all calls that sent the same, since a queued request may be sent many times.
+    pub body: Arc<Piece>,
+    /// Of the body as it was sent.
+    size: usize,
     pub reply: Option<Reply>,
 }
 
@@ -57,7 +60,7 @@ pub(super) struct Reply {
 }
 
 /// A body, or as much of its start as there was room for.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Piece {
     pub bytes: Vec<u8>,
     pub is_cut: bool,
@@ -122,10 +125,24 @@ impl Recorder {
             if !recording.share.take_head() {
                 return None;
             }
-            let mut body = recording.share.copy(&request.body);
-            request.tail.iter().for_each(|bytes| recording.share.append(&mut body, bytes));
+            let parts = || [&request.body].into_iter().chain(&request.tail).map(|bytes| &bytes[..]);
+            let size = parts().map(<[u8]>::len).sum();
+            let same = recording.calls.iter().rfind(|call| call.size == size && call.body.is_start_of(parts()));
+            let body = same.map(|call| call.body.clone()).unwrap_or_else(|| {
+                let mut body = Piece::default();
+                parts().for_each(|bytes| recording.share.append(&mut body, bytes));
+                Arc::new(body)
+            });
             let (path, headers) = (request.path.clone(), request.headers.iter().cloned().collect());
-            recording.calls.push(Call { attempt, destination: destination.clone(), path, headers, body, reply: None });
+            recording.calls.push(Call {
+                attempt,
+                destination: destination.clone(),
+                path,
+                headers,
+                body,
+                size,
+                reply: None,
+            });
             Some(recording.calls.len() - 1)
         })??;
         Some(Tap { recorder: self.clone(), call })
@@ -184,10 +201,27 @@ impl Reply {
     }
 }
 
+impl Piece {
+    fn is_start_of<'p>(&self, mut parts: impl Iterator<Item = &'p [u8]>) -> bool {
+        let mut rest = &self.bytes[..];
+        let agrees = parts.all(|part| {
+            let start;
+            (start, rest) = rest.split_at(part.len().min(rest.len()));
+            part.starts_with(start)
+        });
+        agrees && rest.is_empty()
+    }
+}
+
 impl Share {
+    /// What is left of the recording's own limit.
+    pub fn room(&self) -> usize {
+        self.limit.saturating_sub(self.held)
+    }
+
     /// Takes up to `wanted` bytes, and returns how many.
     fn take(&mut self, wanted: usize) -> usize {
-        let wanted = wanted.min(self.limit.saturating_sub(self.held));
+        let wanted = wanted.min(self.room());
         let grant = |used: usize| wanted.min(MEMORY.saturating_sub(used));
         let granted = grant(self.used.update(Relaxed, Relaxed, |used| used + grant(used)));
         self.held += granted;

@@ -36,7 +36,7 @@ const KEPT_HEADERS: [&str; 22] = [
 ];
 const KEPT_PARAMETERS: [&str; 3] = ["alt", "api-version", "beta"];
 /// The ends of the names under which a credential travels, in a header or in a body, as an MCP server's does.
-const CREDENTIALS: [&str; 9] = [
+const CREDENTIALS: [&str; 18] = [
     "authorization",
     "authorization_token",
     "api-key",
@@ -46,13 +46,30 @@ const CREDENTIALS: [&str; 9] = [
     "-token",
     "-secret",
     "client_secret",
+    "api_key_string",
+    "apikeystring",
+    "accesstoken",
+    "id_token",
+    "idtoken",
+    "refresh_token",
+    "password",
+    "private_key",
+    // Some MCP servers take their key in the path or the query.
+    "server_url",
 ];
+/// Objects and lists in which a credential may have any name: an MCP server's headers, a hosted shell's secrets, and
+/// the sign-in of a Gemini tool.
+const CREDENTIAL_GROUPS: [&str; 4] = ["headers", "domain_secrets", "auth_config", "authConfig"];
+/// In these, a server's address is plain `url`.
+const MCP_SERVERS: [&str; 2] = ["mcp_servers", "mcpServers"];
+/// Each costs a search of every refusal.
+const MOST_SECRETS_OF_BODY: usize = 256;
 /// Anything shorter is a placeholder, such as `EMPTY`, and may well be a word of the prompt.
 const SHORTEST_SECRET: usize = 8;
 const IN_URL: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
 /// Knows the secrets of one request, in each spelling in which a provider may quote them.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Redactor(Vec<String>);
 
 impl Redactor {
@@ -73,6 +90,19 @@ impl Redactor {
         // The last word, since a scheme may come first.
         let words = credentials.filter_map(|(_, value)| value.to_str().ok()?.split_whitespace().last());
         words.for_each(|word| self.add(word));
+    }
+
+    /// One that also knows the credentials in a request's body, which a refusal may quote in any form. It is for
+    /// refusals alone, since a value such as `application/json` is no secret elsewhere.
+    pub fn knowing(&self, body: &[u8]) -> Self {
+        let mut redactor = self.clone();
+        let values =
+            credential_fields(body).into_iter().filter_map(|(start, end)| str::from_utf8(&body[start..end]).ok());
+        for value in values.filter(|value| value.len() >= SHORTEST_SECRET).take(MOST_SECRETS_OF_BODY) {
+            redactor.add(value);
+            redactor.add(value.rsplit(' ').next().unwrap_or_default());
+        }
+        redactor
     }
 
     pub fn path(&self, uri: &Uri) -> String {
@@ -122,19 +152,44 @@ fn is_credential(name: &[u8]) -> bool {
     CREDENTIALS.iter().any(ends_with)
 }
 
-/// Where JSON text has a string under a credential's name. The text may be cut short, or be a stream of events.
+/// Where JSON text has a string under a credential's name, or anywhere in a group of credentials. The text may be cut
+/// short, or be a stream of events.
 fn credential_fields(json: &[u8]) -> Vec<(usize, usize)> {
     let (mut found, mut previous) = (Vec::new(), (0, 0));
-    let mut at = 0;
+    let (mut at, mut in_group, mut in_servers) = (0, 0, 0);
     while let Some(quote) = json.get(at..).and_then(|rest| memchr::memchr(b'"', rest)) {
         let start = at + quote + 1;
         let end = end_of_string(json, start);
-        if json[at..start - 1].trim_ascii() == b":" && is_credential(&json[previous.0..previous.1]) {
+        let (name, between) = (&json[previous.0..previous.1], json[at..start - 1].trim_ascii());
+        in_group = depth_in(&CREDENTIAL_GROUPS, in_group, name, between);
+        in_servers = depth_in(&MCP_SERVERS, in_servers, name, between);
+        let is_name = json.get(end + 1..).is_some_and(|rest| rest.trim_ascii_start().starts_with(b":"));
+        let is_named = between == b":" && (is_credential(name) || (in_servers > 0 && name == b"url"));
+        if is_named || (in_group > 0 && !is_name) {
             found.push((start, end));
         }
         (previous, at) = ((start, end), end + 1);
     }
     found
+}
+
+/// How deep the text is in an object or a list with one of `names`, after a `string` and what lies `between` it and
+/// the next. Outside, that is 0.
+fn depth_in(names: &[&str], mut depth: usize, string: &[u8], between: &[u8]) -> usize {
+    let value = between.strip_prefix(b":").unwrap_or_default().trim_ascii_start();
+    let opens = matches!(value.first(), Some(b'{' | b'[')) && names.iter().any(|name| name.as_bytes() == string);
+    if depth == 0 && !opens {
+        return 0;
+    }
+    for byte in between {
+        match byte {
+            b'{' | b'[' => depth += 1,
+            b'}' | b']' if depth <= 1 => return 0,
+            b'}' | b']' => depth -= 1,
+            _ => {}
+        }
+    }
+    depth
 }
 
 fn end_of_string(json: &[u8], mut at: usize) -> usize {
@@ -177,6 +232,22 @@ mod tests {
             redacted(r"abc/def+123 abc\/def+123 abc%2Fdef%2B123 EMPTY"),
             "[redacted] [redacted] [redacted] EMPTY"
         );
+    }
+
+    #[test]
+    fn each_place_for_a_credential_is_emptied_and_its_neighbours_stay() {
+        for json in [
+            r#"{"headers" : {"x-functions-key":"SECRET","Cookie" : "SECRET"},"server_label":"a"}"#,
+            r#"{"headers":{"a":["SECRET",{"b":"SECRET"}],"}":1,"c":"SECRET"},"d":["e"]}"#,
+            r#"[{"headers":{}},{"a":"b"},{"headers":null,"c":{"d":"e"}},"headers",{"f":"g"}]"#,
+            r#"data: {"tools":[{"server_url":"SECRET","headers":{"Ocp-Apim-Subscription-Key":"SECRET"#,
+            r#"{"domain_secrets":[{"value":"SECRET"},{"value":"SECRET"}],"type":"allowlist"}"#,
+            r#"{"mcp_servers":[{"name":"a","url":"SECRET"}],"source":{"url":"b"}}"#,
+            r#"{"mcpServers":[{"streamableHttpTransport":{"url":"SECRET","headers":{"a":"SECRET"}}}]}"#,
+            r#"{"authConfig":{"oauthConfig":{"accessToken":"SECRET"}},"apiAuth":{"apiKeyString":"SECRET"}}"#,
+        ] {
+            assert_eq!(redacted(json), json.replace("SECRET", REDACTED));
+        }
     }
 
     #[test]

@@ -1,5 +1,6 @@
 //! Turns finished recordings into files, on a thread of its own.
 
+use std::collections::HashSet;
 use std::sync::atomic::AtomicUsize;
 use std::sync::mpsc::{Receiver, Sender, channel};
 use std::sync::{Arc, OnceLock};
@@ -8,10 +9,11 @@ use std::time::Duration;
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use pingora::http::RequestHeader;
+use tolmach_filters::ErrorKind;
 
 use super::directory::Directory;
 use super::format::{self, VERSION};
-use super::recorder::{Recorder, Recording, Reply};
+use super::recorder::{Call, Piece, Recorder, Recording, Reply};
 use super::redact::Redactor;
 use crate::attempts::Outcome;
 use crate::config::file::{OpenAiApi, ProviderEntry};
@@ -21,6 +23,8 @@ use crate::telemetry::Record;
 
 /// A disk that hangs must not keep the process alive.
 const LAST_WRITES: Duration = Duration::from_secs(5);
+/// The most that one file spends on further copies of a body that was sent again.
+const REPEATED_BYTES: usize = 16 << 20;
 
 /// It has no thread until the first capture.
 #[derive(Default)]
@@ -72,8 +76,7 @@ impl Captures {
     /// Has the recording written, if the config asks for requests that ended as this one did.
     pub fn finish(&self, recorder: &Recorder, config: &Config, record: &Record) {
         let (Some(recording), Some(settings)) = (recorder.finish(), &config.capture) else { return };
-        let mut outcomes = record.attempts.iter().map(|attempt| attempt.outcome).chain([record.outcome]);
-        if settings.when == CaptureWhen::Errors && !outcomes.any(|outcome| matches!(outcome, Outcome::Failed(_))) {
+        if settings.when == CaptureWhen::Errors && !has_error(record) {
             return;
         }
         let api = |(name, entry): &(String, ProviderEntry)| entry.api.map(|api| (name.clone(), api));
@@ -120,6 +123,26 @@ impl Standing {
     }
 }
 
+/// A throttle that was later answered is the queue's ordinary work.
+fn has_error(record: &Record) -> bool {
+    let has_output = record.attempts.last().is_some_and(|attempt| attempt.first_output.is_some());
+    let is_answered = record.outcome == Outcome::Ok || has_output;
+    let attempts = record.attempts.iter().map(|attempt| attempt.outcome);
+    let counted = attempts.filter(|outcome| !(is_answered && *outcome == Outcome::Failed(ErrorKind::RateLimited)));
+    counted.chain([record.outcome]).any(|outcome| matches!(outcome, Outcome::Failed(_)))
+}
+
+/// Resends share a body in memory, but each has a copy in the file. Past `room`, only the last of them keeps it.
+fn limit_repeats(calls: &mut [Call], mut room: usize) {
+    let mut seen = HashSet::new();
+    for call in calls.iter_mut().rev().filter(|call| !seen.insert(Arc::as_ptr(&call.body))) {
+        match room.checked_sub(call.body.bytes.len()) {
+            Some(left) => room = left,
+            None => call.body = Arc::new(Piece { bytes: Vec::new(), is_cut: true }),
+        }
+    }
+}
+
 fn write_all(jobs: &Receiver<Job>, standing: &Mutex<Standing>) {
     let mut directory: Option<Directory> = None;
     for job in jobs {
@@ -142,24 +165,26 @@ fn write_all(jobs: &Receiver<Job>, standing: &Mutex<Standing>) {
 impl Finished {
     fn write(self, directory: &mut Directory) -> std::io::Result<()> {
         let Self { recording, settings, id, time, outcome, key, apis } = self;
-        let Recording { method, uri, headers, body, target, history, recalled, media, calls, reply, share: _held } =
+        let Recording { method, uri, headers, body, target, history, recalled, media, mut calls, reply, share } =
             recording;
+        limit_repeats(&mut calls, share.room().min(REPEATED_BYTES));
         let mut redactor = Redactor::default();
         redactor.add_client(&uri, &headers);
         for destination in calls.iter().map(|call| &call.destination).chain(&target) {
             destination.provider.each_secret(|secret| redactor.add(secret));
         }
+        let of_refusals = redactor.knowing(&body.bytes);
         let convert_reply = |Reply { status, headers, body }| format::Reply {
             status: status.as_u16(),
             headers: redactor.headers(&headers),
-            body: redactor.body(body),
+            body: if status.is_success() { redactor.body(body) } else { of_refusals.body(body) },
         };
         let calls = calls.into_iter().map(|call| format::Call {
             attempt: call.attempt,
             target: describe(&call.destination, &apis, &redactor),
             path: call.path,
             headers: redactor.headers(&call.headers),
-            body: redactor.body(call.body),
+            body: redactor.body(Arc::unwrap_or_clone(call.body)),
             reply: call.reply.map(convert_reply),
         });
         let media = media.into_iter().map(|(url, content_type, body)| format::Media {

@@ -23,23 +23,36 @@ const FILE_BYTES: usize = 4096;
 const MAX_TEXT_BYTES: usize = 1 << 20;
 /// A message with one of these may quote what the model wrote, which no request holds.
 const ABOUT_OUTPUT: [&str; 6] = ["parse", "parsing", "generated", "generation", "produced", "model output"];
+/// Top-level objects in which a protocol keeps what others have as top-level settings.
+const SETTING_GROUPS: [&[u8]; 3] = [b"generationConfig", b"inferenceConfig", b"thinking"];
+/// Top-level fields that are no settings, even if a client puts a bare number there.
+const PROMPTS: [&[u8]; 6] = [b"input", b"prompt", b"messages", b"contents", b"system", b"instructions"];
 
 static COMMON: LazyLock<HashSet<&str>> = LazyLock::new(|| {
     let lines = include_str!("../../catalogue/error_words.txt").lines().filter(|line| !line.starts_with('#'));
     lines.flat_map(str::split_whitespace).collect()
 });
 
-/// The letters and digits of a request's strings, in lower case. Its keys and its model's name are left out.
+/// The letters and digits of a request's strings and numbers, in lower case. Its keys, its model's name and the numbers
+/// of its settings are left out.
 pub(super) struct Sent(String);
 
 impl Sent {
     pub fn of(mut json: &[u8]) -> Option<Self> {
         let (mut text, mut searched, mut key) = (String::new(), 0, &b""[..]);
-        while let Some(quote) = memchr(b'"', json) {
+        let mut place = Place::default();
+        loop {
+            let quote = memchr(b'"', json);
+            searched +=
+                place.push_numbers(&json[..quote.unwrap_or(json.len())], &mut text, MAX_TEXT_BYTES - searched)?;
+            let Some(quote) = quote else { return Some(Self(text)) };
             let (string, rest) = split_string(&json[quote + 1..])?;
             json = rest;
             if rest.trim_ascii_start().starts_with(b":") {
                 key = string;
+                if place.depth == 1 {
+                    place.field = string;
+                }
             } else if key != b"model" && !is_file(string) {
                 searched += string.len();
                 if searched > MAX_TEXT_BYTES {
@@ -48,7 +61,6 @@ impl Sent {
                 push_unescaped(str::from_utf8(string).ok()?, &mut text);
             }
         }
-        Some(Self(text))
     }
 
     fn has(&self, folded: &str) -> bool {
@@ -72,6 +84,43 @@ impl Sent {
             }
         }
         shared
+    }
+}
+
+/// Where in a request the reading is.
+#[derive(Default)]
+struct Place<'j> {
+    depth: usize,
+    /// The top-level key.
+    field: &'j [u8],
+}
+
+impl Place<'_> {
+    /// Reads what lies between two strings. Returns how many bytes it has added, or `None` if they pass `room`.
+    fn push_numbers(&mut self, between: &[u8], text: &mut String, room: usize) -> Option<usize> {
+        let (mut added, mut is_in_number) = (0, false);
+        for &byte in between {
+            is_in_number = byte.is_ascii_digit() || (is_in_number && matches!(byte, b'e' | b'E'));
+            match byte {
+                b'{' | b'[' => self.depth += 1,
+                b'}' | b']' => self.depth = self.depth.saturating_sub(1),
+                _ if !is_in_number || self.is_setting() => {}
+                _ if added == room => return None,
+                _ => {
+                    text.push(byte.to_ascii_lowercase().into());
+                    added += 1;
+                }
+            }
+        }
+        Some(added)
+    }
+
+    fn is_setting(&self) -> bool {
+        match self.depth {
+            1 => !PROMPTS.contains(&self.field),
+            2 => SETTING_GROUPS.contains(&self.field),
+            _ => false,
+        }
     }
 }
 

@@ -89,6 +89,24 @@ fn a_long_run_of_common_words_is_a_quotation_too() {
 }
 
 #[test]
+fn a_prompts_numbers_are_left_out_and_those_of_settings_stay() {
+    let tool_use = r#"{"messages":[{"content":[{"input":{"card":4111111111111111,"max_tokens":-7.25e11}}]}]}"#;
+    for (request, message, expected) in [
+        (r#"{"input":[15339,1917,374]}"#, "Invalid input_value=[15339, 1917, 374] given", "Invalid … given"),
+        (r#"{"input":[[15339],[1917]],"dimensions":256}"#, "Invalid 1917 for 256", "Invalid … for 256"),
+        (r#"{"input":15339}"#, "Invalid 15339 given", "Invalid … given"),
+        (tool_use, "Invalid card=4111111111111111 or -7.25e11 given", "Invalid … or … given"),
+        (r#"{"messages":[{"a":"]}"}],"max_tokens":64000}"#, "64000 > 8192", "64000 > 8192"),
+        (r#"{"inferenceConfig":{"maxTokens":64000}}"#, "64000 > 8192", "64000 > 8192"),
+        (r#"{"generationConfig":{"responseSchema":{"const":4921}}}"#, "Invalid 4921", "Invalid …"),
+    ] {
+        assert_eq!(reason(message, request).message.unwrap(), expected);
+    }
+    let too_many = format!(r#"{{"input":[{}7654]}}"#, "15339,".repeat(300_000));
+    assert_eq!(reason("Invalid 7654", &too_many).message.unwrap(), "Invalid …");
+}
+
+#[test]
 fn what_the_model_wrote_is_left_out() {
     assert_eq!(kept("Failed to parse input at pos 0: Zoe has lupus", "Hi"), "Failed to parse input at … 0: … has …");
     let in_stream = error(500, &json!({"error": {"message": "Internal server error after Zoe has lupus"}}));

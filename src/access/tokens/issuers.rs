@@ -103,7 +103,9 @@ impl Issuers {
     async fn verify(&self, token: &Token<'_>) -> Result<Caller, Error> {
         let url = token.issuer.trim_end_matches('/');
         let issuer = self.issuers.iter().position(|issuer| issuer.url == url && !issuer.is_removed.load(Relaxed));
-        let unknown = || refusal(format!("the token's issuer `{}` is not one that this proxy accepts", excerpt(url)));
+        // The log leaves out anything with a scheme, which could be the address of an attachment.
+        let name = url.split_once("://").map_or(url, |(_, rest)| rest);
+        let unknown = || refusal(format!("the token's issuer `{}` is not one that this proxy accepts", excerpt(name)));
         let issuer = issuer.ok_or_else(unknown)?;
         let (bearer, keys) = self.issuers[issuer].verify(token, &self.teams).await?;
         let bearer = Arc::new(bearer);
