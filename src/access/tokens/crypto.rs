@@ -1,6 +1,6 @@
 //! Has `jsonwebtoken` check signatures with `ring`, which the binary holds for TLS. It knows no symmetric algorithm.
 
-use jsonwebtoken::crypto::{CryptoProvider, JwkUtils, JwtVerifier};
+use jsonwebtoken::crypto::{CryptoProvider, KeyUtils, JwtVerifier};
 use jsonwebtoken::errors::{ErrorKind, Result};
 use jsonwebtoken::{Algorithm, DecodingKey, DecodingKeyKind, signature};
 use ring::signature::{
@@ -10,7 +10,7 @@ use ring::signature::{
 static PROVIDER: CryptoProvider = CryptoProvider {
     signer_factory: |_, _| Err(ErrorKind::InvalidAlgorithm.into()),
     verifier_factory: verifier,
-    jwk_utils: JwkUtils::new_unimplemented(),
+    key_utils: KeyUtils::new_unimplemented(),
 };
 
 pub fn install() {
