@@ -20,8 +20,9 @@ find_profdata() {
 }
 
 # The flags go to our own crates alone. Those hold most of the hot code, since Pingora's is generic or async.
+# Value profiles are off, since a mapped file cannot hold them.
 build() {
-    printf '#!/bin/sh\nexec "$@" %s\n' "$*" >"$work/rustc"
+    printf '#!/bin/sh\nexec "$@" -Cllvm-args=-disable-vp %s\n' "$*" >"$work/rustc"
     chmod +x "$work/rustc"
     # Cargo does not see the flags change.
     $cargo clean --quiet --release --package tolmach --package tolmach-filters
@@ -43,8 +44,8 @@ find_profdata || {
 rm -rf "$work"
 mkdir -p "$work"
 
-# The counters live in a mapped file (%c), since the drivers kill the proxy. Such a file cannot hold value profiles.
-build "-Cprofile-generate -Cllvm-args=-runtime-counter-relocation -Cllvm-args=-disable-vp"
+# The counters live in a mapped file (%c), since the drivers kill the proxy.
+build "-Cprofile-generate -Cllvm-args=-runtime-counter-relocation"
 mv "$target/release/tolmach" "$work/counting"
 printf '#!/bin/sh\nLLVM_PROFILE_FILE="%s" exec "%s" "$@"\n' "$work/%m%c.profraw" "$work/counting" >"$work/tolmach"
 chmod +x "$work/tolmach"
@@ -54,4 +55,5 @@ train tolmach-bench cpu_ms=300 "only=1 KB request, whole"
 train tolmach-soak mixed=50000
 "$profdata" merge --output "$work/profile" "$work"/*.profraw
 
-build "-Cprofile-use='$work/profile'"
+# Code that never ran is linked apart, so that its pages stay on disk.
+build "-Cprofile-use='$work/profile' -Clink-arg=-Wl,-z,keep-text-section-prefix"
