@@ -135,6 +135,48 @@ async fn no_credential_is_kept_even_where_one_is_quoted() {
 }
 
 #[tokio::test]
+async fn an_mcp_servers_headers_are_not_kept_even_where_a_refusal_quotes_them() {
+    let (upstream, proxy) = start("[capture]").await;
+    let headers = json!({"x-functions-key": "SECRET", "Cookie": "session=SECRET-1"});
+    let tools =
+        json!([{"type": "mcp", "server_label": "m", "server_url": "https://mcp.example/SECRET", "headers": headers}]);
+    upstream.always(Reply::error(400, "Refused: {'Cookie': 'session=SECRET-1'}"));
+    let reply = proxy.send(Responses.ask("to-responses").with("tools", tools)).await;
+    assert_contains(&upstream.take_one().text(), "session=SECRET-1");
+    let text = fs::read_to_string(capture_of(&proxy, &reply).await).unwrap();
+    assert_contains(&text, "Refused: {'Cookie': '[redacted]'}");
+    assert!(text.contains("x-functions-key") && !text.contains("SECRET"), "{text}");
+}
+
+#[tokio::test]
+async fn a_throttle_is_an_error_only_if_no_answer_follows() {
+    let (upstream, proxy) = start(&format!("{QUICK_RETRIES}\n[capture]")).await;
+    upstream.next(Reply::error(429, "Slow down"));
+    proxy.ask(&Chat.ask("to-chat")).await.assert_whole();
+    assert_eq!(upstream.take().len(), 2);
+    upstream.always(Reply::error(429, "Slow down").header("retry-after", "3600"));
+    capture_of(&proxy, &proxy.send(Chat.ask("to-chat")).await).await;
+    assert_eq!(files_in(&proxy.path("captures")).len(), 1);
+}
+
+#[tokio::test]
+async fn resends_share_one_body_so_the_last_is_whole() {
+    // There is room for the client's body and one more.
+    let (upstream, proxy) = start(&format!("{QUICK_RETRIES}\n{ALL}\nmax_size = '512KiB'")).await;
+    upstream.next(Reply::error(429, "Slow down"));
+    let reply = proxy.send(Chat.ask("to-chat").saying(&"a".repeat(100_000))).await;
+    let path = capture_of(&proxy, &reply).await;
+    let capture = read(&path);
+    assert_eq!(capture["calls"][0]["body"], json!({"text": "", "cut": true}));
+    assert_eq!(capture["reply"]["body"]["text"], reply.text());
+    assert_contains(&replay(&path, &[]).await.2, "is the same as");
+
+    upstream.next(Reply::error(429, "Slow down"));
+    let small = read(&capture_of(&proxy, &proxy.send(Chat.ask("to-chat")).await).await);
+    assert_eq!(small["calls"][0]["body"], small["calls"][1]["body"]);
+}
+
+#[tokio::test]
 async fn the_oldest_make_room_and_other_files_are_left_alone() {
     let earlier = "captures/20200101T000000.000Z-old.capture.json";
     let launch = launch().config(format!("{ALL}\nmax_size = '64KiB'")).file("captures/notes.json", [b' '; 100_000]);
