@@ -1,6 +1,6 @@
 //! Has `jsonwebtoken` check signatures with `ring`, which the binary holds for TLS. It knows no symmetric algorithm.
 
-use jsonwebtoken::crypto::{CryptoProvider, KeyUtils, JwtVerifier};
+use jsonwebtoken::crypto::{CryptoProvider, JwtVerifier, KeyUtils};
 use jsonwebtoken::errors::{ErrorKind, Result};
 use jsonwebtoken::{Algorithm, DecodingKey, DecodingKeyKind, signature};
 use ring::signature::{
