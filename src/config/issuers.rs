@@ -119,6 +119,15 @@ fn flatten(prefix: &str, claims: &BTreeMap<String, Demanded>) -> Vec<(String, Ve
     claims.iter().flat_map(one).collect()
 }
 
+/// A team's name in another letter case would be only a label, and so escape the team's budget.
+pub(super) fn check_team(team: Option<&str>, teams: &BTreeMap<String, Quota>) -> Result<(), Problem> {
+    let Some(team) = team.filter(|team| !teams.contains_key(*team)) else { return Ok(()) };
+    match teams.keys().find(|name| name.eq_ignore_ascii_case(team)) {
+        Some(name) => Err(Problem::at("team", format!("[teams] spells it `{name}`, and letter case counts"))),
+        None => Ok(()),
+    }
+}
+
 pub(super) fn check(issuers: &BTreeMap<String, IssuerEntry>, teams: &BTreeMap<String, Quota>) -> Result<(), Problem> {
     for (name, team) in teams {
         let table = format!("teams.{name}");
@@ -130,6 +139,7 @@ pub(super) fn check(issuers: &BTreeMap<String, IssuerEntry>, teams: &BTreeMap<St
         let table = format!("issuers.{name}");
         check_name(name).map_err(|why| Problem::at(&table, why))?;
         issuer.check(!teams.is_empty()).map_err(|problem| problem.within(&table))?;
+        check_team(issuer.team.as_deref(), teams).map_err(|problem| problem.within(&table))?;
         if let Some(other) = names.insert(issuer.identity(), name) {
             let why = format!("issuers.{other} has this URL too; write one table, with a list for `audience`");
             return Err(Problem::at(format!("{table}.url"), why));

@@ -88,6 +88,10 @@ impl Source {
         let (mut limits, mut warnings) = (file.limits.clone(), Vec::new());
         keys_file::merge(file.keys_file.as_deref(), &mut file.keys, inputs, running.map(|_| &mut warnings))?;
         issuers::check(&file.issuers, &file.teams)?;
+        for (name, key) in &file.keys {
+            let checked = issuers::check_team(key.team.as_deref(), &file.teams);
+            checked.map_err(|problem| problem.within(&format!("keys.{name}")))?;
+        }
         let mut store = match (store_of(&file, inputs), running) {
             // Its secret may be in a variable that only the next start will have.
             (Err(problem), Some(running)) => {

@@ -119,6 +119,14 @@ async fn assert_no_warning(tables: &str) {
 }
 
 #[tokio::test]
+async fn a_teams_name_in_another_letter_case_is_refused() {
+    for member in [key("ann", "team = 'Red'"), format!("{ISSUER}team = 'RED'")] {
+        let launch = launch().config(format!("{member}\n[teams.red]"));
+        assert_contains(&refusal_to_start(&launch).await, "team: [teams] spells it `red`");
+    }
+}
+
+#[tokio::test]
 async fn check_warns_of_a_team_that_an_issuers_people_cannot_be_in() {
     assert_contains(&checked(&format!("{ISSUER}[teams.red]")).await, "teams.red: it has no members");
     for member in ["team = 'red'", "team_claim = 'groups'", &key("ann", "team = 'red'")] {
