@@ -233,13 +233,13 @@ async fn run_takes_a_directory_and_says_what_it_has_kept() {
 async fn a_directory_that_cannot_be_made_is_named_before_any_capture_is_lost() {
     let blocked = launch().env("PATH", "/usr/bin:/bin").file("taken", "").config("[capture]\npath = 'taken/captures'");
     let warning = "taken/captures: not a directory";
-    assert_contains(&String::from_utf8(blocked.run(&["check"], "").await.stdout).unwrap(), warning);
-    let output = blocked.run(&["run", "--model", "echo", "--", "true"], "").await;
+    assert_contains(&String::from_utf8(blocked.run(&["check", "--config", "tolmach.toml"], "").await.stdout).unwrap(), warning);
+    let output = blocked.run(&["run", "--config", "tolmach.toml", "--model", "echo", "--", "true"], "").await;
     assert_contains(&String::from_utf8(output.stderr).unwrap(), warning);
     blocked.start().await.logged(warning).await;
 
     let missing = launch().config("[capture]\npath = 'not/yet'");
-    let report = String::from_utf8(missing.run(&["check"], "").await.stdout).unwrap();
+    let report = String::from_utf8(missing.run(&["check", "--config", "tolmach.toml"], "").await.stdout).unwrap();
     assert_contains(&report, "not/yet (requests with a failure)");
     assert!(!report.contains("warning") && !Path::new(&missing.path("not")).exists(), "{report}");
 }

@@ -231,7 +231,7 @@ fn a_burst_is_served_at_the_providers_pace_and_another_key_is_not_held_up() {
 fn waiters_outlast_a_quota_that_is_counted_by_the_minute_and_newcomers_are_refused_at_once() {
     let snapshot = config("'a/m'", "");
     for seed in 0..8 {
-        let retry_after = (seed % 2 == 0).then_some(20 * SECOND);
+        let retry_after = Some(20 * SECOND);
         let mut crowd = Crowd::new(seed, &snapshot, [Provider { retry_after, ..Provider::taking(200) }; 3]);
         (0..50).for_each(|_| crowd.add("batch", Duration::ZERO, None));
         (0..150).for_each(|_| crowd.add("batch", SECOND / 2, None));
@@ -249,7 +249,7 @@ fn waiters_outlast_a_quota_that_is_counted_by_the_minute_and_newcomers_are_refus
 fn waiters_give_up_on_a_target_that_has_answered_nobody_for_a_minute() {
     let mut snapshot = config("'a/m'", "");
     snapshot.config.retry.queue = 3600 * SECOND;
-    let mut crowd = Crowd::new(0, &snapshot, [Provider::taking(1); 3]);
+    let mut crowd = Crowd::new(0, &snapshot, [Provider { retry_after: Some(SECOND), ..Provider::taking(1) }; 3]);
     crowd.add("batch", Duration::ZERO, None);
     (0..5).for_each(|_| crowd.add("batch", SECOND / 2, None));
     crowd.providers.get_mut("a").unwrap().spent = Some((crowd.start + SECOND / 4, crowd.start + 3600 * SECOND));

@@ -116,8 +116,8 @@ impl Queue {
     }
 
     /// Leaves a target that has throttled the request, and returns whether the request may wait for it. It may if the
-    /// target is serving others, or if it `has_waited` already and the target has answered within the last minute.
-    /// A target that has done neither has an outage, and those who wait for it are woken to find out.
+    /// target is serving others, or if it `has_waited` already, and the target says when to come back and has answered
+    /// within the last minute. Any other target has an outage, and those who wait for it are woken to find out.
     ///
     /// `asked` is its `Retry-After`, and `has_served` says that it answered some of the same request's calls.
     pub fn leave_throttled(
@@ -136,7 +136,7 @@ impl Queue {
                 load.note_answer(now);
                 lane.limit.get_or_insert_with(|| Limit::new(now)).note_answer(now);
             }
-            let will_have_room = load.has_answered_within(QUOTA_PERIOD, now);
+            let will_have_room = !asked.is_zero() && load.has_answered_within(QUOTA_PERIOD, now);
             if lane.is_serving(now) || (has_waited && will_have_room) {
                 let under_way = lane.under_way();
                 lane.limit.get_or_insert_with(|| Limit::new(now)).note_throttle(under_way, asked, now);
