@@ -233,7 +233,10 @@ async fn run_takes_a_directory_and_says_what_it_has_kept() {
 async fn a_directory_that_cannot_be_made_is_named_before_any_capture_is_lost() {
     let blocked = launch().env("PATH", "/usr/bin:/bin").file("taken", "").config("[capture]\npath = 'taken/captures'");
     let warning = "taken/captures: not a directory";
-    assert_contains(&String::from_utf8(blocked.run(&["check", "--config", "tolmach.toml"], "").await.stdout).unwrap(), warning);
+    assert_contains(
+        &String::from_utf8(blocked.run(&["check", "--config", "tolmach.toml"], "").await.stdout).unwrap(),
+        warning,
+    );
     let output = blocked.run(&["run", "--config", "tolmach.toml", "--model", "echo", "--", "true"], "").await;
     assert_contains(&String::from_utf8(output.stderr).unwrap(), warning);
     blocked.start().await.logged(warning).await;
