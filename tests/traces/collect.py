@@ -71,7 +71,7 @@ def call(protocol: str, address: str, proxy: str, models: list[str]) -> None:
     provider = TracerProvider(resource=Resource.create({"service.name": "app"}))
     provider.add_span_processor(BatchSpanProcessor(exporter))
     trace.set_tracer_provider(provider)
-    HTTPX2ClientInstrumentor().instrument()  # type: ignore[no-untyped-call]
+    HTTPX2ClientInstrumentor().instrument()
     client = openai.OpenAI(base_url=f"{proxy}/v1", api_key="unused", max_retries=0)
     for model in models:
         with provider.get_tracer("app").start_as_current_span("ask"):
