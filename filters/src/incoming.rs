@@ -9,6 +9,7 @@ use http::HeaderMap;
 use crate::body::Editor;
 use crate::conversation::estimate_tokens;
 use crate::conversation::{Answer, Ceiling, Degradations, Effort, Request, Weight, without_window_suffix};
+use crate::description::{self, Description};
 use crate::json::{Document, Json, Raw, Text};
 use crate::passes::{self, BedrockHeaders, Job};
 use crate::protocols::{ReplyStyle, chat, converse, gemini, messages, responses};
@@ -262,6 +263,15 @@ impl<'a> Incoming<'a> {
                 },
             })
         })
+    }
+
+    /// Describes a request to generate. Without its content that is quick, since its messages are not read.
+    pub fn describe(&self, with_content: bool) -> Description {
+        let mut description = Description::of_settings(self.body());
+        if with_content && let Ok(request) = self.read_whole(&Default::default()) {
+            description::add_prompt(&request, &mut description);
+        }
+        description
     }
 
     pub(crate) fn is_vendors_own(&self) -> bool {

@@ -11,6 +11,7 @@ mod record;
 mod registry;
 mod spend;
 mod totals;
+mod trace_context;
 mod traces;
 mod vocabulary;
 
@@ -19,4 +20,5 @@ pub use logging::{BatchedLogs, init_logging};
 pub use metrics::{InFlight, Metrics};
 pub use record::{Record, Sink};
 pub use totals::Totals;
-pub use traces::{Trace, TraceSettings, Tracer};
+pub use trace_context::Trace;
+pub use traces::{TraceSettings, Tracer};

@@ -5,7 +5,7 @@ use super::room::{MAX_BYTES, write_call, write_cut, write_some, write_text, writ
 use crate::conversation::{Block, Content, Function, Request, Role, ToolResult, Turn};
 use crate::json::WriteJson;
 
-pub(super) fn describe(request: &Request<'_>, description: &mut Description) {
+pub(crate) fn describe(request: &Request<'_>, description: &mut Description) {
     let (system, turns) = request.split_system();
     let instructions = system.iter().flat_map(|turn| &turn.blocks);
     description.instructions =

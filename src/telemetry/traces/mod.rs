@@ -2,7 +2,6 @@
 //!
 //! ```text
 //! settings  the standard OTEL_* variables
-//! context   the caller's trace, and whether a request is sampled
 //! spans     a record as spans, by the conventions for HTTP and generative AI
 //! otlp      spans as bytes
 //! queue     the bytes that wait, within a bound
@@ -12,7 +11,6 @@
 //! The OpenTelemetry SDK is not used: it builds each span and attribute on the heap and converts them again to export
 //! them, while a record needs only to be written out.
 
-mod context;
 mod export;
 mod otlp;
 mod queue;
@@ -25,10 +23,9 @@ use std::thread::JoinHandle;
 use http::request::Parts;
 use parking_lot::Mutex;
 
-pub use self::context::Trace;
 use self::queue::Queue;
 pub use self::settings::TraceSettings;
-use super::{Metrics, Record};
+use super::{Metrics, Record, Trace};
 
 pub struct Tracer {
     settings: Arc<TraceSettings>,
@@ -49,7 +46,7 @@ impl Tracer {
 
     /// `None` if the request is not sampled.
     pub fn begin(&self, request: &Parts) -> Option<Box<Trace>> {
-        Trace::begin(request, &self.settings)
+        Trace::begin(request, self.settings.sampler, self.settings.has_content)
     }
 
     pub fn record(&self, record: &Record) {

@@ -8,10 +8,10 @@ use http::{HeaderMap, HeaderName, HeaderValue, Uri};
 use percent_encoding::percent_decode_str;
 use url::{Position, Url};
 
-use super::context::Sampler;
 use super::otlp::Encoding;
 use crate::config::{Environment, read_text};
 use crate::providers::{Network, Origin};
+use crate::telemetry::trace_context::Sampler;
 
 const GRPC_PATH: &str = "/opentelemetry.proto.collector.trace.v1.TraceService/Export";
 const CONTENT: &str = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT";

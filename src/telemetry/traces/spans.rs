@@ -6,12 +6,11 @@ use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
 use tolmach_filters::{Api, Description, Host, Operation, Usage};
 
-use super::Trace;
 use super::otlp::{Attributes, Encoding, Kind, Span};
 use crate::attempts::{Attempt, Outcome, Search, Wait};
 use crate::config::file::Kind as ProviderKind;
 use crate::providers::Destination;
-use crate::telemetry::{Record, id::random};
+use crate::telemetry::{Record, Trace, id::random};
 
 /// Clients and providers choose some of the values.
 const MAX_VALUE: usize = 256;

@@ -1,6 +1,7 @@
 //! Google's generateContent, on the Gemini API and on Vertex.
 
 mod error;
+mod fields;
 mod names;
 mod read_reply;
 mod read_request;
@@ -9,8 +10,9 @@ mod write_reply;
 mod write_request;
 
 pub(super) use error::write_error;
+pub(crate) use fields::field;
 pub(super) use read_reply::Reader;
-pub(crate) use read_request::{field, read_request};
+pub(crate) use read_request::read_request;
 pub(super) use write_reply::Writer;
 pub(super) use write_request::{write_prompt, write_settings};
 

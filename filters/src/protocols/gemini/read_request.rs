@@ -1,3 +1,4 @@
+use super::fields::{field, is};
 use super::search;
 use crate::conversation::{
     Arguments, Block, Call, Choice, Content, Effort, Extras, Form, Format, Function, Media, MediaKind, Mode, Portable,
@@ -14,24 +15,6 @@ const DEFAULTS: [(&str, &str); 6] = [
     ("responseModalities", r#"["TEXT"]"#),
     ("response_modalities", r#"["TEXT"]"#),
 ];
-
-/// A member under its camelCase name or its snake_case one.
-pub(crate) fn field<'a>(object: Json<'a>, camel: &str) -> Json<'a> {
-    object.members().find(|(key, _)| is(key, camel)).map_or(Json::ABSENT, |(_, value)| value)
-}
-
-#[inline]
-fn is(key: &str, camel: &str) -> bool {
-    if key.len() <= camel.len() {
-        return key == camel;
-    }
-    let mut letters = key.bytes();
-    let matches = |wanted: u8| match letters.next() {
-        Some(b'_') => wanted.is_ascii_uppercase() && letters.next() == Some(wanted.to_ascii_lowercase()),
-        letter => letter == Some(wanted),
-    };
-    camel.bytes().all(matches) && letters.next().is_none()
-}
 
 fn optional<'a, T>(object: Json<'a>, camel: &str, read: fn(Json<'a>) -> Result<T, Error>) -> Result<Option<T>, Error> {
     field(object, camel).present().map(read).transpose()

@@ -3,8 +3,7 @@
 use http::{HeaderValue, Method, request::Parts};
 use tolmach_filters::Description;
 
-use super::TraceSettings;
-use crate::telemetry::id::random;
+use super::id::random;
 
 const MAX_TRACE_STATE: usize = 512;
 
@@ -35,10 +34,10 @@ struct Parent {
 }
 
 impl Trace {
-    pub(super) fn begin(request: &Parts, settings: &TraceSettings) -> Option<Box<Self>> {
+    pub(super) fn begin(request: &Parts, sampler: Sampler, has_content: bool) -> Option<Box<Self>> {
         let parent = request.headers.get("traceparent").and_then(|value| Parent::parse(value.to_str().ok()?));
         let id = parent.as_ref().map_or_else(|| u128::from(random()) << 64 | u128::from(random()), |it| it.trace);
-        if !settings.sampler.takes(id, parent.as_ref()) {
+        if !sampler.takes(id, parent.as_ref()) {
             return None;
         }
         let state = parent.as_ref().and_then(|_| request.headers.get("tracestate"));
@@ -47,7 +46,7 @@ impl Trace {
             parent: parent.map(|parent| parent.span),
             state: state.filter(|state| state.len() <= MAX_TRACE_STATE).cloned(),
             method: request.method.clone(),
-            has_content: settings.has_content,
+            has_content,
             description: None,
         }))
     }
