@@ -142,7 +142,7 @@ async fn an_mcp_servers_headers_are_not_kept_even_where_a_refusal_quotes_them() 
         json!([{"type": "mcp", "server_label": "m", "server_url": "https://mcp.example/SECRET", "headers": headers}]);
     upstream.always(Reply::error(400, "Refused: {'Cookie': 'session=SECRET-1'}"));
     let reply = proxy.send(Responses.ask("to-responses").with("tools", tools)).await;
-    assert_contains(&upstream.take_one().text(), "session=SECRET-1");
+    assert_contains(upstream.take_one().text(), "session=SECRET-1");
     let text = fs::read_to_string(capture_of(&proxy, &reply).await).unwrap();
     assert_contains(&text, "Refused: {'Cookie': '[redacted]'}");
     assert!(text.contains("x-functions-key") && !text.contains("SECRET"), "{text}");

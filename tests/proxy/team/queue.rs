@@ -181,7 +181,7 @@ async fn a_request_larger_than_the_whole_quota_moves_on_at_once_and_is_not_held_
             let outcome = ask_as(&proxy, "person", &Chat.ask("busy").saying(&format!("Large {number}"))).await;
             match more {
                 "" => assert_contains(outcome.assert_error(429), REFUSAL),
-                _ => _ = outcome.assert_whole(),
+                _ => outcome.assert_whole(),
             }
             assert_eq!(upstream.requests(), number + 2);
         }
