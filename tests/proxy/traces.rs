@@ -274,7 +274,7 @@ async fn the_process_metrics_agree_with_the_system() {
 
 #[tokio::test]
 #[ignore = "needs OpenTelemetry's Python packages: make test-traces"]
-async fn the_official_classes_read_a_trace_under_an_sdks_span_with_the_ledgers_counts() {
+async fn the_official_classes_read_a_trace_under_a_clients_span_with_the_ledgers_counts() {
     let python = std::env::var("TOLMACH_TEST_PYTHON").expect("`make test-traces` sets TOLMACH_TEST_PYTHON");
     let upstream = StandIn::plain();
     for (protocol, compression) in
