@@ -1,10 +1,12 @@
 //! What each kind of request costs the real binary. Linux only, since it reads `/proc`.
 
+mod capacity;
 mod captures;
 mod chains;
 mod features;
 mod large;
 mod meter;
+mod paced;
 mod queue;
 mod search;
 mod table;
@@ -41,6 +43,7 @@ async fn main() -> ExitCode {
         table::print(&bench, &captures::workload(&folder), &mut verdict).await;
     }
     features::transports(&bench).await;
+    paced::events(&bench, &mut verdict).await;
     features::side_routes(&bench).await;
     features::translate_command(&bench).await;
     features::keys(&bench, &mut verdict).await;
@@ -53,6 +56,7 @@ async fn main() -> ExitCode {
     large::memory(&bench, &mut verdict).await;
     large::upload(&bench, &mut verdict).await;
     large::delay(&bench, &mut verdict).await;
+    capacity::one_core(&bench, &mut verdict).await;
     verdict.conclude()
 }
 

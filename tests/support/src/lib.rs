@@ -12,6 +12,7 @@ mod signer;
 mod stand_in;
 mod verdict;
 
+pub use bytes::Bytes;
 pub use client::{Ask, Connection, End, Outcome, Protocol, Received, Receiving, Request};
 pub use forms::{Answer, Call, Form, Tokens};
 pub use futures_util::future::join_all;

@@ -16,6 +16,20 @@ impl Resources {
         self.ticks(14)
     }
 
+    /// As `cpu`, but to the nanosecond, and only of the threads that still run.
+    pub fn exact_cpu(self) -> Duration {
+        let threads = fs::read_dir(format!("/proc/{}/task", self.0)).expect("this needs Linux's /proc");
+        let stats = threads.filter_map(|thread| fs::read_to_string(thread.ok()?.path().join("schedstat")).ok());
+        Duration::from_nanos(stats.filter_map(|stat| stat.split(' ').next()?.parse::<u64>().ok()).sum())
+    }
+
+    /// The soft limit on open files.
+    pub fn most_files(self) -> usize {
+        let limits = self.read("limits");
+        let values = limits.lines().find_map(|line| line.strip_prefix("Max open files")).unwrap();
+        values.split_whitespace().next().unwrap().parse().unwrap_or(usize::MAX)
+    }
+
     /// User and system time of the children that have been waited for.
     pub fn children_cpu(self) -> Duration {
         self.ticks(16)

@@ -75,7 +75,7 @@ impl Form {
     }
 
     /// How many frames it takes to deliver the first fragment of an answer that opens with text.
-    pub(crate) fn frames_to_first_text(self) -> usize {
+    pub fn frames_to_first_text(self) -> usize {
         match self {
             Self::Gemini => 1,
             Self::Converse | Self::Chat => 2,

@@ -62,6 +62,13 @@ impl Player {
                     self.steps.push_front(Step::Repeat(bytes.clone()));
                     return Some(bytes);
                 }
+                Step::Relay(pieces) => {
+                    let piece = pieces.lock().await.recv().await;
+                    if piece.is_some() {
+                        self.steps.push_front(Step::Relay(pieces));
+                        return piece;
+                    }
+                }
                 Step::Sleep(pause) => tokio::time::sleep(pause).await,
                 Step::Wait(gate) => gate.opened().await,
                 Step::Reset => self.cut(Cut::Reset).await,

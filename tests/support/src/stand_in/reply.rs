@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use serde_json::Value;
-use tokio::sync::watch;
+use tokio::sync::{Mutex, mpsc, watch};
 
 use crate::forms::side;
 use crate::{Answer, Form, Seen, StandIn};
@@ -59,6 +59,8 @@ pub enum Step {
     Send(Bytes),
     /// Sends these bytes over and over.
     Repeat(Bytes),
+    /// Sends each piece that comes, until its sender is dropped.
+    Relay(Arc<Mutex<mpsc::UnboundedReceiver<Bytes>>>),
     Sleep(Duration),
     Wait(Gate),
     Reset,
@@ -109,6 +111,12 @@ impl Reply {
     /// A 200 with exactly these steps, labelled as the provider's stream.
     pub fn stream(steps: impl IntoIterator<Item = Step>) -> Self {
         Self::of(Content::Stream(steps.into_iter().collect()))
+    }
+
+    /// A stream of the pieces that are given to the sender, each sent as it comes. It ends when that is dropped.
+    pub fn relayed() -> (mpsc::UnboundedSender<Bytes>, Self) {
+        let (sender, pieces) = mpsc::unbounded_channel();
+        (sender, Self::stream([Step::Relay(Arc::new(Mutex::new(pieces)))]))
     }
 
     pub fn header(mut self, name: &str, value: &str) -> Self {
