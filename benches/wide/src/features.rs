@@ -71,23 +71,14 @@ pub async fn translate_command(bench: &Bench) {
     if !bench.begins("tolmach translate, start-up included") {
         return;
     }
-    let (launch, own) = (bench.launch().upstream(&StandIn::plain()), Resources(std::process::id()));
+    let launch = bench.launch().upstream(&StandIn::plain());
     for (protocol, model) in [(Chat, "to-invoke"), (Messages, "to-gemini"), (Gemini, "to-responses")] {
         for (size_name, size) in SIZES {
             let arguments = ["translate", "--config", "tolmach.toml", "--from", protocol.name(), "--model", model];
-            let (body, before, mut runs) =
-                (protocol.ask(model).saying(&prose(size)).request().body, own.children_cpu(), 0);
-            while own.children_cpu() - before < bench.cpu {
-                let output = launch.run(&arguments, &body).await;
-                assert!(
-                    output.status.success() && output.stdout.len() > size,
-                    "{}",
-                    String::from_utf8_lossy(&output.stderr)
-                );
-                runs += 1;
-            }
-            let micros = ((own.children_cpu() - before) / runs).as_micros();
-            println!("  {:56}{micros:>9} µs", format!("{} {model}, {size_name}", protocol.name()));
+            let text = prose(size);
+            let body = protocol.ask(model).saying(&text).request().body;
+            let micros = bench.command(&launch, &arguments, &body, &json!(text).to_string()).await.unwrap();
+            println!("  {:56}{micros:>9.0} µs", format!("{} {model}, {size_name}", protocol.name()));
         }
     }
 }

@@ -2,8 +2,11 @@
 
 mod capacity;
 mod captures;
+mod cases;
 mod chains;
+mod company;
 mod features;
+mod growth;
 mod large;
 mod meter;
 mod paced;
@@ -46,6 +49,9 @@ async fn main() -> ExitCode {
     paced::events(&bench, &mut verdict).await;
     features::side_routes(&bench).await;
     features::translate_command(&bench).await;
+    growth::requests(&bench, &mut verdict).await;
+    growth::commands(&bench, &mut verdict).await;
+    company::reports(&bench, &mut verdict).await;
     features::keys(&bench, &mut verdict).await;
     features::team(&bench, &mut verdict).await;
     queue::burst(&bench, &mut verdict).await;

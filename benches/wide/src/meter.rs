@@ -7,6 +7,7 @@ use tolmach_testkit::*;
 
 const CONNECTIONS: usize = 4;
 
+#[derive(Clone)]
 pub struct Bench {
     pub binary: String,
     pub only: String,
@@ -66,6 +67,39 @@ impl Bench {
                 && outcome.arguments.parse().ok() == call
         };
         self.measure(proxy, upstream, &job.request, is_right).await
+    }
+
+    /// Microseconds on `clock` for one `step`, which checks its own outcome.
+    pub async fn repeat(
+        &self,
+        clock: impl Fn() -> Duration,
+        mut step: impl AsyncFnMut() -> Result<(), String>,
+    ) -> Result<f64, String> {
+        let (before, mut count) = (clock(), 0.0);
+        while count == 0.0 || clock() - before < self.cpu {
+            step().await?;
+            count += 1.0;
+        }
+        Ok((clock() - before).as_secs_f64() * 1e6 / count)
+    }
+
+    /// Microseconds of CPU for a command, which must print `expected`.
+    pub async fn command(
+        &self,
+        launch: &Launch,
+        arguments: &[&str],
+        input: &[u8],
+        expected: &str,
+    ) -> Result<f64, String> {
+        let run = async || {
+            let output = launch.run(arguments, input).await;
+            let [printed, complaint] = [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes));
+            match output.status.success() && printed.contains(expected) {
+                true => Ok(()),
+                false => Err(format!("{}: {complaint:.300} {printed:.300}", output.status)),
+            }
+        };
+        self.repeat(|| Resources(std::process::id()).children_cpu(), run).await
     }
 
     /// The first reply is read in full. Reading all would starve the proxy, so the rest must only match its length.

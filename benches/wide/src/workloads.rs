@@ -99,12 +99,17 @@ fn tools(count: usize) -> Vec<(String, Value)> {
     (0..count).map(|number| (format!("tool_{number}"), schema())).collect()
 }
 
-/// Adds a PNG that is 20 MB as base64.
-pub fn with_large_image() -> impl Fn(Ask) -> Ask {
-    let mut png = vec![0; 15_000_000];
+/// Noise that begins as a PNG does.
+pub fn png(size: usize) -> Vec<u8> {
+    let mut png = vec![0; size];
     fastrand::fill(&mut png);
     png[..8].copy_from_slice(b"\x89PNG\r\n\x1a\n");
-    let data = BASE64_STANDARD.encode(png);
+    png
+}
+
+/// Adds a PNG that is 20 MB as base64.
+pub fn with_large_image() -> impl Fn(Ask) -> Ask {
+    let data = BASE64_STANDARD.encode(png(15_000_000));
     move |ask| {
         let url = || format!("data:image/png;base64,{data}");
         let (key, image) = match ask.protocol {

@@ -38,7 +38,7 @@ impl Protocol {
         Ask { protocol: self, model: model.to_owned(), stream: false, fields: json!({}) }.saying("What is a tolmach?")
     }
 
-    pub(super) fn in_oracle(self) -> tolmach_oracle::Protocol {
+    pub fn in_oracle(self) -> tolmach_oracle::Protocol {
         match self {
             Self::Chat => tolmach_oracle::Protocol::Chat,
             Self::Messages => tolmach_oracle::Protocol::Messages,

@@ -49,7 +49,7 @@ impl Form {
         errors::kind(self.api(), status)
     }
 
-    fn api(self) -> Api {
+    pub fn api(self) -> Api {
         match self {
             Self::Invoke => Api::Invoke,
             Self::Converse => Api::Converse,
