@@ -11,8 +11,9 @@ guided: cmake ## Build target/release/tolmach, optimised with a profile of its o
 dist: $(if $(TOLMACH),,$(if $(filter Linux,$(shell uname -s)),guided,release)) ## Pack a release archive into dist/; TOLMACH=binary skips the build
 	scripts/dist.sh $(or $(TOLMACH),target/release/tolmach) dist
 
-schema: build ## Rewrite conf/tolmach.schema.json after a change to the config
+schema: build ## Rewrite conf/tolmach.schema.json and docs/settings.md after a change to the config
 	$(CARGO) run --locked --quiet -- schema >conf/tolmach.schema.json
+	python3 scripts/settings_page.py conf/tolmach.schema.json >docs/settings.md
 
 image: ## Build the container image, named IMAGE
 	docker build --file deploy/Dockerfile --tag $(or $(IMAGE),tolmach) .

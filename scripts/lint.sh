@@ -49,6 +49,10 @@ on_files '*.py' ruff check
 on_files '*.py' ruff format --check
 on_files '*.py' mypy --strict --cache-dir "$tools/mypy"
 python3 scripts/check_imports.py filters/src src
+python3 scripts/settings_page.py conf/tolmach.schema.json | diff docs/settings.md - || {
+    echo "docs/settings.md is stale. Run make schema." >&2
+    exit 1
+}
 cargo deny --locked check licenses sources bans
 cargo clippy --locked --workspace --all-targets -- --deny warnings
 

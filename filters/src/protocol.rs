@@ -72,21 +72,21 @@ impl fmt::Display for Protocol {
 
 /// The form that a request takes upstream.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize)]
-#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema, serde::Serialize))]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Api {
-    /// Bedrock InvokeModel: Messages in another envelope.
+    /// This is Bedrock's InvokeModel, which wraps Messages.
     Invoke,
-    /// Bedrock Converse.
+    /// This is Bedrock's Converse.
     Converse,
-    /// Google's generateContent.
+    /// This is Google's generateContent.
     Gemini,
-    /// OpenAI Responses.
+    /// This is OpenAI's Responses.
     Responses,
-    /// OpenAI Chat Completions.
+    /// This is OpenAI's Chat Completions.
     Chat,
-    /// Anthropic Messages.
+    /// This is Anthropic's Messages.
     Messages,
 }
 

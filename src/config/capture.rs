@@ -6,22 +6,23 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use super::values;
 
-/// Keeps whole requests and replies, and so prompts, in files. Without this table, nothing is kept.
+/// Tolmach keeps whole requests and replies, and so prompts, in files. Without this table or `--capture`, it keeps
+/// none.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Capture {
-    /// A directory, relative to the config. Default `captures`.
+    /// Captures go into this directory.
     pub path: PathBuf,
-    /// Which requests are kept. Default `errors`.
+    /// This decides which requests are kept.
     #[serde(deserialize_with = "values::word")]
     pub when: CaptureWhen,
-    /// For all captures together. The oldest are deleted to make room. Default 256MiB.
-    #[serde(deserialize_with = "values::size")]
-    #[schemars(with = "values::Quantity")]
+    /// All captures together may be this large. Tolmach deletes the oldest to make room.
+    #[serde(deserialize_with = "values::size", serialize_with = "values::write_size")]
+    #[schemars(with = "values::Size")]
     pub max_size: usize,
 }
 
@@ -39,12 +40,12 @@ impl Default for Capture {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
 pub enum CaptureWhen {
-    /// Those that failed, or had an attempt that failed.
+    /// A request is kept if it failed, or if one of its attempts did.
     Errors,
-    /// Every request.
+    /// Every request is kept.
     All,
 }
 

@@ -7,9 +7,9 @@ use serde::de::DeserializeOwned;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue, Deserializer};
 
-use super::error::{ConfigError, Problem, nearest};
-use super::file::schema;
+use super::error::{ConfigError, Problem};
 use super::inputs::read_text;
+use super::wording::reword;
 
 /// The default is the empty document, which stands for having no file.
 #[derive(Default)]
@@ -50,7 +50,7 @@ impl Document {
             let innermost = (entries.iter().rfind(|entry| entry.name.contains(&offset)))
                 .or_else(|| entries.iter().rfind(|entry| entry.value.contains(&offset)));
             let key = innermost.map(|entry| entry.key.clone()).unwrap_or_default();
-            ConfigError { place: Some(self.place(offset)), message: with_likely_fix(error.message(), &key), key }
+            ConfigError { place: Some(self.place(offset)), message: reword(error.message(), &key), key }
         })
     }
 
@@ -119,31 +119,4 @@ fn trim_strings(value: &mut DeValue) {
         DeValue::Table(table) => table.iter_mut().for_each(|(_, item)| trim_strings(item.get_mut())),
         _ => {}
     }
-}
-
-/// Rewords serde's "unknown field `x`, expected one of `a`, `b`" and its like around the likely fix.
-fn with_likely_fix(message: &str, key: &str) -> String {
-    let mut quoted = message.split('`').skip(1).step_by(2);
-    let word = quoted.next().unwrap_or_default();
-    let choices: Vec<&str> = quoted.collect();
-    let what = match message.split(" `").next() {
-        Some("unknown field") => "unknown key".to_owned(),
-        Some("unknown variant") => format!("unknown value `{word}`"),
-        Some("missing field") => return format!("the key `{word}` is missing; add it"),
-        _ if message.ends_with("expected a sequence") && ["routes", "models"].contains(&key) => {
-            return format!("write each entry under [[{key}]], with double brackets");
-        }
-        _ => return message.to_owned(),
-    };
-    if key != word && key.ends_with(word) && is_top_level_key(word) {
-        return format!("{what} in this table; move it above the first [table]");
-    }
-    match nearest(word, choices.iter().copied()) {
-        Some(choice) => format!("{what}; did you mean `{choice}`?"),
-        None => format!("{what}; expected one of {}", choices.join(", ")),
-    }
-}
-
-fn is_top_level_key(word: &str) -> bool {
-    schema()["properties"].get(word).is_some()
 }

@@ -9,7 +9,7 @@ use serde::Deserialize;
 /// The last day on which it works, in UTC, or the time at which it stops, with an offset.
 #[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
 #[serde(try_from = "toml::Value")]
-#[schemars(with = "String")]
+#[schemars(with = "String", title = "date or time")]
 pub struct Expiry(pub Timestamp);
 
 impl FromStr for Expiry {

@@ -1,12 +1,13 @@
-//! The config file as it is written. The doc comments become the JSON Schema's descriptions.
+//! The config file as it is written. The doc comments become the JSON Schema's descriptions, and from there
+//! `docs/settings.md`. Run `make schema` after a change.
 
 use std::collections::BTreeMap;
 use std::num::{NonZeroU16, NonZeroU32};
 use std::path::PathBuf;
 
 use schemars::JsonSchema;
-use serde::Deserialize;
-use tolmach_filters::{Body, Guardrail, ModelRule};
+use serde::{Deserialize, Serialize};
+use tolmach_filters::{Body, Guardrail, ModelRule, Policy};
 
 use super::capture::Capture;
 use super::issuers::IssuerEntry;
@@ -20,61 +21,69 @@ use super::store::StoreEntry;
 use super::tls::Tls;
 use super::values::{self, Admin, InOrder, Listen, OneOrMany};
 
-/// The configuration of Tolmach. Every key is optional.
+/// These keys go at the top of the file, above the first table.
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 #[schemars(title = "Tolmach configuration")]
 pub struct File {
-    /// Where clients connect. Default `127.0.0.1:8080`. Any address off loopback needs a client key.
-    pub listen: Option<Listen>,
-    /// Where the status page, `/metrics`, `/healthz` and `/readyz` are served, or `"off"`. Default `127.0.0.1:9090`.
-    pub admin: Option<Admin>,
-    /// Worker threads. Default: one for each CPU that the process may use, up to 8.
+    /// Clients connect to this address. An address off loopback needs a client key that cannot be guessed. `--listen`
+    /// and `TOLMACH_LISTEN` override it.
+    pub listen: Listen,
+    /// The status page, `/metrics`, `/healthz` and `/readyz` are served at this address. `--admin` and `TOLMACH_ADMIN`
+    /// override it.
+    pub admin: Admin,
+    /// Tolmach runs this many worker threads. If it is not set, there is one for each CPU that the process or its
+    /// container may use, up to 8. A thread takes 16 connections before the next gets any.
     pub threads: Option<NonZeroU16>,
-    /// The key that clients must present. `TOLMACH_API_KEY` beats it.
+    /// Clients must present this key. `TOLMACH_API_KEY` overrides it.
     pub client_key: Option<SecretSource>,
-    /// The key of the status page, which needs one when `admin` is off loopback. `TOLMACH_ADMIN_KEY` beats it.
+    /// This key opens the status page, which needs one when `admin` is off loopback. `TOLMACH_ADMIN_KEY` overrides it.
     pub admin_key: Option<SecretSource>,
-    /// The key that `/metrics` then needs. `TOLMACH_METRICS_KEY` beats it.
+    /// If this is set, `/metrics` needs it as a bearer token. `TOLMACH_METRICS_KEY` overrides it.
     pub metrics_key: Option<SecretSource>,
     pub tls: Option<Tls>,
-    /// The web origins whose pages may call the proxy, such as `https://chat.example.com`. With a client key, also `*`.
+    /// Web pages from these origins, such as `https://chat.example.com`, may call the proxy. `*` allows every origin,
+    /// and is accepted only when clients need a key.
     pub allowed_origins: Vec<String>,
-    /// Host names, besides loopback ones, by which a proxy without a client key may be called.
+    /// A proxy that has no client key may be called by these host names, as well as by loopback ones.
     pub allowed_hosts: Vec<String>,
-    /// What happens when a request cannot reach its target unchanged in meaning.
+    /// This decides what happens when Tolmach must drop or change part of a request for the model.
     #[serde(deserialize_with = "values::word")]
     pub lossy: Lossy,
-    /// Fields that may still be dropped or changed under `lossy = "reject"`.
+    /// These fields, such as `top_k`, may still be dropped or changed under `lossy = "reject"`. Each entry is a glob
+    /// for a field, or for a field and an action such as `temperature=clamped`.
     pub lossy_allow: Vec<String>,
-    /// What happens to a model name that no route matches.
+    /// This decides what happens to a model name that no route matches.
     #[serde(deserialize_with = "values::word")]
     pub unknown_models: UnknownModels,
-    /// Add prompt cache markers when the client set none. Default true.
+    /// Tolmach adds prompt cache markers to a request in which the client set none.
+    #[schemars(extend("default" = Policy::default().auto_cache))]
     pub auto_cache: Option<bool>,
-    /// The form of the line that is logged for each request.
+    /// Tolmach logs a line for each request in this format.
     #[serde(deserialize_with = "values::word")]
     pub access_log: AccessLog,
-    /// How much of an error is logged.
+    /// This decides how much of an error goes into the log, the traces and the status page.
     #[serde(deserialize_with = "values::word")]
     pub log_errors: LogErrors,
-    /// The services that answer, by name. With none, `aws`, `mantle`, `google`, `openai` and `anthropic` come from
-    /// the environment.
+    /// Each table names one account at one service. If the file has none, Tolmach takes its providers from the
+    /// environment.
     #[schemars(with = "BTreeMap<String, ProviderEntry>")]
     pub providers: InOrder<ProviderEntry>,
-    /// Model names and where they go: exact names first, then globs in order.
+    /// Each route sends some model names to a list of targets. Tolmach tries exact names first, and then globs in
+    /// order.
     pub routes: Vec<RouteEntry>,
-    /// Additions and corrections to the built-in model table.
+    /// Each rule adds to or corrects what Tolmach knows of a model.
     pub models: Vec<ModelRule>,
-    /// Client keys, by name.
+    /// Each table names one client key.
     pub keys: BTreeMap<String, KeyEntry>,
-    /// A file with more `[keys]` tables, relative to the config. A change to it takes effect without a restart.
+    /// This file holds more `[keys.NAME]` tables.
     pub keys_file: Option<PathBuf>,
-    /// Models, limits and budgets for all of a team's members together, by the team's name.
+    /// Each table names one team.
     pub teams: BTreeMap<String, Quota>,
-    /// The services whose tokens are accepted in place of a key, by name.
+    /// Each table names a service whose tokens Tolmach accepts in place of a key.
     pub issuers: BTreeMap<String, IssuerEntry>,
-    /// Prices that beat the built-in ones, by `provider/model`: exact names first, then globs in order.
+    /// Each table replaces a built-in price. Its name is a `provider/model` target or a glob, in quotes. Tolmach tries
+    /// exact names first, and then globs in order.
     #[schemars(with = "BTreeMap<String, Price>")]
     pub prices: InOrder<Price>,
     pub store: Option<StoreEntry>,
@@ -92,78 +101,97 @@ pub fn schema() -> serde_json::Value {
     schemars::schema_for!(File).to_value()
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Lossy {
-    /// Go on, and name the change in `x-tolmach-degradation`.
+    /// The request goes on, and the header `x-tolmach-degradation` names the change.
     #[default]
     Report,
-    /// Answer 400.
+    /// The client gets a 400.
     Reject,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum UnknownModels {
-    /// Take `provider/model` names and apply the built-in rules.
+    /// Tolmach accepts `provider/model` names and applies its built-in routing rules.
     #[default]
     Allow,
-    /// Answer 404.
+    /// The client gets a 404.
     Reject,
 }
 
-/// One account at one service.
+/// A key that is only for some kinds of provider is an error on the others.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ProviderEntry {
+    /// The provider is this service. Use `openai` for any server with an OpenAI-style API.
     #[serde(deserialize_with = "values::word")]
     pub kind: Kind,
-    /// Replaces the service's usual address.
+    /// This replaces the service's usual address. A query in it is added to every request, and query values of eight
+    /// characters or more are redacted from errors.
     pub base_url: Option<String>,
-    /// Default: the service's usual variable, or the cloud's credential chain.
+    /// Tolmach sends this key to the provider. If it is not set, Tolmach uses the service's usual variable, such as
+    /// `OPENAI_API_KEY`, or the cloud's own credentials. With `base_url`, it uses the vendor's variable only if you
+    /// name it here; AWS, Google Cloud and Entra ID credentials still apply.
     pub api_key: Option<SecretSource>,
-    /// Sent with every request.
+    /// Tolmach sends these headers with every request, as in `{ "X-Title" = "app", "X-Token" = { env = "TOKEN" } }`.
     #[serde(default)]
     pub headers: BTreeMap<String, TextOrSecret>,
-    /// A PEM file of the certificate authorities to trust for this provider, in place of the system's.
+    /// Tolmach trusts the certificate authorities in this PEM file for this provider, in place of the system's.
     pub ca_file: Option<PathBuf>,
-    /// Offer HTTP/2 over TLS. Default true.
+    /// Tolmach offers HTTP/2 over TLS. With `false`, it keeps to HTTP/1.1.
+    #[serde(default = "default_http2")]
     pub http2: Option<bool>,
-    /// bedrock, mantle: default `AWS_REGION`, `AWS_DEFAULT_REGION`, then the profile's.
+    /// For `bedrock` and `mantle`, this is the AWS region. If it is not set, Tolmach tries `AWS_REGION`,
+    /// `AWS_DEFAULT_REGION` and then the AWS profile.
     pub region: Option<String>,
-    /// bedrock, mantle: the profile of the shared AWS files to use, in place of the credential chain.
+    /// For `bedrock` and `mantle`, Tolmach uses this profile of the shared AWS files in place of the credential chain.
     pub profile: Option<String>,
-    /// bedrock, mantle: a role to assume with those credentials.
+    /// For `bedrock` and `mantle`, Tolmach assumes this role with the credentials that it finds.
     pub role_arn: Option<String>,
-    /// bedrock, mantle: the external id that the role's trust policy asks for.
+    /// For `bedrock` and `mantle`, this is the external id that the role's trust policy asks for.
     pub external_id: Option<String>,
-    /// bedrock: applied to every request; no client can change it.
+    /// For `bedrock`, Tolmach applies this guardrail to every request, and no client can change it.
     pub guardrail: Option<Guardrail>,
-    /// vertex: default `GOOGLE_CLOUD_PROJECT`, then the project in the credentials file.
+    /// For `vertex`, this is the Google Cloud project's id. If it is not set, Tolmach tries `GOOGLE_CLOUD_PROJECT` and
+    /// then the credentials file.
     pub project: Option<String>,
-    /// vertex: default `GOOGLE_CLOUD_LOCATION`, then `global`.
+    /// For `vertex`, this is the Google Cloud location. If it is not set, Tolmach uses `GOOGLE_CLOUD_LOCATION`, or else
+    /// `global`.
     pub location: Option<String>,
-    /// vertex: a Google credentials file, in place of the default credentials.
+    /// For `vertex`, Tolmach uses this Google credentials file in place of the default credentials.
     pub credentials_file: Option<PathBuf>,
-    /// azure: whom Entra ID's tokens are for. Default `https://cognitiveservices.azure.com/.default`.
+    /// For `azure`, Tolmach asks Entra ID for tokens with this scope. If it is not set, Tolmach derives it from the
+    /// resource's address.
     pub scope: Option<String>,
-    /// openai, azure: default `chat` for a compatible server. OpenAI itself gets Chat from Chat clients and Responses from
-    /// the others.
+    /// For `openai` and `azure`, requests go through this API. If it is not set, a compatible server gets Chat, and
+    /// OpenAI itself gets Chat from Chat clients and Responses from the others.
     #[serde(default, deserialize_with = "values::optional_word")]
     pub api: Option<OpenAiApi>,
-    /// openai: the server imitates OpenAI and takes only the older fields. Default false for the hosts of OpenAI and
-    /// Azure and for a provider named `openai`; otherwise true.
+    /// For `openai`, this says that the server only imitates OpenAI, and so gets only the older fields. If it is not
+    /// set, Tolmach assumes so unless the host is OpenAI's or Azure's, or the provider is named `openai`.
     pub compatible: Option<bool>,
-    /// openai: the server's dialect, such as `vllm` or `deepseek`. Default: that of its address, if it is a known one.
-    /// With no `base_url`, that server's usual address and key variable are used.
+    /// For `openai`, this names the server's dialect, such as `vllm` or `deepseek`. If it is not set, Tolmach goes by
+    /// the address. Without `base_url`, it also selects that server's usual address and key variable.
     pub server: Option<String>,
-    /// Fields to add to each request's body. They replace the client's.
+    /// Tolmach adds these fields to each request. Objects are merged with the client's, and other values replace the
+    /// client's.
     pub body: Option<Body>,
-    /// Its share of any pool that it is in. Default 1.
+    /// A pool spreads conversations over its providers in proportion to this number.
+    #[serde(default = "default_weight")]
     pub weight: Option<NonZeroU32>,
-    /// The most requests that this process has under way there, over all models. Others wait for room. Default: each
-    /// model's limit is learnt from throttling.
+    /// One Tolmach process has at most this many requests under way at the provider, over all models, and others wait.
+    /// If it is not set, Tolmach learns each model's limit from throttling.
     pub max_concurrent: Option<NonZeroU32>,
+}
+
+fn default_http2() -> Option<bool> {
+    Some(true)
+}
+
+fn default_weight() -> Option<NonZeroU32> {
+    Some(NonZeroU32::MIN)
 }
 
 impl ProviderEntry {
@@ -175,7 +203,7 @@ impl ProviderEntry {
             api_key: None,
             headers: BTreeMap::new(),
             ca_file: None,
-            http2: None,
+            http2: default_http2(),
             region: None,
             profile: None,
             role_arn: None,
@@ -189,7 +217,7 @@ impl ProviderEntry {
             compatible: None,
             server: None,
             body: None,
-            weight: None,
+            weight: default_weight(),
             max_concurrent: None,
         }
     }
@@ -254,17 +282,17 @@ pub enum OpenAiApi {
     Responses,
 }
 
-/// Where a model name goes.
+/// A target is one model at one provider, written as `provider/model`.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct RouteEntry {
-    /// A name, a glob with `*` and `?`, or a list of them. Letter case is ignored.
+    /// The route takes these model names. Letter case is ignored.
     #[serde(rename = "match")]
     pub names: OneOrMany,
-    /// `provider/model` targets; later ones are fall-backs. An inner list is a pool, which spreads conversations by
-    /// weight. `provider/*` keeps the client's name.
+    /// Requests go to the first of these targets, and later ones are fall-backs. An inner list is a pool, which spreads
+    /// conversations by weight. `provider/*` keeps the name that the client sent.
     pub to: RouteTargets,
-    /// Try the next target when a provider says that the prompt is too long. Default false.
+    /// Tolmach tries the next target when a provider says that the prompt is too long.
     #[serde(default)]
     pub next_if_too_long: bool,
 }
@@ -275,7 +303,7 @@ pub struct RouteEntry {
     untagged,
     expecting = r#"expected a target or a list of them, in which a pool is a list: [["a/x", "b/x"], "c/y"]"#
 )]
-#[schemars(inline)]
+#[schemars(inline, title = "target or list of targets")]
 pub enum RouteTargets {
     One(String),
     Many(Vec<OneOrMany>),

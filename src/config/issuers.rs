@@ -11,45 +11,54 @@ use serde::Deserialize;
 use super::values::{self, OneOrMany};
 use super::{BudgetEntry, Problem, Quota, SecretSource, check_name};
 
-/// A service whose tokens are accepted in place of a key. The models, limits and budget are for each person apart.
+/// The models, limits and budget apply to each person separately.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct IssuerEntry {
-    /// The tokens' `iss`. The signing keys are found from it by OpenID discovery.
+    /// This is the `iss` claim of the tokens. Tolmach finds the signing keys from it by OpenID discovery.
     pub url: String,
-    /// A token's `aud` must hold this, or one of these.
+    /// A token's `aud` claim must hold this value, or one of these.
     pub audience: OneOrMany,
-    /// The claim that labels a person in logs and reports. The identity is always `sub`.
+    /// This claim labels a person in logs and reports. The person's identity is always the `sub` claim.
     pub name_claim: Option<String>,
-    /// The claim whose first value that names a `[teams]` entry is the person's team. With none, the token is refused.
+    /// The first value of this claim that names a `[teams.NAME]` table is the person's team. Tolmach refuses a token
+    /// that has no such value.
     pub team_claim: Option<String>,
-    /// The team of all of its people, in place of `team_claim`.
+    /// Everyone who signs in here belongs to this team. Set it in place of `team_claim`.
     pub team: Option<String>,
-    /// Claims that a token must have, each with a value or a list of which one is enough.
+    /// A token must have each of these claims with the given value. Where a list is given, one of its values is enough.
     #[serde(default)]
     claims: BTreeMap<String, Demanded>,
-    /// A file with the signing keys, in place of discovery. A change to it takes effect without a restart.
+    /// Tolmach reads the signing keys from this file, in place of discovery.
     pub jwks_file: Option<PathBuf>,
-    /// The address of the signing keys, in place of discovery.
+    /// Tolmach fetches the signing keys from this address, in place of discovery.
     pub jwks_url: Option<String>,
-    /// A bearer token to send when the signing keys are fetched, as Kubernetes needs.
+    /// Tolmach sends this bearer token when it fetches the signing keys, as Kubernetes needs.
     pub jwks_token: Option<SecretSource>,
-    /// A PEM file of the certificate authorities to trust for this issuer, in place of the system's.
+    /// Tolmach trusts the certificate authorities in this PEM file for this issuer, in place of the system's.
     pub ca_file: Option<PathBuf>,
-    /// How often the signing keys are fetched again. Default 5m.
-    #[serde(default = "usual_refresh", deserialize_with = "values::time_limit")]
-    #[schemars(with = "values::Quantity", skip_serializing)]
+    /// Tolmach fetches the signing keys again this often. It cannot be 0.
+    #[serde(
+        default = "usual_refresh",
+        deserialize_with = "values::time_limit",
+        serialize_with = "values::write_duration"
+    )]
+    #[schemars(with = "values::Time")]
     pub refresh: Duration,
-    /// Globs on `provider/model` targets, after routing. Default: all.
+    /// Each person may use only the `provider/model` targets that match these globs, after routing. If this is not set,
+    /// every target is allowed.
     models: Option<OneOrMany>,
+    /// Each person may send this many requests a minute.
     requests_per_minute: Option<NonZeroU64>,
-    /// Cache reads do not count.
+    /// Each person may use this many tokens a minute. Cache reads do not count.
     tokens_per_minute: Option<NonZeroU64>,
+    /// Each person may spend this much.
     budget: Option<BudgetEntry>,
 }
 
 #[derive(Debug, Deserialize, JsonSchema)]
-#[serde(untagged, expecting = "expected a string, a list of strings, true or false")]
+#[serde(untagged, expecting = "expected text in quotes, a list of texts, true or false")]
+#[schemars(title = "text, list of text, true or false")]
 enum Demanded {
     Text(OneOrMany),
     Switch(bool),

@@ -19,38 +19,46 @@ const FEWEST_DIFFERENT: usize = 6;
 const LONGEST_NAME: usize = 128;
 const HOW_TO_WRITE: &str = r#"{ env = "VARIABLE" }, { file = "path" } or { sha256 = "..." }"#;
 
-/// A client key. Spend is kept under the table's name, so it survives a change of `key`.
+/// Tolmach records spend under the table's name, so it survives a change of `key`.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct KeyEntry {
-    /// Where the key is kept, or its hash. With a list, each of them works.
+    /// This says where the key is kept, or gives its hash. With a list, each key in it works.
     key: KeySources,
-    /// A label on metrics and reports. If `[teams]` has it, the key is held to the team's limits as well as its own.
+    /// This labels the key in metrics and reports. If a `[teams.NAME]` table has this name, the team's limits apply as
+    /// well as the key's own.
     pub team: Option<String>,
+    /// The key works until the end of this day in UTC, such as `2027-06-30`, or until this time, such as
+    /// `2027-06-30T17:00:00Z`.
     pub expires: Option<Expiry>,
-    /// Globs on `provider/model` targets, after routing. Default: all.
+    /// The key may use only the `provider/model` targets that match these globs, after routing. If this is not set,
+    /// every target is allowed.
     models: Option<OneOrMany>,
+    /// The key may send this many requests a minute.
     requests_per_minute: Option<NonZeroU64>,
-    /// Cache reads do not count.
+    /// The key may use this many tokens a minute. Cache reads do not count.
     tokens_per_minute: Option<NonZeroU64>,
+    /// The key may spend this much.
     budget: Option<BudgetEntry>,
 }
 
 #[derive(Debug, JsonSchema)]
 #[serde(untagged)]
+#[schemars(title = "secret, `{ sha256 = \"...\" }`, or a list of these")]
 enum KeySources {
     One(KeySource),
     Many(Vec<KeySources>),
 }
 
+/// Set exactly one of these keys.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct KeySource {
-    /// The name of an environment variable.
+    /// This environment variable holds the key.
     env: Option<String>,
-    /// A file, relative to the config.
+    /// This file holds the key.
     file: Option<PathBuf>,
-    /// The key's SHA-256, as `tolmach key new` prints it.
+    /// This is the key's SHA-256, as `tolmach key new` prints it.
     sha256: Option<String>,
 }
 

@@ -23,6 +23,7 @@ mod store;
 mod tls;
 mod validated;
 mod values;
+mod wording;
 
 pub use self::capture::{Capture, CaptureWhen};
 pub use self::digest::Digest;

@@ -6,47 +6,47 @@ use schemars::JsonSchema;
 use serde::de::Error;
 use serde::{Deserialize, Deserializer};
 
-/// US dollars for a million tokens.
+/// A price is in US dollars for a million tokens, unless its row names another unit.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Price {
-    /// Prompt tokens that no cache served or kept.
+    /// This is the price of prompt tokens that were neither read from a cache nor written to one.
     pub input: Amount,
-    /// Generated tokens, reasoning included.
+    /// This is the price of generated tokens, reasoning included.
     pub output: Amount,
-    /// Default: `input`.
+    /// This is the price of tokens read from a prompt cache. If it is not set, `input` applies.
     pub cache_read: Option<Amount>,
-    /// Default: `input`.
+    /// This is the price of tokens written to a prompt cache. If it is not set, `input` applies.
     pub cache_write: Option<Amount>,
-    /// Writes with the provider's longer lifetime. Default: `cache_write`.
+    /// This is the price of cache writes with the provider's longer lifetime. If it is not set, `cache_write` applies.
     pub cache_write_1h: Option<Amount>,
-    /// Default: `input`.
+    /// This is the price of audio tokens in the prompt. If it is not set, `input` applies.
     pub audio_input: Option<Amount>,
-    /// The tokens of the images that an image model is given. Default: `input`.
+    /// This is the price of the image tokens that an image model is given. If it is not set, `input` applies.
     pub image_input: Option<Amount>,
-    /// Default: `output`.
+    /// This is the price of generated audio tokens. If it is not set, `output` applies.
     pub audio_output: Option<Amount>,
-    /// The tokens of generated images. Default: `output`.
+    /// This is the price of the tokens of generated images. If it is not set, `output` applies.
     pub image_output: Option<Amount>,
-    /// US dollars for one generated image.
+    /// This is the price of one generated image.
     pub image: Option<Amount>,
-    /// US dollars for a minute of a recording that is transcribed.
+    /// This is the price of transcribing one minute of a recording.
     pub minute: Option<Amount>,
-    /// US dollars for a million characters that are read aloud.
+    /// This is the price of reading a million characters aloud.
     pub characters: Option<Amount>,
-    /// US dollars for one ranking of up to 100 passages.
+    /// This is the price of ranking up to 100 passages once.
     pub query: Option<Amount>,
-    /// US dollars for one web search.
+    /// This is the price of one web search.
     pub search: Option<Amount>,
-    /// US dollars for a request that searched the web, however often.
+    /// This is the price of a request that searched the web, however often. It is added to `search` if both are set.
     pub searched_prompt: Option<Amount>,
-    /// The price of the whole request when its prompt has more than so many tokens.
-    #[serde(default)]
+    /// Each key is a number of tokens. Its price applies to the whole request when the prompt is longer than that.
+    #[serde(default, deserialize_with = "by_token_count")]
     pub above: BTreeMap<u64, Price>,
-    /// Service tiers such as `priority`: a factor, or a price of their own.
+    /// Each key is a service tier, such as `priority`. Its value is a factor on this price, or a price of its own.
     #[serde(default, deserialize_with = "by_lower_case_name")]
     pub tiers: BTreeMap<String, Tier>,
-    /// Factors for the options `fast`, `us` and `optimized`.
+    /// Each key is one of the options `fast`, `us` and `optimized`. Its value is a factor on this price.
     #[serde(default, deserialize_with = "by_lower_case_name")]
     pub options: BTreeMap<String, Amount>,
 }
@@ -68,7 +68,7 @@ impl Price {
 #[serde(untagged, expecting = "expected a factor such as 1.75, or { input = 5, output = 25 }")]
 pub enum Tier {
     Factor(Amount),
-    Own(#[serde(deserialize_with = "from_table")] Box<Price>),
+    Own(Box<Price>),
 }
 
 #[derive(Clone, Copy, Debug, Default, Deserialize, JsonSchema)]
@@ -92,7 +92,10 @@ fn by_lower_case_name<'de, D: Deserializer<'de>, T: Deserialize<'de>>(
     Ok(written.into_iter().map(|(name, value)| (name.to_lowercase(), value)).collect())
 }
 
-/// Inside an untagged enum, serde cannot read the keys of `above` as numbers; JSON's reader can.
-fn from_table<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Box<Price>, D::Error> {
-    Box::deserialize(serde_json::Value::deserialize(deserializer)?).map_err(D::Error::custom)
+fn by_token_count<'de, D: Deserializer<'de>>(deserializer: D) -> Result<BTreeMap<u64, Price>, D::Error> {
+    let parse = |(count, price): (String, Price)| match count.parse() {
+        Ok(count) => Ok((count, price)),
+        Err(_) => Err(D::Error::custom(format!("`{count}` is not a number of tokens; write it like above.200000"))),
+    };
+    BTreeMap::deserialize(deserializer)?.into_iter().map(parse).collect()
 }

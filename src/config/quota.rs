@@ -9,23 +9,28 @@ use serde::Deserialize;
 use super::Problem;
 use super::values::{self, OneOrMany};
 
-/// What a team's members may use, all together.
+/// A team's members share its models, limits and budget.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Quota {
-    /// Globs on `provider/model` targets, after routing. Default: all.
+    /// The team may use only the `provider/model` targets that match these globs, after routing. If this is not set,
+    /// every target is allowed.
     pub(super) models: Option<OneOrMany>,
+    /// The team may send this many requests a minute.
     pub requests_per_minute: Option<NonZeroU64>,
-    /// Cache reads do not count.
+    /// The team may use this many tokens a minute. Cache reads do not count.
     pub tokens_per_minute: Option<NonZeroU64>,
+    /// The team may spend this much.
     pub budget: Option<BudgetEntry>,
 }
 
+/// A budget limits spend in each period, as in `budget = { usd = 50, per = "month" }`.
 #[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct BudgetEntry {
+    /// This is the most that may be spent in one period, in US dollars.
     pub usd: f64,
-    /// A calendar day, week or month, in UTC. A week begins on Monday.
+    /// The period is a calendar day, week or month in UTC. A week begins on Monday.
     #[serde(deserialize_with = "values::word")]
     pub per: Period,
 }

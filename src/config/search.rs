@@ -10,19 +10,19 @@ use super::values;
 
 const DEFAULT_MAX_USES: NonZeroU8 = NonZeroU8::new(8).unwrap();
 
-/// Web search for models that have none of their own. Set one of `to` and `searxng`.
+/// Tolmach searches the web for models that cannot do so themselves. Set either `to` or `searxng`.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Search {
-    /// A model that searches, as `provider/model` or the name of a route.
+    /// This model runs the searches. Write `provider/model`, or the name of a route.
     pub to: Option<String>,
-    /// The address of a SearXNG whose `json` format is switched on.
+    /// The SearXNG server at this address runs the searches. Its `json` format must be switched on.
     pub searxng: Option<String>,
-    /// The most searches for one request. A client may ask for fewer. Default 8.
+    /// One request may run at most this many searches. A client may ask for fewer.
     pub max_uses: NonZeroU8,
-    /// How long one search may take. Default 60s.
-    #[serde(deserialize_with = "values::time_limit")]
-    #[schemars(with = "values::Quantity", skip_serializing)]
+    /// One search may take this long. It cannot be 0.
+    #[serde(deserialize_with = "values::time_limit", serialize_with = "values::write_duration")]
+    #[schemars(with = "values::Time")]
     pub timeout: Duration,
 }
 

@@ -29,13 +29,14 @@ impl fmt::Debug for Secret {
     }
 }
 
-/// Where a secret is kept.
+/// The config points to a secret and never holds it.
 #[derive(Clone, Debug, JsonSchema)]
 #[serde(rename_all = "lowercase")]
+#[schemars(title = "secret")]
 pub enum SecretSource {
-    /// The name of an environment variable.
+    /// This environment variable holds the secret.
     Env(String),
-    /// A file, relative to the config. A change to it takes effect without a restart.
+    /// This file holds the secret. A change to it takes effect without a restart.
     File(PathBuf),
 }
 

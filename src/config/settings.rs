@@ -3,44 +3,44 @@
 use std::time::Duration;
 
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use super::values::{self, AddressRange};
 
 const MIB: usize = 1 << 20;
 
-/// How long each wait may last, as `"30s"`, `"10m"` or a number of seconds.
+/// These settings limit how long Tolmach waits for providers and clients.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Timeouts {
-    /// For the TCP and TLS handshakes with a provider. Default 10s.
-    #[serde(deserialize_with = "values::time_limit")]
-    #[schemars(with = "values::Quantity", skip_serializing)]
+    /// DNS and the TCP and TLS handshakes with a provider may take this long. It cannot be 0.
+    #[serde(deserialize_with = "values::time_limit", serialize_with = "values::write_duration")]
+    #[schemars(with = "values::Time")]
     pub connect: Duration,
-    /// For the start of a provider's reply, which for an unstreamed call is the whole generation. Default 15m.
-    /// 0 is off.
-    #[serde(deserialize_with = "values::optional_time_limit")]
-    #[schemars(with = "values::Quantity", skip_serializing)]
+    /// A provider may take this long to start its reply, which for an unstreamed call covers the whole generation. With
+    /// 0, there is no limit.
+    #[serde(deserialize_with = "values::optional_time_limit", serialize_with = "values::write_duration")]
+    #[schemars(with = "values::Time")]
     pub first_byte: Duration,
-    /// For silence in the middle of a provider's reply. Default 10m. 0 is off.
-    #[serde(deserialize_with = "values::optional_time_limit")]
-    #[schemars(with = "values::Quantity", skip_serializing)]
+    /// A provider may be silent for this long in the middle of a reply. With 0, there is no limit.
+    #[serde(deserialize_with = "values::optional_time_limit", serialize_with = "values::write_duration")]
+    #[schemars(with = "values::Time")]
     pub idle: Duration,
-    /// For silence from a client that is sending its request. Default 60s.
-    #[serde(deserialize_with = "values::time_limit")]
-    #[schemars(with = "values::Quantity", skip_serializing)]
+    /// A client may be silent for this long while it sends its request. It cannot be 0.
+    #[serde(deserialize_with = "values::time_limit", serialize_with = "values::write_duration")]
+    #[schemars(with = "values::Time")]
     pub client_read: Duration,
-    /// For a client that has stopped reading its reply. Default 60s.
-    #[serde(deserialize_with = "values::time_limit")]
-    #[schemars(with = "values::Quantity", skip_serializing)]
+    /// A client may stop reading its reply for this long. It cannot be 0.
+    #[serde(deserialize_with = "values::time_limit", serialize_with = "values::write_duration")]
+    #[schemars(with = "values::Time")]
     pub client_write: Duration,
-    /// The silence after which a stream's client gets a keep-alive. Default 10s. 0 is off.
-    #[serde(deserialize_with = "values::optional_time_limit")]
-    #[schemars(with = "values::Quantity", skip_serializing)]
+    /// After this much silence in a stream, Tolmach sends the client a keep-alive. With 0, it sends none.
+    #[serde(deserialize_with = "values::optional_time_limit", serialize_with = "values::write_duration")]
+    #[schemars(with = "values::Time")]
     pub keep_alive: Duration,
-    /// How long an unused connection to a provider is kept. Default 50s. With 0, none is.
-    #[serde(deserialize_with = "values::duration")]
-    #[schemars(with = "values::Quantity", skip_serializing)]
+    /// Tolmach keeps an unused connection to a provider for this long. With 0, it keeps none.
+    #[serde(deserialize_with = "values::duration", serialize_with = "values::write_duration")]
+    #[schemars(with = "values::Time")]
     pub pool_idle: Duration,
 }
 
@@ -59,26 +59,27 @@ impl Default for Timeouts {
     }
 }
 
-/// Sizes, as `"64MiB"`, `"500kB"` or a number of bytes.
+/// These settings limit the memory that requests can take.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Limits {
-    /// One request's body, after decompression. Default 64MiB.
-    #[serde(deserialize_with = "values::size")]
-    #[schemars(with = "values::Quantity")]
+    /// One request's body may be this large, after decompression.
+    #[serde(deserialize_with = "values::size", serialize_with = "values::write_size")]
+    #[schemars(with = "values::Size")]
     pub request_body: usize,
-    /// The memory for all bodies held at one time, where a request counts three times its size; past it,
-    /// clients get a 503 with `Retry-After`. Default 256MiB.
-    #[serde(deserialize_with = "values::size")]
-    #[schemars(with = "values::Quantity")]
+    /// All bodies that are held at one time may take this much memory, where a request counts three times its size.
+    /// Beyond it, clients get a 503 with `Retry-After`.
+    #[serde(deserialize_with = "values::size", serialize_with = "values::write_size")]
+    #[schemars(with = "values::Size")]
     pub in_flight: usize,
-    /// Model output kept for clients that refer to it but do not send it back. Read at start-up. Default 32MiB.
-    #[serde(deserialize_with = "values::size")]
-    #[schemars(with = "values::Quantity")]
+    /// Tolmach keeps this much model output in memory, for clients that refer to it but do not send it back. A change
+    /// needs a restart.
+    #[serde(deserialize_with = "values::size", serialize_with = "values::write_size")]
+    #[schemars(with = "values::Size")]
     pub recall: usize,
-    /// Stored responses in memory, with their prompts. Read at start-up. Default 64MiB.
-    #[serde(deserialize_with = "values::size")]
-    #[schemars(with = "values::Quantity")]
+    /// Tolmach keeps this much of stored responses in memory, with their prompts. A change needs a restart.
+    #[serde(deserialize_with = "values::size", serialize_with = "values::write_size")]
+    #[schemars(with = "values::Size")]
     pub responses: usize,
 }
 
@@ -88,30 +89,33 @@ impl Default for Limits {
     }
 }
 
-/// What happens when a provider fails before any output has reached the client.
+/// These settings decide what happens when a provider fails before any output has reached the client.
 #[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Retry {
-    /// Further tries of one target before the route's next is taken. Default 2.
+    /// Tolmach tries a target this many more times before it goes on to the route's next target.
     pub retries: u32,
-    /// The first pause, which doubles and is jittered. Default 200ms.
-    #[serde(deserialize_with = "values::duration")]
-    #[schemars(with = "values::Quantity", skip_serializing)]
+    /// Tolmach pauses for about this long before the first retry, and doubles the pause for each further one. With 0,
+    /// it does not pause.
+    #[serde(deserialize_with = "values::duration", serialize_with = "values::write_duration")]
+    #[schemars(with = "values::Time")]
     pub backoff: Duration,
-    /// The longest pause. A longer `Retry-After` moves on to the next target or reaches the client. Default 2s.
-    #[serde(deserialize_with = "values::duration")]
-    #[schemars(with = "values::Quantity", skip_serializing)]
+    /// No pause before a retry is longer than this. If a provider's `Retry-After` asks for more, the request goes to
+    /// the next target, or the client gets the error.
+    #[serde(deserialize_with = "values::duration", serialize_with = "values::write_duration")]
+    #[schemars(with = "values::Time")]
     pub max_wait: Duration,
-    /// Retries as a share of requests, from 0 to 1, so that an outage is not multiplied. Default 0.2.
+    /// Beyond a small allowance, a provider gets retries for at most this share of its requests, from 0 to 1. This
+    /// keeps retries from multiplying an outage.
     #[serde(deserialize_with = "values::share")]
     pub budget: f64,
-    /// How long a failing target stays at the end of its routes. Default 30s.
-    #[serde(deserialize_with = "values::duration")]
-    #[schemars(with = "values::Quantity", skip_serializing)]
+    /// A failing target stays at the end of its routes for this long. With 0, it keeps its place.
+    #[serde(deserialize_with = "values::duration", serialize_with = "values::write_duration")]
+    #[schemars(with = "values::Time")]
     pub cooldown: Duration,
-    /// The longest wait for room at a busy target. Default 30s. With 0, no request waits.
-    #[serde(deserialize_with = "values::duration")]
-    #[schemars(with = "values::Quantity", skip_serializing)]
+    /// A request waits at most this long for room at a busy target. With 0, no request waits.
+    #[serde(deserialize_with = "values::duration", serialize_with = "values::write_duration")]
+    #[schemars(with = "values::Time")]
     pub queue: Duration,
 }
 
@@ -128,13 +132,13 @@ impl Default for Retry {
     }
 }
 
-/// What SIGTERM does.
+/// This table decides what happens on SIGTERM.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Shutdown {
-    /// How long open requests may go on before they get an error. Default 5m.
-    #[serde(deserialize_with = "values::duration")]
-    #[schemars(with = "values::Quantity", skip_serializing)]
+    /// Open requests may go on for this long, and then get an error. With 0, Tolmach does not wait for them.
+    #[serde(deserialize_with = "values::duration", serialize_with = "values::write_duration")]
+    #[schemars(with = "values::Time")]
     pub drain: Duration,
 }
 
@@ -144,21 +148,21 @@ impl Default for Shutdown {
     }
 }
 
-/// Images and documents that a client gives by URL, for providers that cannot fetch them.
+/// When a client gives an image or a document by URL and the provider takes only bytes, Tolmach fetches it.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Media {
-    /// When false, such a request gets a 400. Default true.
+    /// Tolmach fetches such URLs. With `false`, the client gets a 400.
     pub fetch: bool,
-    /// Address ranges that may be fetched from although they are not public, such as `"10.1.0.0/16"`.
+    /// Tolmach may fetch from these ranges, such as `"10.1.0.0/16"`, although they are not public.
     pub allow: Vec<AddressRange>,
-    /// All that one request may fetch. Default 32MiB.
-    #[serde(deserialize_with = "values::size")]
-    #[schemars(with = "values::Quantity")]
+    /// One request may fetch this much in all.
+    #[serde(deserialize_with = "values::size", serialize_with = "values::write_size")]
+    #[schemars(with = "values::Size")]
     pub max_size: usize,
-    /// For all of one request's URLs, redirects included. Default 20s.
-    #[serde(deserialize_with = "values::time_limit")]
-    #[schemars(with = "values::Quantity", skip_serializing)]
+    /// Fetching all of one request's URLs may take this long, redirects included. It cannot be 0.
+    #[serde(deserialize_with = "values::time_limit", serialize_with = "values::write_duration")]
+    #[schemars(with = "values::Time")]
     pub timeout: Duration,
 }
 
@@ -169,7 +173,7 @@ impl Default for Media {
 }
 
 /// The form of the line that is logged for each request.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum AccessLog {
     #[default]
@@ -179,12 +183,12 @@ pub enum AccessLog {
 }
 
 /// How much of an error goes into the log, the spans and the status page.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum LogErrors {
-    /// Its status, its code, and its message without what that quotes of the request.
+    /// Tolmach keeps the status, the code and the message, without what the message quotes of the request.
     #[default]
     Messages,
-    /// Its status and its code.
+    /// Tolmach keeps only the status and the code.
     Codes,
 }

@@ -1,6 +1,6 @@
 //! Where a config comes from, and the checks that it must pass.
 
-use std::net::{Ipv4Addr, SocketAddr};
+use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 
 use serde::de::DeserializeOwned;
@@ -17,8 +17,6 @@ use super::{
 };
 use super::{issuers, keys_file, origins, store};
 
-const DEFAULT_LISTEN: SocketAddr = SocketAddr::new(std::net::IpAddr::V4(Ipv4Addr::LOCALHOST), 8080);
-const DEFAULT_ADMIN: SocketAddr = SocketAddr::new(std::net::IpAddr::V4(Ipv4Addr::LOCALHOST), 9090);
 /// Each worker has a connection pool of its own, and a few of them outrun any provider's quota.
 const MOST_DEFAULT_THREADS: usize = 8;
 
@@ -176,7 +174,7 @@ impl Source {
             policy: Policy {
                 reject_lossy: file.lossy == Lossy::Reject,
                 lossy_allow: file.lossy_allow,
-                auto_cache: file.auto_cache.unwrap_or(true),
+                auto_cache: file.auto_cache.unwrap_or(Policy::default().auto_cache),
             },
             access_log: file.access_log,
             log_errors: file.log_errors,
@@ -199,11 +197,11 @@ impl Source {
     fn addresses(&self, file: &File, environment: &Environment) -> Result<(SocketAddr, Option<SocketAddr>), Problem> {
         let listen = match self.listen {
             Some(address) => address,
-            None => environment.parse("TOLMACH_LISTEN")?.or(file.listen).map_or(DEFAULT_LISTEN, |listen| listen.0),
+            None => environment.parse("TOLMACH_LISTEN")?.unwrap_or(file.listen).0,
         };
         let admin = match self.admin {
             Some(admin) => admin.0,
-            None => environment.parse("TOLMACH_ADMIN")?.or(file.admin).map_or(Some(DEFAULT_ADMIN), |admin| admin.0),
+            None => environment.parse("TOLMACH_ADMIN")?.unwrap_or(file.admin).0,
         };
         if admin == Some(listen) && listen.port() != 0 {
             return Err(Problem::at("admin", format!("{listen} is also the `listen` address; give it its own port")));

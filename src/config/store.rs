@@ -10,21 +10,25 @@ use url::Url;
 
 use super::{Inputs, Problem, SecretSource, TextOrSecret, values};
 
-/// Where spend is kept. Set `path` or `url`.
+const DEFAULT_DIRECTORY: &str = "state";
+
+/// The store keeps spend, and model output that clients refer to later. Set either `path` or `url`. Without this table,
+/// there is a store only if a key, a team or an issuer has a budget.
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct StoreEntry {
-    /// A directory for the embedded store, relative to the config. Default `state`, if a key has a budget or
-    /// `responses` is set.
+    /// The embedded SQLite store is kept in this directory. The default applies when a budget or `responses` needs a
+    /// store and `url` is not set.
+    #[schemars(extend("default" = DEFAULT_DIRECTORY))]
     path: Option<PathBuf>,
-    /// A Valkey or Redis that replicas share, such as `redis://valkey:6379`; `rediss://` for TLS.
+    /// Replicas share the Valkey or Redis at this address, such as `redis://valkey:6379`. Write `rediss://` for TLS.
     url: Option<TextOrSecret>,
-    /// The password for `url`.
+    /// This is the password for `url`.
     password: Option<SecretSource>,
-    /// How long stored responses, and so prompts, are kept here, encrypted; such as `"24h"`. Without it, they stay
-    /// in memory only.
+    /// The store keeps stored responses, and so prompts, for this long, encrypted. If it is not set, they stay in
+    /// memory only.
     #[serde(default, deserialize_with = "lifetime")]
-    #[schemars(with = "Option<values::Quantity>", skip_serializing)]
+    #[schemars(with = "Option<values::Time>", skip_serializing)]
     pub responses: Option<Duration>,
 }
 
@@ -64,10 +68,12 @@ pub(super) fn location(
     let embedded = |path: &Path| Ok(Some(StoreLocation::Embedded(inputs.path(path).join("tolmach.sqlite3"))));
     match entry {
         // A budget that a restart resets would be none.
-        None if has_budget => embedded(Path::new("state")),
+        None if has_budget => embedded(Path::new(DEFAULT_DIRECTORY)),
         None => Ok(None),
         Some(StoreEntry { path: Some(path), url: None, password: None, .. }) => embedded(path),
-        Some(StoreEntry { path: None, url: None, password: None, responses: Some(_) }) => embedded(Path::new("state")),
+        Some(StoreEntry { path: None, url: None, password: None, responses: Some(_) }) => {
+            embedded(Path::new(DEFAULT_DIRECTORY))
+        }
         Some(StoreEntry { path: None, url: Some(_), .. }) if inputs.offline => Ok(None),
         Some(StoreEntry { path: None, url: Some(url), password, .. }) => {
             let url = shared(url, password.as_ref(), inputs).map_err(|problem| problem.within("store"))?;

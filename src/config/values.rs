@@ -9,14 +9,14 @@ use std::time::Duration;
 use ipnet::IpNet;
 use schemars::JsonSchema;
 use serde::de::{DeserializeOwned, Error, IntoDeserializer, MapAccess, Visitor};
-use serde::{Deserialize, Deserializer};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 /// Far above any real use, and far below what would overflow when added to the clock.
 const LONGEST_DURATION: Duration = Duration::from_secs(366 * 24 * 3600);
 
 /// A number, or text with a unit.
 #[derive(Deserialize, JsonSchema)]
-#[serde(untagged, expecting = "expected a number or a string")]
+#[serde(untagged, expecting = "expected a number, or text in quotes")]
 #[schemars(inline)]
 pub enum Quantity {
     Number(f64),
@@ -29,6 +29,35 @@ impl Quantity {
             Self::Number(number) => number.to_string(),
             Self::Text(text) => text,
         }
+    }
+}
+
+/// A duration is `"500ms"`, `"30s"`, `"10m"`, `"2h"` or a number of seconds.
+#[derive(JsonSchema)]
+#[schemars(with = "Quantity", title = "duration")]
+pub struct Time;
+
+/// A size is `"500kB"`, `"64MiB"` or a number of bytes.
+#[derive(JsonSchema)]
+#[schemars(with = "Quantity", title = "size")]
+pub struct Size;
+
+/// Writes a default for the schema.
+pub fn write_duration<S: Serializer>(duration: &Duration, serializer: S) -> Result<S::Ok, S::Error> {
+    let units = [("h", 3_600_000), ("m", 60_000), ("s", 1000)];
+    serializer.serialize_str(&in_largest_unit(duration.as_millis(), &units, "ms"))
+}
+
+/// Writes a default for the schema.
+pub fn write_size<S: Serializer>(bytes: &usize, serializer: S) -> Result<S::Ok, S::Error> {
+    let units = [("GiB", 1 << 30), ("MiB", 1 << 20), ("KiB", 1 << 10)];
+    serializer.serialize_str(&in_largest_unit(*bytes as u128, &units, "B"))
+}
+
+fn in_largest_unit(amount: u128, units: &[(&str, u128)], smallest: &str) -> String {
+    match units.iter().find(|(_, size)| amount.is_multiple_of(*size)) {
+        Some((unit, size)) => format!("{}{unit}", amount / size),
+        None => format!("{amount}{smallest}"),
     }
 }
 
@@ -80,9 +109,16 @@ pub fn optional_word<'de, D: Deserializer<'de>, T: DeserializeOwned>(deserialize
 }
 
 /// An address and port, or a port alone on loopback.
-#[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Deserialize, Serialize, JsonSchema)]
 #[serde(try_from = "Quantity")]
+#[schemars(title = "address")]
 pub struct Listen(pub SocketAddr);
+
+impl Default for Listen {
+    fn default() -> Self {
+        Self((Ipv4Addr::LOCALHOST, 8080).into())
+    }
+}
 
 impl FromStr for Listen {
     type Err = String;
@@ -105,9 +141,16 @@ impl TryFrom<Quantity> for Listen {
 }
 
 /// An address and port, a port alone on loopback, or `"off"`.
-#[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Deserialize, Serialize, JsonSchema)]
 #[serde(try_from = "Quantity")]
+#[schemars(title = "address or `\"off\"`")]
 pub struct Admin(pub Option<SocketAddr>);
+
+impl Default for Admin {
+    fn default() -> Self {
+        Self(Some((Ipv4Addr::LOCALHOST, 9090).into()))
+    }
+}
 
 impl FromStr for Admin {
     type Err = String;
@@ -131,6 +174,7 @@ impl TryFrom<Quantity> for Admin {
 /// A range such as `10.1.0.0/16`, or one address.
 #[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
+#[schemars(title = "address range")]
 pub struct AddressRange(#[schemars(with = "String")] pub IpNet);
 
 impl TryFrom<String> for AddressRange {
@@ -144,7 +188,7 @@ impl TryFrom<String> for AddressRange {
 
 /// A string or a list of strings.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
-#[serde(untagged, expecting = "expected a string or a list of strings")]
+#[serde(untagged, expecting = "expected text in quotes, or a list of texts")]
 #[schemars(inline)]
 pub enum OneOrMany {
     One(String),
@@ -182,7 +226,7 @@ impl<'de, T: Deserialize<'de>> Visitor<'de> for InOrderVisitor<T> {
     type Value = InOrder<T>;
 
     fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        formatter.write_str("named tables, such as [providers.aws]")
+        formatter.write_str("a table")
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<InOrder<T>, A::Error> {

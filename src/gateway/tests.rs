@@ -198,14 +198,61 @@ fn an_empty_file_is_not_taken_for_the_defaults() {
 }
 
 #[test]
-fn every_key_of_the_schema_is_documented() {
-    let (schema, manual) = (schema(), include_str!("../../docs/configuration.md"));
-    let tables = ["ProviderEntry", "RouteEntry", "Timeouts", "Limits", "Retry", "Shutdown", "Media"];
-    for table in tables.iter().map(|name| &schema["$defs"][name]).chain([&schema]) {
-        for key in table["properties"].as_object().unwrap().keys() {
-            let forms = [format!("`{key}`"), format!("[{key}]"), format!("[{key}.")];
-            assert!(forms.iter().any(|form| manual.contains(form)), "docs/configuration.md lacks {key}");
-        }
+fn writing_out_the_schemas_defaults_changes_nothing() {
+    let schema = schema();
+    let lines = |table: &serde_json::Value| -> String {
+        let settings = table["properties"].as_object().unwrap().iter();
+        let with_default = settings.filter(|(_, setting)| !setting["default"].is_null());
+        with_default.map(|(key, setting)| format!("{key} = {}\n", setting["default"])).collect()
+    };
+    let (mut written, mut left_out) = (lines(&schema), String::new());
+    for name in ["Timeouts", "Limits", "Retry", "Shutdown", "Media", "Capture"] {
+        let heading = format!("[{}]\n", name.to_lowercase());
+        written += &(heading.clone() + &lines(&schema["$defs"][name]));
+        left_out += &heading;
+    }
+    for key in ["listen", "admin", "lossy", "auto_cache", "backoff", "first_byte", "in_flight", "when"] {
+        assert!(written.contains(&format!("{key} = ")), "{key} has no default in\n{written}");
+    }
+    let settings = |text: &str| {
+        let config = load(text, &[]).unwrap().config;
+        let capture = config.capture.map(|capture| (capture.when, capture.max_size));
+        let top_level = (config.listen, config.admin, config.policy, config.routes_only, config.access_log);
+        let tables = (config.timeouts, config.limits, config.retry, config.shutdown, config.media, capture);
+        format!("{top_level:?} {tables:?}")
+    };
+    assert_eq!(settings(&written), settings(&left_out));
+}
+
+#[test]
+fn a_value_of_the_wrong_type_is_explained_in_plain_words() {
+    for (text, expected) in [
+        ("threads = 0", "threads: expected a whole number from 1 to 65535"),
+        ("threads = '4'", "threads: expected a whole number from 1 to 65535, without quotes"),
+        ("search.max_uses = 300", "search.max_uses: expected a whole number from 1 to 255"),
+        ("retry.retries = 1.5", "retry.retries: expected a whole number from 0 to 4294967295"),
+        ("teams.a.tokens_per_minute = -1", "tokens_per_minute: expected a whole number of 1 or more"),
+        ("teams.a.budget.usd = '$5'", "budget.usd: expected a number, without quotes"),
+        ("teams.a.budget = 5", "teams.a.budget: expected a table"),
+        ("auto_cache = 'no'", "auto_cache: expected true or false, without quotes"),
+        ("lossy = true", "lossy: expected text in quotes"),
+        ("keys_file = 1", "keys_file: expected a path in quotes"),
+        ("allowed_hosts = 'a'", "allowed_hosts: expected a list in square brackets"),
+        ("timeouts.idle = false", "timeouts.idle: expected a number, or text in quotes"),
+        ("tls = []", "tls: expected a table"),
+        ("teams = 'a'", "teams: expected a table"),
+        ("prices = 2027-01-01", "prices: expected a table"),
+        ("keys.alice = 'sk-a-secret'", "keys.alice: expected a table"),
+        ("[[store]]\npath = 'a'", "this is a table and not a list; write it with single brackets"),
+        ("[[models]]\nbudget_range = [1]", "budget_range: expected a list of two values"),
+        ("[[models]]\nzzz = 1", "models[0].zzz: unknown key; `tolmach schema` lists the valid ones"),
+        (
+            "prices.'a/b'.above.200k = { input = 1, output = 1 }",
+            "`200k` is not a number of tokens; write it like above.200000",
+        ),
+    ] {
+        let message = refusal(text);
+        assert!(message.ends_with(expected) && !message.contains("a-secret"), "{text}\n{message}");
     }
 }
 

@@ -14,149 +14,156 @@ const ALL_MEDIA: [MediaKind; 4] = [MediaKind::Image, MediaKind::Document, MediaK
 rules! {
     // Where it is served.
 
-    /// Whose own name this is.
+    /// This is the company whose own API knows the model by this name.
     vendor: Vendor = Vendor::Other,
-    /// The form that requests take.
+    /// Requests go to the model through this API.
     api: Api = Api::Chat,
-    /// The id to send in place of the model's name.
+    /// Tolmach sends this id in place of the model's name.
     id: Option<String> = None,
-    /// The Bedrock id for a vendor's own name. A `*` stands for that name.
+    /// Tolmach sends this id to Bedrock in place of the vendor's own name. A `*` in it stands for that name.
     bedrock_id: Option<String> = None,
-    /// Geographies with a Bedrock inference profile. If there are any, the bare id is not sent.
+    /// These geographies have a Bedrock inference profile for the model. If any is listed, Tolmach never sends the bare
+    /// id.
     profiles: Vec<String> = Vec::new(),
-    /// The path prefix on mantle.
+    /// Mantle serves the model under this path.
     mantle_path: String = "/v1".into(),
-    /// The regions in which mantle serves it; empty if not known.
+    /// Mantle serves the model in these regions. An empty list means that they are not known.
     mantle_regions: Vec<String> = Vec::new(),
-    /// The form that requests take on mantle.
+    /// Requests go to the model through this API on mantle.
     mantle_api: Api = Api::Chat,
-    /// It can stream. If not, its whole answer is streamed to the client.
+    /// The model can stream. If it cannot, Tolmach waits for the whole answer and then streams that to the client.
     streams: bool = true,
-    /// The form of its embeddings call.
+    /// The model takes embeddings calls in this format.
     embeddings: Option<EmbeddingsApi> = None,
-    /// How many texts one embeddings call takes.
+    /// One embeddings call takes at most this many texts.
     embedding_batch: u32 = 1,
-    /// It can give embeddings in base64.
+    /// The model can give embeddings in base64.
     base64_embeddings: bool = false,
-    /// Requests for completions, images, audio, moderation and reranking go to it as they are.
+    /// Tolmach passes requests for completions, images, audio, moderation and reranking to the model untranslated.
     relays_tasks: bool = false,
-    /// The form of its call that draws an image, if that is not OpenAI's.
+    /// The model takes calls that draw an image in this format, and not in OpenAI's.
     images: Option<ImagesApi> = None,
-    /// The form of its call that ranks documents, on Bedrock.
+    /// On Bedrock, the model takes calls that rank documents in this format.
     rerank: Option<RerankApi> = None,
 
     // Limits.
 
-    /// Shown in model lists. It is never used to refuse a prompt.
+    /// Model lists show this number of tokens as the context window. Tolmach never refuses a prompt because of it.
     context_window: u32 = 128_000,
-    /// A larger output cap is lowered to this.
+    /// Tolmach lowers a larger cap on output tokens to this.
     max_output: Option<u32> = None,
-    /// A smaller output cap is raised to this.
+    /// Tolmach raises a smaller cap on output tokens to this.
     min_output: u32 = 0,
-    /// The output cap when the client gives none and the provider needs one.
+    /// Tolmach sends this cap on output tokens when the client gives none and `default_cap` asks for one.
     default_output: u32 = 32_000,
-    /// When `default_output` is sent.
+    /// This decides when Tolmach sends `default_output`.
     default_cap: DefaultCap = DefaultCap::Never,
-    /// Chat's names for the output cap that it takes, the preferred one first.
+    /// On Chat, the model takes the output cap under these names. Put the preferred one first.
     cap_fields: Vec<String> = Vec::new(),
 
     // Fields.
 
-    /// Fields that it refuses.
+    /// The model refuses these fields, so Tolmach leaves them out and tells the client.
     refused: Globs = Globs::default(),
-    /// Settings that its protocol has no field for.
+    /// The model's protocol has no field for these settings.
     absent: Globs = Globs::default(),
-    /// Settings that it may not know, which are sent only when the client speaks its protocol.
+    /// The model may not know these settings, so Tolmach sends them only when the client speaks the model's protocol.
     unproven: Globs = Globs::default(),
-    /// Fields of OpenAI's other protocol that this one has too.
+    /// These fields of OpenAI's other protocol (Chat or Responses) exist in the model's protocol too.
     shared_fields: Globs = Globs::default(),
-    /// If set, the only top-level fields that it takes beside the standard ones.
+    /// If this is set, the model takes only these top-level fields beside the standard ones.
     known_fields: Option<Globs> = None,
-    /// If set, the only fields inside tools, messages and settings that it takes beside the standard ones.
+    /// If this is set, the model takes only these fields inside tools, messages and settings, beside the standard ones.
     known_nested_fields: Option<Globs> = None,
-    /// Changes to fields of the body, by path.
+    /// Tolmach makes these changes to fields of each request's body.
     edits: Vec<Edit> = Vec::new(),
-    /// Fields to add to each request. They replace the client's.
+    /// Tolmach adds these fields to each request. Objects are merged with the client's, and other values replace the
+    /// client's.
     body: Body = Body::default(),
-    /// Fields that a repair must leave as they are.
+    /// A repair never drops or changes these fields.
     protected: Globs = Globs::default(),
-    /// The client's headers that go upstream.
+    /// Tolmach forwards these headers from the client to the provider.
     forwarded_headers: Globs = Globs::default(),
-    /// Which of `temperature`, `top_p` and `top_k` it takes.
+    /// This says which of `temperature`, `top_p` and `top_k` the model takes.
     sampling: Sampling = Sampling::All,
-    /// A higher temperature is lowered to this.
+    /// Tolmach lowers a higher temperature to this.
     max_temperature: f64 = 2.0,
-    /// How many stop sequences it takes. The proxy enforces the rest.
+    /// The model takes at most this many stop sequences. Tolmach enforces the rest itself.
     max_stops: u32 = u32::MAX,
-    /// It takes a stop sequence of white space.
+    /// The model takes a stop sequence of white space.
     blank_stops: bool = true,
-    /// A longer user id or cache key is sent as a digest. If unset, a client of its own protocol may send any.
+    /// Tolmach sends a hash in place of a user id or cache key that is longer than this. If it is not set, a client
+    /// that speaks the model's protocol may send any length.
     max_label: Option<u32> = None,
-    /// The service tiers that a client of any protocol can ask for.
+    /// A client of any protocol can ask for these service tiers.
     service_tiers: Globs = Globs::default(),
-    /// The further ones that a client of its own protocol can ask for.
+    /// A client that speaks the model's protocol can ask for these service tiers as well.
     own_service_tiers: Globs = Globs::default(),
-    /// The header that carries the service tier, if the body does not.
+    /// Tolmach sends the service tier in this header, and not in the body.
     service_tier_header: Option<String> = None,
-    /// Where it takes the `bedrock_*` options.
+    /// This says where in a request the model takes the `bedrock_*` options.
     bedrock_options: BedrockOptions = BedrockOptions::None,
 
     // Reasoning.
 
-    /// The kind of setting that controls its reasoning.
+    /// This kind of setting controls the model's reasoning.
     reasoning_control: ReasoningControl = ReasoningControl::Effort,
-    /// The thinking settings that it takes, on the Messages and Gemini protocols.
+    /// On the Messages and Gemini protocols, the model takes these thinking modes.
     thinking: Option<Vec<ThinkingKind>> = None,
-    /// The least and the largest thinking budget.
+    /// These are the smallest and the largest thinking budget, in tokens.
     budget_range: [u32; 2] = [1024, u32::MAX],
-    /// It reasons unless told not to.
+    /// The model reasons unless told not to.
     thinks_by_default: bool = false,
-    /// It leaves the text of its reasoning out unless asked for it.
+    /// The model leaves the text of its reasoning out unless asked for it.
     hides_thinking: bool = false,
-    /// Its signed thinking is valid only after an unchanged prefix.
+    /// The model's signed thinking is valid only if everything before it in the prompt is unchanged.
     binds_thinking: bool = false,
-    /// The efforts that it takes. If unset, an effort is sent only when the client speaks the provider's protocol.
+    /// The model takes these reasoning efforts. If this is not set, Tolmach sends an effort only when the client speaks
+    /// the model's protocol.
     efforts: Option<Vec<Effort>> = None,
-    /// Efforts that it refuses, whatever `efforts` says.
+    /// The model refuses these efforts, whatever `efforts` says.
     refused_efforts: Vec<Effort> = Vec::new(),
-    /// The beta that an effort needs.
+    /// Tolmach adds this beta flag to a request that has an effort.
     effort_beta: Option<String> = None,
-    /// Converse's additional field for an effort: its name, and JSON in which `EFFORT` is replaced.
+    /// On Converse, the effort goes in this additional field. Give the field's name, and then JSON in which the effort
+    /// replaces the word `EFFORT`.
     effort_field: Option<[String; 2]> = None,
-    /// The fields that switch its reasoning on, where an effort does not.
+    /// These fields switch the model's reasoning on, where an effort does not.
     thinking_on: Body = Body::default(),
-    /// The fields that switch its reasoning off, where an effort does not.
+    /// These fields switch the model's reasoning off, where an effort does not.
     thinking_off: Body = Body::default(),
-    /// It takes its unsigned reasoning back.
+    /// The model takes its earlier reasoning back even when that has no signature.
     replay_reasoning: bool = false,
-    /// Where an earlier turn's reasoning goes, on Chat.
+    /// This says where an earlier turn's reasoning goes on Chat.
     reasoning_field: ReasoningField = ReasoningField::AsGiven,
-    /// While it reasons, each earlier turn with calls needs that field, if only an empty one.
+    /// While the model reasons, each earlier turn with tool calls needs the field that `reasoning_field` names, even if
+    /// it is empty.
     calls_need_reasoning: bool = false,
     /// An earlier turn may hold only one `thinking` part, on Chat.
     one_thinking_part: bool = false,
-    /// Its answer may open with reasoning between `<think>` and `</think>`.
+    /// The model's answer may open with reasoning between `<think>` and `</think>`.
     think_tags: bool = false,
-    /// Each tool step must carry a thought signature.
+    /// Each earlier step with tool calls must carry a thought signature, as Gemini asks.
     signed_calls: bool = false,
     /// The provider keeps items by id, and takes encrypted reasoning back only for the account that made it.
     stores_items: bool = false,
-    /// An earlier answer says whether it was commentary or final.
+    /// Each earlier answer in the history says whether it was commentary or final.
     phases: bool = false,
 
     // Turns.
 
-    /// It takes a system prompt.
+    /// The model takes a system prompt.
     system_prompt: bool = true,
-    /// It takes system messages after the first. If unset, they stay only when the client speaks its protocol.
+    /// The model takes system messages after the first. If this is not set, they stay system messages only when the
+    /// client speaks the model's protocol.
     system_turns: Option<bool> = None,
-    /// It takes a later system message only between a user's turn and its own.
+    /// The model takes a later system message only between a user's turn and its own.
     system_before_reply: bool = false,
-    /// It takes `instructions` beside `previous_response_id`. If not, they go as a system message.
+    /// The model takes `instructions` beside `previous_response_id`. If it does not, they go as a system message.
     instructions_in_chains: bool = true,
-    /// It takes the role `developer`.
+    /// The model takes the role `developer`.
     developer_role: bool = true,
-    /// It keeps Claude Code's billing line out of the cached prefix.
+    /// The model keeps Claude Code's billing line out of the cached prefix.
     billing_line: bool = false,
     /// Roles must alternate, and no turn or text may be blank.
     strict_turns: bool = false,
@@ -164,42 +171,43 @@ rules! {
     user_first: bool = false,
     /// A message's content must be a string wherever it can be one, and never null.
     string_content: bool = false,
-    /// It continues a final assistant turn.
+    /// The model continues an assistant turn that ends the request (a prefill).
     prefill: bool = true,
-    /// Fields with which a client makes it do so all the same.
+    /// With one of these fields, a client makes the model continue a prefill even when `prefill` is false.
     prefill_fields: Globs = Globs::default(),
     /// A final assistant turn may not end in white space.
     trimmed_prefill: bool = false,
-    /// The types of tool, block, item and context edit of its own protocol that it refuses.
+    /// The model refuses these types of tool, block, item and context edit, although its protocol has them.
     refused_types: Globs = Globs::default(),
-    /// It knows the ids of its vendor's uploaded files.
+    /// The model knows the ids of its vendor's uploaded files.
     file_ids: bool = true,
 
     // Tools.
 
-    /// It can call tools.
+    /// The model can call tools.
     tools: bool = true,
-    /// It takes a tool choice.
+    /// The model takes a tool choice.
     tool_choice: bool = true,
-    /// It can be made to call a tool.
+    /// The model can be made to call a tool.
     forced_calls: bool = true,
-    /// It can be made to while it reasons.
+    /// The model can be made to call a tool while it reasons.
     forced_while_reasoning: bool = true,
-    /// It can be told which tool to call. If not, it is offered that one alone.
+    /// The model can be told which tool to call. If it cannot, Tolmach offers it that tool alone.
     named_choice: bool = true,
-    /// It can be offered tools and told to call none.
+    /// The model can be offered tools and told to call none.
     none_choice: bool = true,
-    /// It refuses a tool choice with no tools.
+    /// The model refuses a tool choice in a request that has no tools.
     choice_needs_tools: bool = true,
-    /// It refuses earlier calls and results with no tools.
+    /// The model refuses earlier calls and results in a request that has no tools.
     history_needs_tools: bool = false,
-    /// It refuses two tools of one name.
+    /// The model refuses two tools of one name.
     unique_tools: bool = false,
     /// Each tool needs a description and a schema.
     full_tools: bool = false,
-    /// It takes its own protocol's namespaces, custom tools and tools that the history declares.
+    /// The model takes its own protocol's namespaces, custom tools and tools that the history declares.
     native_tools: bool = true,
-    /// The longest name of a tool that a client of its own protocol chose. If unset, those names are not checked.
+    /// This is the longest tool name that the model takes from a client that speaks its protocol. If it is not set,
+    /// Tolmach does not check those names.
     max_tool_name: Option<u32> = None,
     /// A tool's name may hold a hyphen.
     hyphens_in_names: bool = true,
@@ -207,11 +215,12 @@ rules! {
     leading_digits: bool = true,
     /// A tool's top-level properties need names of up to 64 letters, digits and `_.-`.
     plain_properties: bool = false,
-    /// It takes ids on calls.
+    /// The model takes ids on calls.
     call_ids: bool = true,
-    /// It pairs calls and results by name and order.
+    /// The model pairs calls and results by name and order.
     pairs_by_order: bool = false,
-    /// The longest call id. If unset, a client of its own protocol may send any, and others 40 characters.
+    /// This is the longest call id that the model takes. If it is not set, a client that speaks the model's protocol
+    /// may send any length, and other clients' ids are kept to 40 characters.
     max_call_id: Option<u32> = None,
     /// Call ids must be letters, digits, `_` and `-`.
     plain_call_ids: bool = false,
@@ -223,162 +232,169 @@ rules! {
     results_alone: bool = false,
     /// Tool results must have a turn to themselves, but a user's turn may follow it.
     results_apart: bool = false,
-    /// The media types that a tool result may hold. Others follow it.
+    /// A tool result may hold these media types. Tolmach moves other media to after the result.
     result_media: Globs = Globs::default(),
     /// A tool result can say that it failed.
     result_status: bool = false,
 
     // Web search.
 
-    /// It runs web searches itself. If unset, a search tool is sent only when the client speaks its protocol.
+    /// The model runs web searches itself. If this is not set, Tolmach sends a search tool only when the client speaks
+    /// the model's protocol.
     search: Option<bool> = None,
-    /// It can search in a request that has functions or a JSON format too.
+    /// The model can search in a request that has functions or a JSON format too.
     search_with_tools: bool = true,
-    /// A tool choice can make it search, or keep it from searching.
+    /// A tool choice can make the model search, or keep it from searching.
     forced_search: bool = false,
-    /// The options that its search takes, of `allowed_domains`, `blocked_domains`, `max_uses`, `user_location`,
-    /// `search_context_size` and `external_web_access`.
+    /// The model's search takes these options, out of `allowed_domains`, `blocked_domains`, `max_uses`,
+    /// `user_location`, `search_context_size` and `external_web_access`.
     search_options: Globs = Globs::default(),
-    /// It is asked to search by `web_search_options`, and not by a tool.
+    /// The model is asked to search by `web_search_options`, and not by a tool.
     search_in_options: bool = false,
-    /// Its search reads no live pages, unless a client of its own protocol asks for them.
+    /// The model's search reads no live pages, unless a client that speaks its protocol asks for them.
     search_offline: bool = false,
-    /// It takes back the encrypted results of its earlier searches.
+    /// The model takes back the encrypted results of its earlier searches.
     search_traces: bool = false,
-    /// It takes an earlier search as a query and a list of addresses, whoever ran it.
+    /// The model takes an earlier search as a query and a list of addresses, whoever ran it.
     search_items: bool = false,
 
     // Schemas and structured output.
 
-    /// It has a mode in which it answers with any JSON object.
+    /// The model has a JSON mode, in which it answers with any JSON object.
     json_mode: bool = false,
-    /// That mode works in a request that has a search tool.
+    /// JSON mode works in a request that has a search tool.
     json_mode_with_search: bool = true,
-    /// That mode needs the word JSON in the prompt.
+    /// JSON mode needs the word JSON in the prompt.
     json_mode_needs_word: bool = false,
-    /// It has a JSON schema output format of its own.
+    /// The model has an output format of its own that follows a JSON schema.
     json_schema: bool = true,
-    /// That format works beside tools.
+    /// The JSON schema format works in a request that has tools.
     json_schema_with_tools: bool = true,
-    /// That format needs an object at its root.
+    /// The JSON schema format needs an object at the schema's root.
     object_formats: bool = false,
-    /// That format has a description.
+    /// The JSON schema format takes a description.
     format_description: bool = false,
-    /// What its strict mode asks of a schema.
+    /// This says what the model's strict mode asks of a schema.
     strictness: Strictness = Strictness::None,
-    /// It is known to refuse a schema that falls short of that. If not, a client of its own protocol may send any.
+    /// The model is known to refuse a strict schema that falls short of `strictness`. Otherwise a client that speaks
+    /// its protocol may send any.
     checks_strict: bool = false,
-    /// It takes strict tools.
+    /// The model takes strict tools.
     strict_tools: bool = true,
-    /// A tool that does not say is strict.
+    /// A tool is strict unless it says otherwise.
     strict_by_default: bool = false,
-    /// For one request: the most strict tools, and the most optional properties among them.
+    /// One request may have at most this many strict tools, and this many optional properties among them.
     strict_limits: [u32; 2] = [u32::MAX; 2],
-    /// For one request: the most properties of strict tools that have several types.
+    /// In one request, at most this many properties of strict tools may have several types.
     max_strict_unions: u32 = u32::MAX,
-    /// The string formats that its strict mode takes.
+    /// The model's strict mode takes these string formats.
     strict_formats: Globs = Globs::default(),
-    /// Keywords that its strict mode refuses.
+    /// The model's strict mode refuses these schema keywords.
     strict_refused: Vec<String> = Vec::new(),
-    /// Text that its strict mode refuses in a `pattern`.
+    /// The model's strict mode refuses a `pattern` that holds any of these texts.
     strict_refused_in_patterns: Vec<String> = Vec::new(),
-    /// Keywords that it refuses in any schema, alone or as `keyword=value`. They move into the description.
+    /// The model refuses these keywords in any schema, so Tolmach moves them into the description. Write each alone or
+    /// as `keyword=value`.
     refused_keywords: Vec<String> = Vec::new(),
-    /// Text that it refuses in any `pattern`.
+    /// The model refuses any `pattern` that holds one of these texts.
     refused_in_patterns: Vec<String> = Vec::new(),
-    /// Rewrites that its schemas need.
+    /// Tolmach rewrites the model's schemas in these ways.
     schema_fixes: Vec<SchemaFix> = Vec::new(),
-    /// It takes only Gemini's subset of OpenAPI, with no references.
+    /// The model takes only Gemini's subset of OpenAPI, with no references.
     plain_schemas: bool = false,
 
     // Media.
 
-    /// The kinds of media that it reads.
+    /// The model reads these kinds of media.
     inputs: Vec<MediaKind> = ALL_MEDIA.into(),
-    /// The media types that its protocol carries.
+    /// The model's protocol carries these media types.
     media_types: Globs = Globs::default(),
-    /// The kinds of media that it fetches from a web address itself.
+    /// The provider fetches these kinds of media from a web address itself.
     url_inputs: Vec<MediaKind> = ALL_MEDIA.into(),
-    /// How the addresses start of files that it reads from its own cloud.
+    /// The provider reads a file from its own cloud if the file's address starts with one of these texts, such as
+    /// `s3://`.
     storage_urls: Vec<String> = Vec::new(),
-    /// How it takes a text file.
+    /// This says how Tolmach sends a text file to the model.
     text_files: TextFiles = TextFiles::Inline,
-    /// What it needs of a document's name.
+    /// This says whether the model needs a name for each document.
     document_names: DocumentNames = DocumentNames::Optional,
-    /// It cites the documents and search results of a request that asks it to.
+    /// The model cites the documents and search results of a request that asks it to.
     citations: bool = false,
     /// A document needs text beside it.
     documents_need_text: bool = false,
-    /// The most pixels of an image's side. A larger image in the history becomes a note.
+    /// An image's side may have at most this many pixels. Tolmach replaces a larger image in the history with a note.
     max_image_side: Option<u32> = None,
-    /// With more than so many images in a request, the most pixels of a side.
+    /// When a request has more images than the first number, an image's side may have at most the second number of
+    /// pixels.
     many_images: [u32; 2] = [u32::MAX; 2],
-    /// The most bytes of an image, in base64.
+    /// An image may have at most this many bytes, counted in base64.
     max_image_bytes: Option<u32> = None,
-    /// It takes an image's level of detail.
+    /// The model takes an image's level of detail.
     image_detail: bool = false,
     /// An assistant's turn may hold media.
     assistant_media: bool = false,
 
     // Caching.
 
-    /// It takes cache markers. If unset, they stay only when the client speaks its protocol.
+    /// The model takes prompt cache markers. If this is not set, they stay only when the client speaks the model's
+    /// protocol.
     caching: Option<bool> = None,
-    /// It takes cache markers on tools.
+    /// The model takes cache markers on tools.
     cache_tools: bool = false,
-    /// It takes cache markers on calls.
+    /// The model takes cache markers on calls.
     cache_calls: bool = true,
-    /// It takes cache markers only after text.
+    /// The model takes cache markers only after text.
     cache_text_only: bool = false,
-    /// It takes a cache marker on the request as a whole.
+    /// The model takes a cache marker on the request as a whole.
     cache_request: bool = true,
-    /// It takes the one-hour cache lifetime.
+    /// The model takes the one-hour cache lifetime.
     cache_one_hour: bool = true,
 
-    /// Its count of input tokens includes those of the cache, against its protocol.
+    /// The model's count of input tokens includes the cached ones, although its protocol counts them apart.
     input_includes_cache: bool = false,
 
     // The report.
 
-    /// Fields and betas that are not reported when they are dropped, since the model's answer is the same without them.
+    /// Tolmach does not tell the client when it drops these fields and beta flags, since the model's answer is the same
+    /// without them.
     unreported: Globs = Globs::default(),
 
     // Claude's betas.
 
-    /// If set, the only betas that it takes.
+    /// If this is set, the model takes only these `anthropic-beta` flags.
     betas: Option<Globs> = None,
-    /// Betas that it refuses, whatever `betas` says.
+    /// The model refuses these beta flags, whatever `betas` says.
     refused_betas: Globs = Globs::default(),
-    /// Betas that this host spells differently.
+    /// The host spells these beta flags differently. Each key is the client's spelling, and its value is the host's.
     beta_renames: BTreeMap<String, String> = BTreeMap::new(),
-    /// The beta that each field needs on this host.
+    /// On this host, each of these fields needs the beta flag that is given as its value.
     beta_fields: BTreeMap<String, String> = BTreeMap::new(),
-    /// Fields whose beta it refuses without them.
+    /// The model refuses the beta flag of each of these fields in a request that lacks the field.
     paired_fields: Vec<String> = Vec::new(),
-    /// The beta without which a tool's input is held back until it is whole.
+    /// Without this beta flag, the provider holds back a tool's input until it is whole.
     tool_streaming_beta: Option<String> = None,
-    /// The beta that a name ending in `[1m]` asks for.
+    /// Tolmach adds this beta flag when the model's name ends in `[1m]`.
     long_context_beta: Option<String> = None,
-    /// The beta that goes with a search tool, whatever `betas` says. A token count goes without it.
+    /// Tolmach sends this beta flag with a search tool, whatever `betas` says. A token count goes without it.
     search_beta: Option<String> = None,
 
     // Settings for one host, which a rule can give without `on`.
 
-    /// Its tool results on Converse may hold media and a status.
+    /// On Converse, the model's tool results may hold media and a status.
     rich_results: bool = false,
-    /// Its JSON schema format, and strict tools, work on Bedrock.
+    /// The model's JSON schema format and strict tools work on Bedrock.
     bedrock_json_schema: bool = false,
-    /// `known_fields`, on InvokeModel.
+    /// This is the value of `known_fields` on InvokeModel.
     bedrock_fields: Globs = Globs::default(),
-    /// `known_nested_fields`, on InvokeModel.
+    /// This is the value of `known_nested_fields` on InvokeModel.
     bedrock_nested_fields: Globs = Globs::default(),
-    /// `betas`, on InvokeModel, mantle and Vertex.
+    /// This is the value of `betas` on InvokeModel, mantle and Vertex AI.
     bedrock_betas: Globs = Globs::default(),
-    /// Further betas that mantle and Vertex take.
+    /// Mantle and Vertex AI take these beta flags as well as those in `bedrock_betas`.
     cloud_betas: Globs = Globs::default(),
-    /// `refused_types`, on InvokeModel.
+    /// This is the value of `refused_types` on InvokeModel.
     bedrock_refused: Globs = Globs::default(),
-    /// `refused_types`, on mantle's Responses.
+    /// This is the value of `refused_types` on mantle's Responses API.
     mantle_refused: Globs = Globs::default(),
 }
 

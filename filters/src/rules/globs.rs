@@ -46,7 +46,7 @@ impl Globs {
 }
 
 #[derive(Deserialize)]
-#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
+#[cfg_attr(feature = "schemars", derive(schemars::JsonSchema), schemars(title = "glob or list of globs"))]
 #[serde(untagged, expecting = "expected a glob, or a list of globs")]
 enum Written {
     One(String),

@@ -28,37 +28,38 @@ pub struct ModelRule {
     add: Vec<Setting>,
 }
 
-/// The services that a rule is for. Each key takes a name, a glob or a list.
+/// A rule with `on` applies only where every key that is given matches.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 struct On {
-    /// `chat`, `responses`, `messages`, `invoke`, `converse` or `gemini`.
+    /// The request goes through this API: `chat`, `responses`, `messages`, `invoke`, `converse` or `gemini`.
     api: Option<Globs>,
-    /// `bedrock`, `mantle`, `gemini`, `vertex`, `anthropic` or `openai`.
+    /// The provider is this service: `bedrock`, `mantle`, `gemini`, `vertex`, `anthropic` or `openai`.
     host: Option<Globs>,
-    /// The dialect of an OpenAI-style server.
+    /// The provider is an OpenAI-style server with this dialect, such as `vllm`.
     server: Option<Globs>,
-    /// A provider's name in the config.
+    /// The provider has this name in the config.
     provider: Option<Globs>,
-    /// An AWS region.
+    /// The provider is in this AWS region.
     region: Option<Globs>,
 }
 
-/// The requests that a rule is for. Each key takes a word or a list.
+/// A rule with `when` applies only to requests for which every key that is given matches.
 #[derive(Clone, Debug, Deserialize)]
 #[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub(super) struct When {
-    /// `none`, `offered` or `forced`.
+    /// The request's tools are `none`, `offered` or `forced`.
     tools: Option<Globs>,
-    /// `unset`, `off`, `adaptive` or `budget`. An effort in OpenAI's protocols counts as `adaptive`, and `none` as `off`.
+    /// The request's thinking is `unset`, `off`, `adaptive` or `budget`. An effort in OpenAI's protocols counts as
+    /// `adaptive`, and the effort `none` as `off`.
     thinking: Option<Globs>,
-    /// `unset`, or the effort that the client asked for.
+    /// The client asked for this effort. `unset` matches a request that has none.
     effort: Option<Globs>,
-    /// Whether the client wants a stream.
+    /// The client wants a stream.
     stream: Option<bool>,
-    /// Whether the client offers a web search.
+    /// The client offers a web search tool.
     search: Option<bool>,
 }
 
@@ -273,20 +274,23 @@ mod schema {
     use super::*;
     use crate::rules::fields::SettingsSchema;
 
-    /// One entry of the model table. It overrides only the settings that it names.
+    /// A rule says what a model takes, and overrides only the settings that it names. It needs `match` or `on`. The
+    /// defaults here hold only where no built-in rule sets a value, and most models have built-in rules.
     #[derive(schemars::JsonSchema)]
     #[schemars(deny_unknown_fields)]
     #[allow(dead_code)]
     struct Written {
-        /// The model ids that this applies to: a glob, or a list of them.
+        /// The rule applies to the models whose ids match. An id does not include the provider's name.
         r#match: Option<Globs>,
-        /// Ids that it does not apply to, although they match.
+        /// The rule does not apply to these ids, although they match.
         except: Option<Globs>,
+        /// The rule applies only at these providers.
         on: Option<On>,
+        /// The rule applies only to these requests.
         when: Option<When>,
-        /// The model behind an ARN or a deployment name, whose rules and prices then apply.
+        /// This names the model behind an ARN or a deployment name. That model's rules and prices then apply.
         like: Option<String>,
-        /// Lists to lengthen, where the same key in the rule itself would replace them.
+        /// A list in this table lengthens the built-in list, whereas the same key in the rule itself replaces it.
         add: Option<SettingsSchema>,
         #[schemars(flatten)]
         settings: SettingsSchema,

@@ -124,7 +124,7 @@ macro_rules! rules {
         /// Settings, each of which overrides the layers beneath.
         #[cfg(feature = "schemars")]
         #[derive(schemars::JsonSchema)]
-        #[schemars(rename = "Settings")]
+        #[schemars(rename = "Settings", default = "Rules::default")]
         #[allow(dead_code)]
         pub(super) struct SettingsSchema {
             $($(#[doc = $doc])+ $name: Option<$type>,)+

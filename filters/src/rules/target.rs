@@ -14,14 +14,14 @@ pub(crate) const CLAUDE_ISSUER: &str = "claude";
 /// A client uses a few kinds of request, and any further ones are resolved anew.
 const MAX_VARIANTS: usize = 16;
 
-/// An Amazon Bedrock guardrail.
+/// A guardrail is a content policy that Amazon Bedrock applies to a request.
 #[derive(Clone, Debug, serde::Deserialize)]
 #[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub struct Guardrail {
-    /// Its id or ARN.
+    /// This is the guardrail's id or ARN.
     pub id: String,
-    /// A number as a string, or `DRAFT`.
+    /// This is the guardrail's version: a number in quotes, or `"DRAFT"`.
     pub version: String,
 }
 

@@ -17,7 +17,7 @@ macro_rules! words {
     ($($(#[$about:meta])* $visibility:vis enum $name:ident $variants:tt)+) => {$(
         $(#[$about])*
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
-        #[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
+        #[cfg_attr(feature = "schemars", derive(schemars::JsonSchema, serde::Serialize))]
         #[serde(rename_all = "snake_case")]
         $visibility enum $name $variants
     )+};
@@ -27,14 +27,14 @@ words! {
     /// The company whose own API knows a model by its name.
     #[non_exhaustive]
     pub enum Vendor {
-        /// Claude.
+        /// Anthropic makes Claude.
         Anthropic,
-        /// Gemini.
+        /// Google makes Gemini.
         Google,
-        /// GPT and its kin, but not the open-weight models.
+        /// OpenAI makes GPT and its kin. Its open-weight models do not count.
         #[serde(rename = "openai")]
         OpenAi,
-        /// Any other.
+        /// Any other company makes the model.
         Other,
     }
 
@@ -45,44 +45,46 @@ words! {
     }
 
     pub(crate) enum ReasoningControl {
-        /// A mode or a budget, with an effort beside it.
+        /// It takes a mode or a budget, with an effort beside it.
         Thinking,
-        /// A level or a budget, but not both.
+        /// It takes a level or a budget, but not both.
         Level,
+        /// It takes an effort.
         Effort,
     }
 
     pub(crate) enum ReasoningField {
-        /// Under the name that it came with.
+        /// It goes under the name that it came with.
         AsGiven,
         ReasoningContent,
         Reasoning,
-        /// Between `<think>` and `</think>`, ahead of the text.
+        /// It goes between `<think>` and `</think>`, ahead of the text.
         Tags,
         None,
     }
 
     pub(crate) enum Sampling {
         All,
-        /// `temperature` or `top_p`, but not both.
+        /// It takes `temperature` or `top_p`, but not both.
         One,
+        /// It takes them only while it does not reason.
         UnlessReasoning,
         None,
     }
 
     pub(crate) enum DefaultCap {
         Always,
-        /// Only if `max_output` is known.
+        /// It is sent only if `max_output` is known.
         IfKnown,
         Never,
     }
 
     pub(crate) enum TextFiles {
-        /// As part of the message's text.
+        /// It goes as part of the message's text.
         Inline,
-        /// As a document that holds text.
+        /// It goes as a document that holds text.
         Text,
-        /// As a file in base64.
+        /// It goes as a file in base64.
         File,
     }
 
@@ -90,7 +92,7 @@ words! {
         None,
         Optional,
         Required,
-        /// Required, of letters and digits, and each used once.
+        /// Each document needs a name of its own, made of letters and digits.
         Unique,
     }
 
@@ -100,36 +102,36 @@ words! {
         AllRequired,
         /// Each object is closed, and there are no bounds or recursion.
         Grammar,
-        /// One switch for all of a request's tools.
+        /// One switch makes all of a request's tools strict.
         Mode,
     }
 
     pub(crate) enum SchemaFix {
-        /// Makes the root a plain object.
+        /// The root becomes a plain object.
         ObjectRoot,
-        /// Gives every object `properties`.
+        /// Every object gets `properties`.
         Properties,
-        /// Gives every array one schema as its `items`.
+        /// Every array gets one schema as its `items`.
         Items,
-        /// Gives every schema a `type`.
+        /// Every schema gets a `type`.
         Types,
-        /// Writes a list of types as `anyOf`.
+        /// A list of types becomes `anyOf`.
         TypeLists,
-        /// Leaves out a `type` beside `$ref` or `anyOf`.
+        /// A `type` beside `$ref` or `anyOf` is left out.
         LoneTypes,
-        /// Leaves out everything beside `$ref`.
+        /// Everything beside `$ref` is left out.
         LoneRefs,
-        /// Puts what a `$ref` names in its place.
+        /// Each `$ref` is replaced with the schema that it names.
         InlineRefs,
-        /// Keeps `required` to a list of properties that exist.
+        /// Only properties that exist stay in `required`.
         Required,
-        /// Gives every object `required`.
+        /// Every object gets `required`.
         RequiredLists,
-        /// Writes `oneOf` as `anyOf`.
+        /// Each `oneOf` becomes `anyOf`.
         AnyOf,
-        /// Moves an enum that is not of filled strings into the description.
+        /// An enum moves into the description unless all of its values are non-empty strings.
         StringEnums,
-        /// Rewrites the forms of older drafts, and leaves out keywords that are null or of the wrong type.
+        /// The forms of older drafts are rewritten, and keywords that are null or of the wrong type are left out.
         Draft2020,
     }
 
@@ -139,18 +141,18 @@ words! {
         Titan,
         Cohere,
         Nova,
-        /// Google's `batchEmbedContents`.
+        /// This is Google's `batchEmbedContents`.
         Batch,
-        /// Vertex's `predict`.
+        /// This is Vertex AI's `predict`.
         Predict,
-        /// Vertex's `embedContent`.
+        /// This is Vertex AI's `embedContent`.
         Content,
     }
 
     pub(crate) enum ImagesApi {
-        /// Google's `generateContent`.
+        /// This is Google's `generateContent`.
         Gemini,
-        /// Titan Image Generator's and Nova Canvas's.
+        /// This is the format of Titan Image Generator and Nova Canvas.
         Amazon,
         Stability,
     }
@@ -190,22 +192,23 @@ impl TryFrom<Map<String, Value>> for Body {
     }
 }
 
-/// A change to one field of the body that goes upstream. With no `to`, `rename`, `least` or `most`, it is left out.
+/// An edit changes one field of the body that goes to the provider. With no `to`, `rename`, `least` or `most`, it
+/// leaves the field out.
 #[derive(Clone, Debug, Deserialize)]
 #[cfg_attr(feature = "schemars", derive(schemars::JsonSchema))]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Edit {
-    /// Its path, such as `seed` or `messages.*.name`, where `*` is any position in a list.
+    /// This is the field's path, such as `seed` or `messages.*.name`, where `*` is any position in a list.
     pub field: String,
-    /// Change it only when it has this value.
+    /// The edit applies only when the field has this value.
     pub value: Option<String>,
-    /// The value to send in its place.
+    /// Tolmach sends this value in place of the client's.
     pub to: Option<Value>,
-    /// The name to send it under.
+    /// Tolmach sends the field under this name.
     pub rename: Option<String>,
-    /// A smaller number is raised to this.
+    /// Tolmach raises a smaller number to this.
     pub least: Option<f64>,
-    /// A larger number is lowered to this.
+    /// Tolmach lowers a larger number to this.
     pub most: Option<f64>,
 }
 
