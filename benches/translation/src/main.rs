@@ -10,7 +10,7 @@ use std::process::ExitCode;
 use tolmach_oracle::pair::{CLIENTS, Pair};
 
 use crate::meter::{Cost, Growth, compare, measure, median};
-use crate::work::Work::{self, Reply, Request, Stream};
+use crate::work::Work::{self, OwnRequest, Reply, Request, SearchReply, SearchStream, Stream};
 
 const KB: usize = 1000;
 const MB: usize = 1000 * KB;
@@ -28,20 +28,23 @@ const TABLES: [(&str, Work, usize); 9] = [
 ];
 
 /// Each at this size and at ten times it.
-const GROWTH: [(&str, Work, usize); 13] = [
+const GROWTH: [(&str, Work, usize); 16] = [
     ("request, one text", Request(shapes::one_text), 2 * MB),
     ("request, one image", Request(shapes::one_image), 2 * MB),
     ("request, small messages", Request(shapes::small_messages), 400 * KB),
     ("request, an agent's history", Request(shapes::agent_history), 2 * MB),
     ("request, parallel calls", Request(shapes::parallel_calls), 200 * KB),
     ("request, tools", Request(shapes::many_tools), 200 * KB),
+    ("request, deferred tools", OwnRequest(shapes::deferred_tools), 75 * KB),
     ("request, documents of one name", Request(shapes::many_documents), 100 * KB),
     ("request, a union of wide schemas", Request(shapes::wide_union), 100 * KB),
     ("reply, one text", Reply(shapes::prose), 2 * MB),
     ("reply, calls", Reply(shapes::many_calls), 100 * KB),
+    ("reply, citations", SearchReply(shapes::citations), 15 * KB),
     ("stream, text events", Stream(shapes::prose), 24 * KB),
     ("stream, a thought and a call", Stream(shapes::file_write), 24 * KB),
     ("stream, calls", Stream(shapes::many_calls), 50 * KB),
+    ("stream, citations", SearchStream(shapes::citations), 15 * KB),
 ];
 
 /// Buffers grow by doubling, so linear growth can show as up to twice itself.

@@ -2,7 +2,10 @@
 
 use fastrand::Rng;
 use serde_json::{Value, json};
+use tolmach_filters::Protocol;
 use tolmach_oracle::form::{Answer, Conversation, Ending, Piece, Role, Tokens, Turn};
+use tolmach_oracle::search::Research;
+use tolmach_oracle::wire;
 
 /// Prose and code, with an escape in every twenty bytes or so.
 fn text(bytes: usize) -> String {
@@ -83,6 +86,25 @@ pub fn many_tools(bytes: usize) -> Conversation {
     steps(0, bytes / 250, |_| Default::default())
 }
 
+/// The history has called one tool in ten. Where the protocol can defer tools, all but the first are deferred.
+pub fn deferred_tools(client: Protocol, bytes: usize) -> Value {
+    let count = bytes / 250;
+    let step = |at: usize| {
+        let (id, name) = (format!("call_{at}"), format!("tool_{}", count - 1 - 10 * at));
+        let call = Piece::Call { id: id.clone(), name: name.clone(), arguments: json!({}) };
+        [vec![call], vec![Piece::Result { id, name, content: vec![Piece::Text(text(40))] }]]
+    };
+    let mut request = wire::client(client).request(&steps(count / 10, count, step), true);
+    if matches!(client, Protocol::Messages | Protocol::Invoke | Protocol::Responses) {
+        let tools = request["tools"].as_array_mut().expect("tools");
+        tools[1..].iter_mut().for_each(|tool| tool["defer_loading"] = true.into());
+        if client == Protocol::Responses {
+            tools.push(json!({"type": "tool_search", "execution": "client", "parameters": {"type": "object"}}));
+        }
+    }
+    request
+}
+
 pub fn many_documents(bytes: usize) -> Conversation {
     Conversation::saying(vec![Piece::Document("JVBERi0xLjQK".into()); bytes / 100])
 }
@@ -111,4 +133,13 @@ pub fn file_write(bytes: usize) -> Answer {
 
 pub fn many_calls(bytes: usize) -> Answer {
     answer((0..bytes / 100).map(|at| call(at, 0)).collect())
+}
+
+/// Ten results for each search, and a claim that cites each.
+pub fn citations(bytes: usize) -> Research {
+    let links = Vec::from_iter((0..bytes / 500).map(|at| format!("https://results.test/articles/{at}")));
+    Research {
+        searches: links.chunks(10).map(|found| (text(30), found.to_vec())).collect(),
+        claims: links.iter().zip(0..).map(|(link, at)| (text(100 + at % 50), vec![link.clone()])).collect(),
+    }
 }

@@ -2,12 +2,15 @@
 
 use std::hint::black_box;
 use std::rc::Rc;
+use std::sync::LazyLock;
 
 use fastrand::Rng;
 use http::{HeaderMap, header::CONTENT_LENGTH};
-use tolmach_filters::{Api, Context, Incoming, Protocol};
+use serde_json::Value;
+use tolmach_filters::{Api, Context, Host, Incoming, Protocol, Target};
 use tolmach_oracle::form::{Answer, Conversation};
-use tolmach_oracle::pair::{CLIENTS, Pair, generate};
+use tolmach_oracle::pair::{CLIENTS, Pair, generate, target};
+use tolmach_oracle::search::{self, Research};
 use tolmach_oracle::wire;
 
 use crate::meter::Run;
@@ -15,30 +18,57 @@ use crate::shapes;
 
 const READ_BYTES: usize = 16 << 10;
 
+/// In place of the usual models of these two forms, which do not search.
+static SEARCHERS: LazyLock<[Target; 2]> = LazyLock::new(|| {
+    let nova = target(Host::Bedrock, "us.amazon.nova-2-lite-v1:0").with_region("us-east-1");
+    [nova, target(Host::OpenAiChat, "gpt-4o-search-preview")]
+});
+
 #[derive(Clone, Copy)]
 pub enum Work {
     Request(fn(usize) -> Conversation),
+    /// A request with fields that only some protocols have.
+    OwnRequest(fn(Protocol, usize) -> Value),
     Reply(fn(usize) -> Answer),
     /// Each event comes in a read of its own.
     Stream(fn(usize) -> Answer),
+    /// A reply from a model that has searched the web.
+    SearchReply(fn(usize) -> Research),
+    SearchStream(fn(usize) -> Research),
 }
 
 impl Work {
     /// In the order of [`Pair::matrix`].
     pub fn runs(self, size: usize) -> Vec<Run> {
         match self {
-            Self::Request(shape) => {
-                let bodies = bodies(&shape(size));
-                Pair::matrix().map(|pair| request(pair, bodies[pair.client as usize].clone())).collect()
-            }
-            Self::Reply(shape) => replies(false, |api| {
-                let body = wire::server(api).reply(&shape(size)).to_string();
-                body.as_bytes().chunks(READ_BYTES).map(<[u8]>::to_vec).collect()
-            }),
+            Self::Request(shape) => requests(bodies(&shape(size))),
+            Self::OwnRequest(shape) => requests(CLIENTS.map(|client| shape(client, size).to_string().into())),
+            Self::Reply(shape) => self.replies(|api| in_reads(&wire::server(api).reply(&shape(size)))),
+            Self::SearchReply(shape) => self.replies(|api| in_reads(&search::reply(api, &shape(size)))),
             Self::Stream(shape) => {
-                replies(true, |api| wire::framed(api, &wire::server(api).events(&shape(size), &mut Rng::with_seed(0))))
+                self.replies(|api| wire::framed(api, &wire::server(api).events(&shape(size), &mut Rng::with_seed(0))))
+            }
+            Self::SearchStream(shape) => {
+                self.replies(|api| wire::framed(api, &search::events(api, &shape(size), &mut Rng::with_seed(0))))
             }
         }
+    }
+
+    fn replies(self, reads_of: impl Fn(Api) -> Vec<Vec<u8>>) -> Vec<Run> {
+        let streams = matches!(self, Self::Stream(_) | Self::SearchStream(_));
+        let mut runs = Vec::new();
+        for pairs in Vec::from_iter(Pair::matrix()).chunks(CLIENTS.len()) {
+            let reads = Rc::<[_]>::from(reads_of(pairs[0].target.api()));
+            for mut pair in pairs.iter().copied() {
+                let mut request = wire::client(pair.client).request(&shapes::many_tools(250), streams);
+                if matches!(self, Self::SearchReply(_) | Self::SearchStream(_)) {
+                    search::offer(pair.client, &mut request);
+                    pair.target = SEARCHERS.iter().find(|it| it.api() == pair.target.api()).unwrap_or(pair.target);
+                }
+                runs.push(reply(pair, &request.to_string(), streams, reads.clone()));
+            }
+        }
+        runs
     }
 
     /// For each client, its reader alone. The rest of a pair's cost is fitting and writing.
@@ -72,6 +102,10 @@ fn read(client: Protocol, body: Rc<str>) -> Run {
     })
 }
 
+fn requests(bodies: [Rc<str>; CLIENTS.len()]) -> Vec<Run> {
+    Pair::matrix().map(|pair| request(pair, bodies[pair.client as usize].clone())).collect()
+}
+
 fn request(pair: Pair, body: Rc<str>) -> Run {
     let (endpoint, headers) = (generate(pair.client, true), HeaderMap::new());
     Box::new(move || {
@@ -81,17 +115,11 @@ fn request(pair: Pair, body: Rc<str>) -> Run {
     })
 }
 
-fn replies(streams: bool, reads_of: impl Fn(Api) -> Vec<Vec<u8>>) -> Vec<Run> {
-    let mut runs = Vec::new();
-    for pairs in Vec::from_iter(Pair::matrix()).chunks(CLIENTS.len()) {
-        let reads = Rc::<[_]>::from(reads_of(pairs[0].target.api()));
-        runs.extend(pairs.iter().map(|&pair| reply(pair, streams, reads.clone())));
-    }
-    runs
+fn in_reads(body: &Value) -> Vec<Vec<u8>> {
+    body.to_string().as_bytes().chunks(READ_BYTES).map(<[u8]>::to_vec).collect()
 }
 
-fn reply(pair: Pair, streams: bool, reads: Rc<[Vec<u8>]>) -> Run {
-    let request = wire::client(pair.client).request(&shapes::many_tools(250), streams).to_string();
+fn reply(pair: Pair, request: &str, streams: bool, reads: Rc<[Vec<u8>]>) -> Run {
     let translation = pair.translate(request.as_bytes(), streams, &Context::default());
     let mut reply = translation.expect("a translation").reply;
     let length = reads.iter().map(Vec::len).sum::<usize>();
