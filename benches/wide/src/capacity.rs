@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 use tolmach_testkit::*;
 
+use crate::cores::Apart;
 use crate::meter::Bench;
 use crate::paced::{PAUSE, Script, Stream, read_events};
 
@@ -26,14 +27,14 @@ pub async fn one_core(bench: &Bench, verdict: &mut Verdict) {
     if !bench.begins("Capacity: streams of 100 events a second on one core, with 99% of the events under 10 ms late") {
         return;
     }
+    let _apart = Apart::new();
     let count = (2.0 * bench.cpu.div_duration_f64(PAUSE)).max(10.0) as usize;
     let script = Script::new(Protocol::Chat, Form::Invoke, count);
     // This process holds both ends of each stream.
     let most_streams = Resources(std::process::id()).most_files() / 2 - 50;
     for (name, transport) in [("plain HTTP", Transport::Plain), ("HTTP/2 over TLS", Transport::Http2)] {
         let upstream = StandIn::start(transport).forgetful();
-        let proxy =
-            bench.launch().under(&["taskset", "-c", "0"]).config("threads = 1").upstream(&upstream).start().await;
+        let proxy = Apart::launch(bench).upstream(&upstream).start().await;
         let (mut carried, mut too_many, mut broken_replies) = (0, None, 0);
         let mut limit = "`ulimit -n` allows no more";
         while let Some(streams) = next_count(carried, too_many).filter(|streams| *streams <= most_streams) {

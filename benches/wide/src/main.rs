@@ -5,6 +5,7 @@ mod captures;
 mod cases;
 mod chains;
 mod company;
+mod cores;
 mod features;
 mod growth;
 mod large;

@@ -6,6 +6,7 @@ use tokio::sync::mpsc::UnboundedSender;
 use tolmach_testkit::Protocol::{Chat, Messages, Responses};
 use tolmach_testkit::*;
 
+use crate::cores::Apart;
 use crate::meter::{Bench, median};
 use crate::workloads::prose;
 
@@ -90,8 +91,9 @@ pub async fn events(bench: &Bench, verdict: &mut Verdict) {
     if !bench.begins("Paced events: CPU for each, with 50 streams that each get one every 10 ms") {
         return;
     }
+    let _apart = Apart::new();
     let upstreams = TRANSPORTS.map(StandIn::start);
-    let proxies = join_all(upstreams.iter().map(|upstream| bench.launch().upstream(upstream).start())).await;
+    let proxies = join_all(upstreams.iter().map(|upstream| Apart::launch(bench).upstream(upstream).start())).await;
     let mut tally = Tally::default();
     for (protocol, form) in PAIRS {
         let script = Script::new(protocol, form, bench.cpu.div_duration_f64(PAUSE).max(10.0) as usize);
