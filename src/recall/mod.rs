@@ -55,12 +55,7 @@ impl Scope<'_> {
         for (key, value) in entries {
             if self.may_be_in_store(&key) {
                 let lifetime = if key.starts_with(STORED) { STORED_LIFETIME } else { LIFETIME };
-                lasting.push(Entry {
-                    owner: self.owner.to_owned(),
-                    key: key.clone(),
-                    value: value.as_str().into(),
-                    lifetime,
-                });
+                lasting.push(Entry::new(self.owner, key.clone(), &value, lifetime));
             }
             self.cache.lock().insert(self.owner, key, &value, Instant::now());
         }

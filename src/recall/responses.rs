@@ -51,12 +51,7 @@ impl ResponseScope<'_> {
         let mut lasting = Vec::new();
         for (key, text) in texts {
             if let Some((_, lifetime)) = self.store {
-                lasting.push(Entry {
-                    owner: self.owner.to_owned(),
-                    key: key.clone(),
-                    value: text.as_str().into(),
-                    lifetime,
-                });
+                lasting.push(Entry::new(self.owner, key.clone(), &text, lifetime));
             }
             self.cache.lock().insert(self.owner, key, &text, Instant::now());
         }
@@ -102,7 +97,7 @@ impl ResponseScope<'_> {
             if !store.is_up() {
                 return Err(store_is_down());
             }
-            let mark = Entry { owner: self.owner.to_owned(), key: deleted_key(id), value: "1".into(), lifetime };
+            let mark = Entry::new(self.owner, deleted_key(id), "1", lifetime);
             let [link, rest] = [link_key(id), rest_key(id)].map(|key| Entry::erasing(self.owner, key));
             store.save(vec![mark, link, rest]).wait().await;
             if !self.is_any_deleted([id].into_iter()).await {

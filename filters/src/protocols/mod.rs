@@ -4,6 +4,7 @@
 mod aws_error;
 pub(crate) mod cache_control;
 pub(crate) mod chat;
+mod citations;
 pub(crate) mod converse;
 mod error_members;
 pub(crate) mod gemini;

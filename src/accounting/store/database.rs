@@ -55,9 +55,13 @@ pub struct Entry {
 }
 
 impl Entry {
+    pub fn new(owner: &str, key: String, value: &str, lifetime: Duration) -> Self {
+        Self { owner: owner.to_owned(), key, value: value.into(), lifetime }
+    }
+
     /// Overwrites what is under `key` with nothing, which is never found.
     pub fn erasing(owner: &str, key: String) -> Self {
-        Self { owner: owner.to_owned(), key, value: "".into(), lifetime: Duration::from_secs(1) }
+        Self::new(owner, key, "", Duration::from_secs(1))
     }
 }
 

@@ -1,7 +1,7 @@
 use super::search;
-use crate::conversation::{Anchor, CallKind, Citation, Event, Events, Form, Search, Stop, Usage};
+use crate::conversation::{CallKind, Event, Events, Form, Search, Stop, Usage};
 use crate::json::{Json, Kind, Text};
-use crate::protocols::{ReplyReader, search_options};
+use crate::protocols::{ReplyReader, citations::BlockCitations, search_options};
 use crate::{Error, encoding};
 
 #[derive(Debug, Default)]
@@ -10,6 +10,7 @@ pub(crate) struct Reader {
     signature: Option<(Text<'static>, Form)>,
     /// The open image block's format, and its bytes so far.
     image: (String, Vec<u8>),
+    citations: BlockCitations,
     pending: Option<Box<Pending>>,
 }
 
@@ -19,7 +20,6 @@ struct Pending {
     /// The block of the latest search's call, and its input.
     call: Option<(u64, Text<'static>)>,
     search: Option<Search>,
-    citations: Vec<Citation>,
     bytes: usize,
 }
 
@@ -53,7 +53,7 @@ impl ReplyReader for Reader {
     }
 
     fn held_bytes(&self) -> usize {
-        let pending = self.pending.as_ref().map_or(0, |pending| pending.bytes);
+        let pending = self.citations.bytes + self.pending.as_ref().map_or(0, |pending| pending.bytes);
         pending + self.signature.as_ref().map_or(0, |(opaque, _)| opaque.as_str().len()) + self.image.1.len()
     }
 }
@@ -111,14 +111,7 @@ impl Reader {
     }
 
     fn keep_citation(&mut self, citation: Json<'_>, events: &mut dyn Events) {
-        match search::read_citation(citation).filter(|_| !events.is_copied()) {
-            Some(read) => {
-                let pending = self.pending.get_or_insert_default();
-                pending.bytes += size_of::<Citation>() + citation.raw().len();
-                pending.citations.push(read);
-            }
-            None => events.emit(Event::Unknown("citations")),
-        }
+        self.citations.keep(citation, search::read_citation(citation), events);
     }
 
     /// A stream gives the format first, and then the bytes in pieces that are each base64.
@@ -154,10 +147,10 @@ impl Reader {
             let (mime, base64) = (Text::plain(&format!("image/{format}")), Text::escaped(encoding::encode(&bytes)));
             events.emit(Event::Image { mime, base64 });
         }
-        if let Some(pending) = &mut self.pending {
-            pending.search.take().into_iter().for_each(|search| events.emit(Event::Search(Box::new(search))));
-            pending.citations.drain(..).for_each(|it| events.emit(Event::Citation(Box::new(it), Anchor::Block)));
+        if let Some(search) = self.pending.as_mut().and_then(|pending| pending.search.take()) {
+            events.emit(Event::Search(Box::new(search)));
         }
+        self.citations.release(events);
         events.emit(Event::End { key });
     }
 

@@ -2,9 +2,9 @@ use std::mem::take;
 
 use super::search;
 use crate::Error;
-use crate::conversation::{Anchor, CallKind, Citation, Event, Events, Form, Stop, Usage};
+use crate::conversation::{CallKind, Event, Events, Form, Stop, Usage};
 use crate::json::{Json, Text, WriteJson};
-use crate::protocols::{ReplyReader, search_options};
+use crate::protocols::{ReplyReader, citations::BlockCitations, search_options};
 
 /// Far more than one reply has. Each costs a look-up of a price.
 const MAX_NAMED_RUNS: usize = 64;
@@ -17,6 +17,7 @@ pub(crate) struct Reader {
     /// The open thinking block's signature so far.
     signature: Text<'static>,
     guardrail_intervened: bool,
+    citations: BlockCitations,
     pending: Option<Box<Pending>>,
 }
 
@@ -25,8 +26,6 @@ pub(crate) struct Reader {
 struct Pending {
     /// Searches with no result so far, by block: the id, and the input.
     searches: Vec<(u64, Text<'static>, Text<'static>)>,
-    /// The open block's citations, which come ahead of its text.
-    citations: Vec<Citation>,
     bytes: usize,
 }
 
@@ -67,7 +66,7 @@ impl ReplyReader for Reader {
     }
 
     fn held_bytes(&self) -> usize {
-        self.pending.as_ref().map_or(0, |pending| pending.bytes)
+        self.citations.bytes + self.pending.as_ref().map_or(0, |pending| pending.bytes)
     }
 }
 
@@ -122,14 +121,7 @@ impl Reader {
     }
 
     fn keep_citation(&mut self, citation: Json<'_>, events: &mut dyn Events) {
-        match search::read_citation(citation).filter(|_| !events.is_copied()) {
-            Some(read) => {
-                let pending = self.pending.get_or_insert_default();
-                pending.bytes += size_of::<Citation>() + citation.raw().len();
-                pending.citations.push(read);
-            }
-            None => events.emit(Event::Unknown("citations")),
-        }
+        self.citations.keep(citation, search::read_citation(citation), events);
     }
 
     /// False if the block is no search.
@@ -161,9 +153,7 @@ impl Reader {
         if let Some(signature) = take(&mut self.signature).filled() {
             events.emit(Event::Signature(signature, Form::Block));
         }
-        for citation in self.pending.iter_mut().flat_map(|pending| pending.citations.drain(..)) {
-            events.emit(Event::Citation(Box::new(citation), Anchor::Block));
-        }
+        self.citations.release(events);
         events.emit(Event::End { key });
     }
 
