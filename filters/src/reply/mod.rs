@@ -7,6 +7,7 @@ mod output;
 mod plan;
 mod sequencer;
 mod setup;
+mod state;
 mod stops;
 mod think_tags;
 mod translator;
