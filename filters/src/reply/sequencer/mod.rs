@@ -1,6 +1,7 @@
 //! Turns a reader's events into an ordered answer, undoing what the request's passes did.
 
 mod calls;
+mod cited_text;
 mod events;
 mod rounds;
 mod search_calls;

@@ -3,12 +3,13 @@
 use std::mem::take;
 use std::ops::Range;
 
+use super::cited_text::CitedText;
 use super::state::{PART_BYTES, Sequencer};
 use crate::conversation::{Anchor, Citation, Cited, PartKind, Search};
 use crate::json::Text;
 use crate::{Api, Protocol};
 
-/// Placing a citation reads the text so far, so both are bounded, far above any real answer.
+/// Placing a citation may read the text so far, so both are bounded, far above any real answer.
 const MAX_CITATIONS: usize = 1000;
 const MAX_CITED_TEXT: usize = 1 << 20;
 
@@ -67,8 +68,11 @@ impl Sequencer {
         }
         match self.output.open_part().filter(|part| part.kind == PartKind::Text) {
             Some(_) if reads_blocks => self.output.close(),
-            Some(part) => searches.block_start = (last, part.body.as_str().len()),
-            None => {}
+            Some(part) if self.output_bytes <= MAX_CITED_TEXT => {
+                searches.texts.resize_with(last + 1, CitedText::default);
+                searches.texts[last].start_block(part.body.as_str());
+            }
+            _ => {}
         }
     }
 
@@ -87,8 +91,8 @@ impl Sequencer {
         let Some((part, bytes)) = is_placeable.then(|| self.place(&anchor)).flatten() else {
             return self.degradations.dropped("citations");
         };
-        let text = self.output.answer.parts[part].body.decode();
-        let characters = text[..bytes.start].chars().count()..text[..bytes.end].chars().count();
+        let text = &mut self.searches.get_or_insert_default().texts[part];
+        let characters = text.character_at(bytes.start)..text.character_at(bytes.end);
         self.output.answer.citations.push(Cited { citation, part, bytes, characters });
     }
 
@@ -98,31 +102,32 @@ impl Sequencer {
         let is_open = self.output.open_part().is_some();
         let parts = &self.output.answer.parts;
         let can_change = |at: usize| writes_at_end || (is_open && at + 1 == parts.len());
-        let texts = parts.iter().enumerate().filter(|(_, part)| part.kind == PartKind::Text);
-        let (last, part) = texts.clone().next_back().filter(|(at, _)| can_change(*at))?;
-        let text = part.body.decode();
-        let block_start = self.searches.as_ref().map(|it| it.block_start).filter(|(at, _)| *at == last);
-        let start = block_start.map_or(0, |(_, start)| Text::escaped(&part.body.as_str()[..start]).decode().len());
-        let start = text.floor_char_boundary(start);
+        let mut of_text = (0..parts.len()).filter(|at| parts[*at].kind == PartKind::Text);
+        let last = of_text.next_back().filter(|at| can_change(*at))?;
+        let texts = &mut self.searches.get_or_insert_default().texts;
+        texts.resize_with(parts.len(), CitedText::default);
+
+        let text = &mut texts[last];
+        text.catch_up(parts[last].body.as_str());
+        let ((start, before), end) = (text.block_start, text.as_str().len());
         Some(match anchor {
-            Anchor::Block => (last, start..text.len()),
+            Anchor::Block => (last, start..end),
             Anchor::Characters(range) => {
-                let byte = |count: u64| text[start..].char_indices().nth(count as usize).map(|(at, _)| start + at);
-                let end = byte(range.end).unwrap_or(text.len());
-                (last, byte(range.start).unwrap_or(end).min(end)..end)
+                let byte = |count: u64| text.byte_at(before.saturating_add(count as usize));
+                (last, byte(range.start.min(range.end))..byte(range.end))
             }
             Anchor::Words(words, about) => {
-                let (words, mut offset) = (words.decode(), 0);
-                let found = texts.filter_map(|(at, part)| {
-                    let (text, before) = (part.body.decode(), offset);
-                    offset += text.len() as u64;
-                    let starts = text.match_indices(&*words).map(|(start, _)| start);
-                    let start = starts.min_by_key(|start| (before + *start as u64).abs_diff(*about))?;
-                    can_change(at).then_some(((before + start as u64).abs_diff(*about), at, start))
+                let (words, mut before) = (words.decode(), 0);
+                let found = of_text.chain([last]).filter_map(|at| {
+                    texts[at].catch_up(parts[at].body.as_str());
+                    let (text, offset) = (texts[at].as_str(), before);
+                    before += text.len() as u64;
+                    let start = nearest(text, &words, about.saturating_sub(offset)).filter(|_| can_change(at))?;
+                    Some(((offset + start as u64).abs_diff(*about), at, start))
                 });
                 match found.min() {
                     Some((_, at, start)) => (at, start..start + words.len()),
-                    None => (last, text.len()..text.len()),
+                    None => (last, end..end),
                 }
             }
         })
@@ -150,4 +155,12 @@ impl Sequencer {
         let shown = self.output.answer.searches().filter(|search| search.failure.is_none()).count();
         self.output.answer.search_count = self.usage_details.searches.max(shown as u64);
     }
+}
+
+/// Where `words` stand closest to the byte `about`.
+fn nearest(text: &str, words: &str, about: u64) -> Option<usize> {
+    if text.get(about as usize..).is_some_and(|rest| rest.starts_with(words)) {
+        return Some(about as usize);
+    }
+    text.match_indices(words).map(|(start, _)| start).min_by_key(|start| (*start as u64).abs_diff(about))
 }

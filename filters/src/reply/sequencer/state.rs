@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use super::cited_text::CitedText;
 use super::rounds::Round;
 use crate::Error;
 use crate::conversation::{Degradations, Search, Usage, UsageDetails};
@@ -75,8 +76,8 @@ pub(super) struct Commentary {
 pub(super) struct Searches {
     /// The provider has ended a block of text. Its part stays open, since a citation of it may follow.
     pub block_has_ended: bool,
-    /// The part that the latest block is in, and where in its escaped text the block starts.
-    pub block_start: (usize, usize),
+    /// By part.
+    pub texts: Vec<CitedText>,
     pub has_pages: bool,
     /// Searches that wait for the pages that the answer cites.
     pub waiting: Vec<Search>,
