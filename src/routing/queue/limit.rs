@@ -10,6 +10,9 @@ const LONGEST_DELAY: Duration = Duration::from_secs(1);
 const LONGEST_ASKED_DELAY: Duration = Duration::from_secs(8);
 /// After so many, the limit is beyond any use.
 const MAX_DOUBLINGS: u128 = 16;
+/// So many answers earn one more place. Without that, a target that throttles a few requests whatever its load would
+/// lose a place each time, and under heavy traffic never wait long enough for a probe.
+const ANSWERS_FOR_A_PLACE: usize = 16;
 /// A target that has answered this recently is still serving, even if nothing is under way there.
 const LULL: Duration = Duration::from_secs(1);
 
@@ -19,35 +22,38 @@ pub struct Limit {
     /// From then on, more than `level` are let in, to find out whether it still holds.
     probe_at: Instant,
     delay: Duration,
-    throttled_at: Instant,
     answered_at: Option<Instant>,
+    /// Since it last throttled.
+    answers: usize,
 }
 
 impl Limit {
     pub fn new(now: Instant) -> Self {
-        Self { level: 0, probe_at: now + STEP, delay: STEP, throttled_at: now, answered_at: None }
+        Self { level: 0, probe_at: now + STEP, delay: STEP, answered_at: None, answers: 0 }
     }
 
     /// `None` once the target has not throttled for long enough.
     pub fn at(&self, now: Instant) -> Option<usize> {
-        let Some(probing) = now.checked_duration_since(self.probe_at) else { return Some(self.level) };
+        let earned = self.level + self.answers / ANSWERS_FOR_A_PLACE;
+        let Some(probing) = now.checked_duration_since(self.probe_at) else { return Some(earned) };
         let doublings = probing.as_nanos() / STEP.as_nanos();
-        (doublings < MAX_DOUBLINGS).then(|| self.level + (1 << doublings))
+        (doublings < MAX_DOUBLINGS).then(|| earned + (1 << doublings))
     }
 
     /// `asked` is the provider's `Retry-After`.
     pub fn note_throttle(&mut self, under_way: usize, asked: Duration, now: Instant) {
-        if self.answered_at.is_some_and(|at| at >= self.throttled_at) {
+        if self.answers > 0 {
             self.delay = STEP;
         } else if now >= self.probe_at {
             self.delay = (2 * self.delay).min(LONGEST_DELAY);
         }
-        (self.level, self.throttled_at) = (under_way, now);
+        (self.level, self.answers) = (under_way, 0);
         self.probe_at = now + self.delay.max(asked.min(LONGEST_ASKED_DELAY));
     }
 
     pub fn note_answer(&mut self, now: Instant) {
         self.answered_at = Some(now);
+        self.answers += 1;
     }
 
     pub fn has_just_answered(&self, now: Instant) -> bool {
@@ -70,6 +76,17 @@ mod tests {
         let now = Instant::now();
         let limits = [0, 1, 2, 3, 17].map(|steps| throttled_at_twenty(now).at(now + steps * STEP));
         assert_eq!(limits, [Some(20), Some(21), Some(22), Some(24), None]);
+    }
+
+    #[test]
+    fn a_target_that_throttles_one_request_in_twenty_whatever_its_load_keeps_its_places() {
+        let now = Instant::now();
+        let mut limit = throttled_at_twenty(now);
+        for _ in 0..100 {
+            (0..19).for_each(|_| limit.note_answer(now));
+            limit.note_throttle(limit.at(now).unwrap() - 1, Duration::ZERO, now);
+        }
+        assert_eq!(limit.level, 20);
     }
 
     #[test]
