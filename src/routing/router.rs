@@ -132,7 +132,7 @@ impl Router {
         let of_route = |index: &usize| self.written[*index].1.clone();
         let plain_name = without_window_suffix(name);
         let chosen = (self.routes.exact(name).or_else(|| self.routes.exact(plain_name)).map(of_route))
-            .or_else(|| name.eq_ignore_ascii_case(ECHO).then(|| vec![self.echo()]))
+            .or_else(|| is_echo(name).then(|| vec![self.echo()]))
             .or_else(|| self.qualified(name).filter(|_| !self.routes_only).map(|choice| vec![choice]))
             .or_else(|| self.routes.first_glob(name).or_else(|| self.routes.first_glob(plain_name)).map(of_route))
             .or_else(|| self.fallback.clone());
@@ -216,7 +216,7 @@ impl Router {
     }
 
     fn written_choice(&self, text: &str) -> Result<Choice, String> {
-        if text.eq_ignore_ascii_case(ECHO) {
+        if is_echo(text) {
             return Ok(self.echo());
         }
         let choice = self.qualified(text).or_else(|| builtin::by_prefix(text, &self.providers));
@@ -251,7 +251,7 @@ impl Router {
         if let Some(why) = builtin::doubt_prefix(text, &self.providers) {
             return why;
         }
-        match nearest(provider, self.providers.all().map(|provider| provider.name())) {
+        match nearest(provider, self.providers.all().map(|provider| self.prefix_for(provider))) {
             Some(name) => format!("there is no provider `{provider}`; did you mean `{name}`?"),
             None => {
                 format!("there is no provider `{provider}`; the providers are {}", names.join(", "))
@@ -259,8 +259,16 @@ impl Router {
         }
     }
 
+    /// A cloud's provider that the config does not name is reached by LiteLLM's prefix alone.
+    fn prefix_for<'p>(&self, provider: &'p Provider) -> &'p str {
+        let prefix = builtin::prefix_of(provider).filter(|_| self.providers.named(provider.name()).is_none());
+        prefix.map_or(provider.name(), |prefix| prefix.trim_end_matches('/'))
+    }
+
     fn not_found(&self, name: &str, why: &str) -> Error {
-        Error::new(ErrorKind::NotFound, format!("model `{name}` has no route: {why}. GET /v1/models lists the names"))
+        let stop = if why.ends_with('?') { "" } else { "." };
+        let message = format!("model `{name}` has no route: {why}{stop} GET /v1/models lists the names");
+        Error::new(ErrorKind::NotFound, message)
     }
 }
 
@@ -274,4 +282,9 @@ fn describe(entry: &[Choice]) -> String {
 
 pub(super) fn is_glob(pattern: &str) -> bool {
     pattern.contains(['*', '?'])
+}
+
+/// Logs and reports call it `echo/echo`, as they name any target.
+fn is_echo(name: &str) -> bool {
+    name.splitn(2, '/').all(|part| part.eq_ignore_ascii_case(ECHO))
 }

@@ -222,6 +222,20 @@ fn a_prefix_names_only_a_configured_provider_and_ranks_below_routes() {
 }
 
 #[test]
+fn a_mistaken_prefix_is_pointed_to_one_that_works() {
+    let router = router("", &[("GOOGLE_CLOUD_PROJECT", "project")]);
+    let (_, message) = refusal(&router, "vertex/gemini-3-flash-preview");
+    assert!(message.contains("did you mean `vertex_ai`? GET"), "{message}");
+    assert!(router.resolve("vertex_ai/gemini-3-flash-preview", Protocol::Chat).is_ok());
+}
+
+#[test]
+fn the_built_in_model_also_answers_to_its_label() {
+    let router = router("[[routes]]\nmatch = 'test'\nto = 'echo/echo'", &[]);
+    assert_eq!(["test", "echo", "Echo/echo"].map(|name| labels(&router, name)), ["echo/echo"; 3]);
+}
+
+#[test]
 fn azures_variable_gives_a_provider_only_if_it_names_a_resource() {
     let with_endpoint = |endpoint| router("", &[("AZURE_OPENAI_ENDPOINT", endpoint)]);
     let route = with_endpoint("https://r.openai.azure.us/").resolve("azure/gpt-4o", Protocol::Chat).unwrap();
