@@ -180,9 +180,14 @@ impl Destination {
 
     /// Hashes the body if this provider signs it, so call it where the translation ran.
     pub fn prepare(&self, request: UpstreamRequest) -> Prepared {
-        let sha256 =
-            matches!(self.provider.credential, Credential::Aws { .. }).then(|| Sha256::digest(&request.body).into());
-        Prepared { path: request.path, headers: request.headers, body: request.body.into(), tail: Vec::new(), sha256 }
+        self.prepare_with(request, |body| Sha256::digest(body).into())
+    }
+
+    /// `hash` gives the body's SHA-256.
+    pub fn prepare_with(&self, request: UpstreamRequest, hash: impl FnOnce(&Bytes) -> [u8; 32]) -> Prepared {
+        let body = Bytes::from(request.body);
+        let sha256 = matches!(self.provider.credential, Credential::Aws { .. }).then(|| hash(&body));
+        Prepared { path: request.path, headers: request.headers, body, tail: Vec::new(), sha256 }
     }
 
     /// The whole header of one attempt, built from nothing and signed last.

@@ -21,12 +21,12 @@ use crate::accounting::Hold;
 use crate::attempts::{Admission, Attempts, Fault, Provenance, Step, Targets};
 use crate::capture::Recorder;
 use crate::gateway::{Gateway, PEAK, Reservation, Snapshot};
-use crate::providers::Destination;
+use crate::providers::{BodyHasher, Destination};
 use crate::routing::{Asker, Route};
 use crate::telemetry::Record;
 
 /// One of the operations of [`Incoming`], for one destination.
-pub type Translate<T> = fn(&Incoming, &Destination, &Context) -> Result<T, Error>;
+pub type Translate<T> = fn(&Incoming, &Destination, &Context, &mut BodyHasher) -> Result<T, Error>;
 
 pub struct Call {
     request: Arc<Request>,
@@ -60,6 +60,7 @@ struct Plan {
     /// For a request of our own, whose model's name is not routed.
     route: Option<Route>,
     rounds: Option<Box<Rounds>>,
+    hasher: BodyHasher,
     /// The request is traced: with its content, or without.
     traces_content: Option<bool>,
     description: Option<Box<Description>>,
@@ -340,10 +341,10 @@ impl Request {
         let mut first_refusal = None;
         while let Some(target) = targets.current().cloned() {
             let translated = match &plan.recorder {
-                None => translate(&incoming, &target, &context),
+                None => translate(&incoming, &target, &context, &mut plan.hasher),
                 Some(recorder) => {
                     let recall = recorder.translating(&target, plan.previous.history(), &plan.fetched, &recall);
-                    translate(&incoming, &target, &Context { recall: Some(&recall), ..context })
+                    translate(&incoming, &target, &Context { recall: Some(&recall), ..context }, &mut plan.hasher)
                 }
             };
             plan.missed = recall.take_missed(&mut plan.asked_of_store);

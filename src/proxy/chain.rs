@@ -14,6 +14,7 @@ use pingora_proxy::{FailToProxy, ProxyHttp, ProxyWarnLogContext, Session};
 use super::workarounds::{self, halt};
 use super::{exchange::Exchange, generation::Generation};
 use crate::gateway::Gateway;
+use crate::providers::cork_for_this_turn;
 
 pub struct FilterChain(pub Arc<Gateway>);
 
@@ -54,7 +55,7 @@ impl ProxyHttp for FilterChain {
         if !reused {
             Box::pin(workarounds::attend(&mut session.downstream_session, async {})).await?;
         }
-        workarounds::cork_for_this_turn(socket);
+        cork_for_this_turn(socket);
         Ok(())
     }
 

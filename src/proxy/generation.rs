@@ -16,7 +16,7 @@ use super::{call::Call, relay::Relay, search};
 use crate::accounting::Moment;
 use crate::attempts::{Attempts, Fault, Provenance, Quote, Step};
 use crate::gateway::{Gateway, Snapshot};
-use crate::providers::{Destination, Prepared};
+use crate::providers::{BodyHasher, Destination, Prepared};
 use crate::telemetry::Record;
 
 pub struct Generation {
@@ -43,11 +43,19 @@ struct Translated {
     quote: Quote,
 }
 
-fn translate(incoming: &Incoming, destination: &Destination, context: &Context) -> Result<Translated, Error> {
+fn translate(
+    incoming: &Incoming,
+    destination: &Destination,
+    context: &Context,
+    hasher: &mut BodyHasher,
+) -> Result<Translated, Error> {
     let mut translation = incoming.translate(&destination.target, context)?;
     let quote = Quote::of(&mut translation, incoming.streams());
     let outgoing = match destination.target.host() {
         Host::Echo => Outgoing::Echo(tolmach_filters::echo(&translation.request)?),
+        _ if translation.reply.may_search() => {
+            Outgoing::Request(destination.prepare_with(translation.request, |body| hasher.hash(body)))
+        }
         _ => Outgoing::Request(destination.prepare(translation.request)),
     };
     Ok(Translated { outgoing, degradations: translation.degradations, reply: translation.reply, quote })

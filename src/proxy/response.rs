@@ -35,7 +35,7 @@ impl From<Response<Vec<u8>>> for Output {
 
 pub fn ok(content_type: &'static str, body: Vec<u8>) -> Response<Vec<u8>> {
     let mut response = Response::new(body);
-    response.headers_mut().reserve(10);
+    response.headers_mut().reserve(12);
     response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
     response
 }

@@ -108,13 +108,14 @@ fn lone_query(request: &Request<'_>, headers: &HeaderMap, has_rounds: bool) -> O
     let (first, later) = request.split_system().1.split_first().filter(|(turn, _)| turn.role == Role::User)?;
     let is_round = |turn: &Turn<'_>| has_rounds && (turn.role == Role::Assistant || turn.has_results());
     let ([block], true) = (&first.blocks[..], later.iter().all(is_round)) else { return None };
-    let text = block.as_text()?.decode();
-    let query = match request.protocol? {
+    let text = block.as_text()?.as_str();
+    let query = Text::escaped(match request.protocol? {
         Protocol::Messages => text.strip_prefix(CLAUDE_CODES_LEAD)?,
-        Protocol::Gemini if starts_with(headers.get(USER_AGENT), "GeminiCLI") => &text,
+        Protocol::Gemini if starts_with(headers.get(USER_AGENT), "GeminiCLI") => text,
         _ => return None,
-    };
-    (Query::check(query).is_ok() && !query.contains('\n')).then(|| Text::plain(query))
+    });
+    let query = query.decode();
+    (Query::check(&query).is_ok() && !query.contains('\n')).then(|| Text::plain(&query))
 }
 
 fn starts_with(header: Option<&http::HeaderValue>, start: &str) -> bool {

@@ -4,17 +4,20 @@ use std::sync::LazyLock;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use bytes::Bytes;
-use http::{Response, response::Parts};
+use http::{Response, header::CONTENT_LENGTH, response::Parts};
 use pingora::http::RequestHeader;
 use pingora::{Error, ErrorType, Result};
 use pingora_core::connectors::http::Connector;
-use pingora_core::protocols::http::client::HttpSession;
+use pingora_core::protocols::{UniqueID, http::client::HttpSession};
 use pingora_core::upstreams::peer::HttpPeer;
 
-use super::Origin;
+use super::{Origin, cork_for_this_turn};
 
 /// The replies' bodies are longer than their [`ReadLimit`] allows.
 pub const TOO_LARGE: ErrorType = ErrorType::Custom("ReplyTooLarge");
+
+/// On the word of a reply's header alone.
+const MOST_RESERVED: usize = 64 << 20;
 
 /// Made on first use, since it loads its own copy of the system's certificate authorities.
 static CONNECTOR: LazyLock<Connector> = LazyLock::new(|| Connector::new(None));
@@ -109,9 +112,12 @@ impl Reply {
 }
 
 async fn send(session: &mut HttpSession, header: RequestHeader, mut body: Vec<Bytes>) -> Result<Parts> {
-    session.write_request_header(Box::new(header)).await?;
     body.retain(|piece| !piece.is_empty());
     let count = body.len();
+    if let (HttpSession::H1(session), 1..) = (&*session, count) {
+        cork_for_this_turn(session.id());
+    }
+    session.write_request_header(Box::new(header)).await?;
     for (index, piece) in body.into_iter().enumerate() {
         session.write_request_body(piece, index + 1 == count).await?;
     }
@@ -124,7 +130,10 @@ async fn send(session: &mut HttpSession, header: RequestHeader, mut body: Vec<By
 }
 
 async fn receive(session: &mut HttpSession, limit: &ReadLimit) -> Result<Bytes> {
-    let mut body = Vec::new();
+    let length =
+        session.response_header().and_then(|head| head.headers.get(CONTENT_LENGTH)?.to_str().ok()?.parse().ok());
+    // A buffer that doubled its way to a large image would copy it all again.
+    let mut body = Vec::with_capacity(length.unwrap_or(0).min(limit.limit).min(MOST_RESERVED));
     while let Some(chunk) = session.read_response_body().await? {
         limit.count(chunk.len())?;
         body.extend_from_slice(&chunk);

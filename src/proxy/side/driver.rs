@@ -14,7 +14,10 @@ use crate::attempts::{Attempts, Fault, Progress};
 use crate::gateway::{Gateway, Snapshot};
 use crate::providers::Destination;
 use crate::proxy::blocking::{INLINE_LIMIT, blocking};
-use crate::proxy::{call::Call, workarounds::attend};
+use crate::proxy::{
+    call::{Call, Translate},
+    workarounds::attend,
+};
 use crate::telemetry::Record;
 
 pub struct SideCall<'a> {
@@ -82,7 +85,8 @@ impl SideCall<'_> {
     }
 
     async fn translate<O: Operation>(&mut self) -> Result<(Arc<Destination>, Batch<O>), Fault> {
-        let translated = self.call.translate(self.client, self.attempts, Batch::<O>::translate).await;
+        let translate: Translate<_> = |incoming, to, context, _| Batch::<O>::translate(incoming, to, context);
+        let translated = self.call.translate(self.client, self.attempts, translate).await;
         self.call.describe(self.record);
         let (destination, batch) = translated?;
         // A reply that is paid for is never turned away, so its room is taken first.

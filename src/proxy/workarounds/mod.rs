@@ -2,7 +2,6 @@
 
 mod activity;
 mod connecting;
-mod cork;
 pub mod decorator;
 mod halt;
 pub mod http2;
@@ -11,7 +10,6 @@ mod socket;
 
 pub use self::activity::{Activity, Busy, CLIENT_IDLE_SECONDS};
 pub use self::connecting::Parked;
-pub use self::cork::for_this_turn as cork_for_this_turn;
 pub use self::halt::{halt, is_halt};
 pub use self::session::{attend, flush, linger, send};
 pub use self::socket::ClientSocket;

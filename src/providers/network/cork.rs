@@ -6,14 +6,14 @@ use std::os::fd::RawFd;
 
 /// Holds back what is written to the socket until the current task next waits.
 #[cfg(target_os = "linux")]
-pub fn for_this_turn(socket: RawFd) {
+pub fn cork_for_this_turn(socket: RawFd) {
     set(socket, 1);
     // Should the socket have closed by then, this clears a flag that nothing else sets for longer.
     tokio::spawn(async move { set(socket, 0) });
 }
 
 #[cfg(not(target_os = "linux"))]
-pub fn for_this_turn(_: RawFd) {}
+pub fn cork_for_this_turn(_: RawFd) {}
 
 #[cfg(target_os = "linux")]
 fn set(socket: RawFd, corked: libc::c_int) {
