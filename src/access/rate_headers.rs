@@ -11,19 +11,31 @@ use super::{Caller, Key};
 use crate::accounting::{Accounts, Moment, Rate};
 
 /// The limit, what remains of it, and when it is whole again: for requests, and then for tokens.
-type Names = [[&'static str; 3]; 2];
+type Names = [[HeaderName; 3]; 2];
 
-const OPENAI: Names = [
-    ["x-ratelimit-limit-requests", "x-ratelimit-remaining-requests", "x-ratelimit-reset-requests"],
-    ["x-ratelimit-limit-tokens", "x-ratelimit-remaining-tokens", "x-ratelimit-reset-tokens"],
-];
-const ANTHROPIC: Names = [
+static OPENAI: Names = [
     [
-        "anthropic-ratelimit-requests-limit",
-        "anthropic-ratelimit-requests-remaining",
-        "anthropic-ratelimit-requests-reset",
+        HeaderName::from_static("x-ratelimit-limit-requests"),
+        HeaderName::from_static("x-ratelimit-remaining-requests"),
+        HeaderName::from_static("x-ratelimit-reset-requests"),
     ],
-    ["anthropic-ratelimit-tokens-limit", "anthropic-ratelimit-tokens-remaining", "anthropic-ratelimit-tokens-reset"],
+    [
+        HeaderName::from_static("x-ratelimit-limit-tokens"),
+        HeaderName::from_static("x-ratelimit-remaining-tokens"),
+        HeaderName::from_static("x-ratelimit-reset-tokens"),
+    ],
+];
+static ANTHROPIC: Names = [
+    [
+        HeaderName::from_static("anthropic-ratelimit-requests-limit"),
+        HeaderName::from_static("anthropic-ratelimit-requests-remaining"),
+        HeaderName::from_static("anthropic-ratelimit-requests-reset"),
+    ],
+    [
+        HeaderName::from_static("anthropic-ratelimit-tokens-limit"),
+        HeaderName::from_static("anthropic-ratelimit-tokens-remaining"),
+        HeaderName::from_static("anthropic-ratelimit-tokens-reset"),
+    ],
 ];
 
 /// Marks a request whose caller has a rate limit.
@@ -52,13 +64,14 @@ pub fn add(request: &Parts, reply: &mut HeaderMap) {
     }
     // Google and Bedrock have no such headers, and other gateways use OpenAI's.
     let is_anthropic = *protocol == Protocol::Messages;
-    for (names, rate) in if is_anthropic { ANTHROPIC } else { OPENAI }.into_iter().zip(tightest) {
+    for (names, rate) in if is_anthropic { &ANTHROPIC } else { &OPENAI }.iter().zip(tightest) {
         let Some(Rate { limit, remaining, reset_seconds }) = rate else { continue };
-        let reset = match Timestamp::from_second(now.second.saturating_add_unsigned(reset_seconds)) {
-            Ok(time) if is_anthropic => time.to_string(),
-            _ => format!("{reset_seconds}s"),
+        let time = || Timestamp::from_second(now.second.saturating_add_unsigned(reset_seconds)).ok();
+        let reset = match is_anthropic.then(time).flatten() {
+            Some(time) => time.to_string(),
+            None => [itoa::Buffer::new().format(reset_seconds), "s"].concat(),
         };
         let values = [limit.into(), remaining.into()].into_iter().chain(HeaderValue::try_from(reset));
-        reply.extend(names.map(HeaderName::from_static).into_iter().zip(values));
+        reply.extend(names.iter().cloned().zip(values));
     }
 }
