@@ -23,7 +23,7 @@ lint: cmake ## Check formatting, lints, types, and the licences and sources of d
 	scripts/lint.sh "$(TOOLS)"
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-17s%s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-19s%s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 # Pingora's zlib-ng is built with cmake.
 cmake:

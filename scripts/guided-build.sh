@@ -20,13 +20,24 @@ find_profdata() {
 }
 
 # The flags go to our own crates alone. Those hold most of the hot code, since Pingora's is generic or async.
-# Value profiles are off, since a mapped file cannot hold them.
+# Value profiles are off, since a mapped file cannot hold them. Cargo's wrapper for a workspace's crates would change
+# the names of their functions, which link/functions.txt lists.
 build() {
-    printf '#!/bin/sh\nexec "$@" -Cllvm-args=-disable-vp %s\n' "$*" >"$work/rustc"
+    output=$1
+    cat >"$work/rustc" <<END
+#!/bin/sh
+case \${CARGO_CRATE_NAME-} in tolmach*) exec "\$@" -Cllvm-args=-disable-vp $2 ;; esac
+exec "\$@"
+END
     chmod +x "$work/rustc"
-    # Cargo does not see the flags change.
+    forget
+    RUSTC_WRAPPER=$work/rustc $cargo build --locked --release
+    cp "$target/release/tolmach" "$output"
+}
+
+# Cargo does not see the flags change, so no other build may find what these have left.
+forget() {
     $cargo clean --quiet --release --package tolmach --package tolmach-filters
-    RUSTC_WORKSPACE_WRAPPER=$work/rustc $cargo build --locked --release
 }
 
 # The drivers' limits on time and memory are not meant for a counting binary, so their verdicts are left aside.
@@ -43,17 +54,21 @@ find_profdata || {
 }
 rm -rf "$work"
 mkdir -p "$work"
+trap forget EXIT
 
 # The counters live in a mapped file (%c), since the drivers kill the proxy.
-build "-Cprofile-generate -Cllvm-args=-runtime-counter-relocation"
-mv "$target/release/tolmach" "$work/counting"
+build "$work/counting" "-Cprofile-generate -Cllvm-args=-runtime-counter-relocation"
 printf '#!/bin/sh\nLLVM_PROFILE_FILE="%s" exec "%s" "$@"\n' "$work/%m%c.profraw" "$work/counting" >"$work/tolmach"
 chmod +x "$work/tolmach"
 
 train tolmach-bench cpu_ms=20
 train tolmach-bench cpu_ms=300 "only=1 KB request, whole"
+train tolmach-bench "only=paced events"
 train tolmach-soak mixed=50000
 "$profdata" merge --output "$work/profile" "$work"/*.profraw
 
 # Code that never ran is linked apart, so that its pages stay on disk.
-build "-Cprofile-use='$work/profile' -Clink-arg=-Wl,-z,keep-text-section-prefix"
+build "$work/guided" "-Cprofile-use='$work/profile' -Clink-arg=-Wl,-z,keep-text-section-prefix"
+trap - EXIT
+forget
+cp "$work/guided" "$target/release/tolmach"

@@ -34,7 +34,7 @@ soak: $(if $(TOLMACH),,release) ## Run a million mixed requests, 8,000 streams a
 	ulimit -n "$$(ulimit -Hn)" && $(RUN_DRIVER) tolmach-soak -- $(LOADED) $(SOAK)
 
 bench: $(if $(TOLMACH),,release) ## Measure every pair and workload through the binary (Linux)
-	$(RUN_DRIVER) tolmach-bench -- $(LOADED) $(BENCH)
+	ulimit -n "$$(ulimit -Hn)" && $(RUN_DRIVER) tolmach-bench -- $(LOADED) $(BENCH)
 
 target/sdk/installed: tests/sdk/requirements.txt
 	python3 -m venv $(@D)

@@ -10,7 +10,7 @@ resources:
 images:
   - name: tolmach
     newName: tolmach
-    newTag: 0.1.0
+    newTag: 0.2.0
   - name: your-app
     newName: your-app
 

@@ -115,6 +115,7 @@ pub(crate) struct Upstream {
 
 impl Error {
     /// An error with its kind's default status.
+    #[cold]
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
         Self(Box::new(Details {
             kind,
@@ -219,10 +220,12 @@ impl Error {
         &self.0.urls_to_fetch
     }
 
+    #[cold]
     pub(crate) fn invalid(message: impl Into<String>) -> Self {
         Self::new(ErrorKind::InvalidRequest, message)
     }
 
+    #[cold]
     pub(crate) fn upstream(message: impl Into<String>) -> Self {
         Self::new(ErrorKind::Upstream, message)
     }

@@ -87,6 +87,6 @@ async fn translate_works_on_a_bare_machine_and_names_losses_and_faults() {
 async fn the_schema_describes_the_keys_and_forbids_others() {
     let schema: Value = serde_json::from_str(&run(&launch(), &["schema"], "").await.1).unwrap();
     assert_eq!(schema["additionalProperties"], false);
-    assert_contains(schema["properties"]["listen"]["description"].as_str().unwrap(), "127.0.0.1:8080");
+    assert_eq!(schema["properties"]["listen"]["default"], "127.0.0.1:8080");
     assert_contains(&schema["$defs"]["Kind"].to_string(), "bedrock");
 }

@@ -37,6 +37,7 @@ impl Degradations {
         other.iter().for_each(|entry| self.note(&entry.field, entry.action));
     }
 
+    #[cold]
     pub(crate) fn note(&mut self, field: &str, action: &'static str) {
         let safe = |c: char| if c.is_ascii_alphanumeric() || "_.:-".contains(c) { c } else { '_' };
         let mut entry = Degradation { field: field.chars().take(MAX_FIELD_LENGTH).map(safe).collect(), action };

@@ -3,7 +3,7 @@
 //! Most events repeat the last one but for a piece of text and a counter or two. Comparing bytes is far cheaper than
 //! parsing them, so only the strings and numbers that differ are read again.
 
-use wide::u8x16;
+use fearless_simd::{Level, dispatch, prelude::*, u8x16};
 
 use super::index::{Syntax, number_end};
 use super::string::{StringEnd, scan_string};
@@ -95,7 +95,9 @@ fn move_end(nodes: &mut [Node], position: usize, end: u32) {
 fn common_length(left: &[u8], right: &[u8]) -> usize {
     let mut length = 0;
     for (left, right) in left.as_chunks::<16>().0.iter().zip(right.as_chunks::<16>().0) {
-        let same = u8x16::from_array(*left).simd_eq(u8x16::from_array(*right)).to_bitmask();
+        let same = dispatch!(Level::baseline(), simd => {
+            u8x16::from_slice(simd, left).simd_eq(u8x16::from_slice(simd, right)).to_bitmask()
+        });
         if same != 0xFFFF {
             return length + same.trailing_ones() as usize;
         }

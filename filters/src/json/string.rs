@@ -1,6 +1,6 @@
 //! Finds the end of a JSON string. Most of a request's bytes pass through here.
 
-use wide::u8x16;
+use fearless_simd::{Level, dispatch, prelude::*, u8x16, u8x64};
 
 pub(super) enum StringEnd {
     Quote(usize),
@@ -23,10 +23,15 @@ pub(super) fn scan_string(bytes: &[u8], at: usize, odd_escapes: &mut Vec<u32>) -
 
 /// Kept apart, so that a short string pays for none of its set-up.
 #[inline(never)]
-fn scan_long_string(bytes: &[u8], mut at: usize, odd_escapes: &mut Vec<u32>) -> StringEnd {
+fn scan_long_string(bytes: &[u8], at: usize, odd_escapes: &mut Vec<u32>) -> StringEnd {
+    dispatch!(Level::new(), simd => scan_blocks(simd, bytes, at, odd_escapes))
+}
+
+#[inline(always)]
+fn scan_blocks<S: Simd>(simd: S, bytes: &[u8], mut at: usize, odd_escapes: &mut Vec<u32>) -> StringEnd {
     loop {
         if bytes.get(at) != Some(&b'\\') {
-            at = skip_ordinary(bytes, at);
+            at = skip_ordinary(simd, bytes, at);
         }
         at = match (bytes.get(at), bytes.get(at + 1)) {
             (Some(b'"'), _) => return StringEnd::Quote(at),
@@ -43,40 +48,47 @@ fn scan_long_string(bytes: &[u8], mut at: usize, odd_escapes: &mut Vec<u32>) -> 
             (None, _) | (Some(b'\\'), None) => {
                 return StringEnd::Invalid(at, "the JSON ends inside a string");
             }
-            (Some(..0x20), _) => {
-                return StringEnd::Invalid(at, "an unescaped line break or control character");
-            }
-            (Some(_), _) => at + 1,
+            (Some(_), _) => return StringEnd::Invalid(at, "an unescaped line break or control character"),
         };
     }
 }
 
-/// Passes over plain text and the common escapes, 32 bytes at a time and without a branch for
-/// each escape. Stops at anything else, or near the end of `bytes`.
-#[inline]
-fn skip_ordinary(bytes: &[u8], mut at: usize) -> usize {
+/// Passes over plain text and the common escapes, a block at a time and without a branch for each escape. Stops at
+/// anything else, or at the end of `bytes`.
+#[inline(always)]
+fn skip_ordinary<S: Simd>(simd: S, bytes: &[u8], mut at: usize) -> usize {
     const ODD_BITS: u64 = 0xAAAA_AAAA_AAAA_AAAA;
     let mut carried = 0;
-    while let Some(block) = bytes[at..].first_chunk::<32>() {
-        let halves = block.as_chunks::<16>().0;
-        let (low, high) = (u8x16::from_array(halves[0]), u8x16::from_array(halves[1]));
-        let mask = |test: fn(u8x16) -> u8x16| u64::from(test(low).to_bitmask() | test(high).to_bitmask() << 16);
-        let (quotes, slashes) = (mask(|v| equal(v, b'"')), mask(|v| equal(v, b'\\')));
-        let letters = mask(|v| equal(v, b'n') | equal(v, b't') | equal(v, b'r'));
+    loop {
+        let block = match bytes[at..].first_chunk::<64>() {
+            Some(block) => u8x64::from_slice(simd, block),
+            None => u8x64::from_slice(simd, &padded(&bytes[at..])),
+        };
+        let quotes = block.simd_eq(b'"').to_bitmask();
+        let slashes = block.simd_eq(b'\\').to_bitmask();
+        let letters = (block.simd_eq(b'n') | block.simd_eq(b't') | block.simd_eq(b'r')).to_bitmask();
+        let controls = (block & 0xE0).simd_eq(0).to_bitmask();
 
         // The subtraction's borrow runs through each series of backslashes, and leaves every
         // second one marked as escaped, together with the byte after an odd series.
         let starters = slashes & !carried;
-        let escaped = ((starters << 1 | ODD_BITS).wrapping_sub(starters) ^ ODD_BITS) ^ (slashes | carried);
-        let stops = ((quotes & !escaped) | mask(control) | (escaped & !(quotes | slashes | letters))) as u32;
+        let marks = (starters << 1 | ODD_BITS).wrapping_sub(starters) ^ ODD_BITS;
+        let escaped = marks ^ (slashes | carried);
+        let stops = (quotes & !escaped) | controls | (escaped & !(quotes | slashes | letters));
         if stops != 0 {
             let first = stops.trailing_zeros();
             return at + first as usize - (escaped >> first & 1) as usize;
         }
-        carried = escaped >> 32 & 1;
-        at += 32;
+        carried = (marks & slashes) >> 63;
+        at += 64;
     }
-    at - carried as usize
+}
+
+/// The zeros are control characters, so a scan stops at the first.
+fn padded(last_bytes: &[u8]) -> [u8; 64] {
+    let mut block = [0; 64];
+    block[..last_bytes.len()].copy_from_slice(last_bytes);
+    block
 }
 
 /// Copies `bytes` up to the first one that a JSON string must escape, and returns how many that was. It is for text
@@ -101,18 +113,11 @@ pub(super) fn copy_ordinary(bytes: &[u8], out: &mut Vec<u8>) -> usize {
 /// Where the first quote, backslash or control character is; 16 or more if there is none.
 #[inline(always)]
 fn first_special(block: &[u8; 16]) -> usize {
-    let block = u8x16::from_array(*block);
-    (equal(block, b'"') | equal(block, b'\\') | control(block)).to_bitmask().trailing_zeros() as usize
-}
-
-#[inline(always)]
-fn equal(block: u8x16, byte: u8) -> u8x16 {
-    block.simd_eq(u8x16::splat(byte))
-}
-
-#[inline(always)]
-fn control(block: u8x16) -> u8x16 {
-    equal(block & u8x16::splat(0xE0), 0)
+    dispatch!(Level::baseline(), simd => {
+        let block = u8x16::from_slice(simd, block);
+        let special = block.simd_eq(b'"') | block.simd_eq(b'\\') | (block & 0xE0).simd_eq(0);
+        special.to_bitmask().trailing_zeros() as usize
+    })
 }
 
 /// The character (none for a lone surrogate) and the length of the `\u` escape or pair at `at`.
@@ -144,3 +149,28 @@ const HEX_VALUES: [u8; 256] = {
     }
     values
 };
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_string_ends_where_serde_json_says_with_or_without_wide_vectors() {
+        let mut random = fastrand::Rng::with_seed(1);
+        let pieces = ["a", "é", "some words", r"\\", r"\\\\", r#"\""#, r"\n", r"\/", r"\u00e9"];
+        let endings = ["\"", "\", \"more\"", "", "\\", "\\x\"", "\n\""];
+        for _ in 0..20_000 {
+            let inside = String::from_iter((0..random.usize(..70)).map(|_| pieces[random.usize(..pieces.len())]));
+            let text = format!("\"{inside}{}", endings[random.usize(..endings.len())]);
+            let mut strings = serde_json::Deserializer::from_str(&text).into_iter::<String>();
+            let expected = strings.next().unwrap().ok().map(|_| strings.byte_offset() - 1);
+            for level in [Level::baseline(), Level::new()] {
+                let found = match dispatch!(level, simd => scan_blocks(simd, text.as_bytes(), 1, &mut Vec::new())) {
+                    StringEnd::Quote(at) => Some(at),
+                    StringEnd::Invalid(..) => None,
+                };
+                assert_eq!(found, expected, "{text}");
+            }
+        }
+    }
+}

@@ -156,10 +156,12 @@ impl<'a> Json<'a> {
     }
 
     /// A 400 about this value; its document adds the path.
+    #[cold]
     pub fn error(self, message: impl Into<String>) -> Error {
         Error::invalid(message).at_address(self.raw().as_ptr().addr())
     }
 
+    #[cold]
     pub fn expected(self, what: &str) -> Error {
         let found = match self.kind() {
             Kind::Array => "an array".into(),
