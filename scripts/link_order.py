@@ -27,7 +27,8 @@ FUNCTION = re.compile(r"c?fn=(\(\d+\))(?: ([^']+))?")
 
 def functions_of(binary: str) -> set[str]:
     symbols = subprocess.run(["nm", "--defined-only", binary], check=True, capture_output=True, text=True)
-    return {line.split()[-1] for line in symbols.stdout.splitlines()}
+    # A name with a version is a shared library's.
+    return {line.split()[-1] for line in symbols.stdout.splitlines() if "@" not in line}
 
 
 def calls_in(dump: Path) -> Counter[str]:

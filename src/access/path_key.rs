@@ -9,6 +9,6 @@ pub const PREFIX: &str = "/key/";
 pub fn split(path: &str) -> (Option<&str>, &str) {
     let Some(rest) = path.strip_prefix(PREFIX) else { return (None, path) };
     let (key, rest) = rest.split_at(rest.find(['/', '?']).unwrap_or(rest.len()));
-    // As in LiteLLM's `/key/info`. The error must name some path, and never what may be a key.
+    // With nothing after the key, as in LiteLLM's `/key/info`, the 404 names the prefix and never the key.
     (Some(key), if rest.is_empty() { PREFIX } else { rest })
 }

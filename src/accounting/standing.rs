@@ -1,6 +1,6 @@
 //! How much of an allowance is left.
 
-use super::tally::{Load, Tally};
+use super::tally::{Load, Tally, WINDOW_SECONDS};
 use super::{Allowance, Budget, Demand, Moment, NanoUsd};
 
 #[derive(Clone, Copy, Default)]
@@ -16,7 +16,7 @@ pub struct Standing {
 pub struct Rate {
     pub limit: u64,
     pub remaining: u64,
-    /// Until nothing that has been used so far counts any more.
+    /// Until nothing that has been used or held so far counts any more.
     pub reset_seconds: u64,
 }
 
@@ -25,7 +25,11 @@ impl Standing {
         let rate = |limit: u64, held: u64, part: fn(&Load) -> u64| Rate {
             limit,
             remaining: limit.saturating_sub(used.in_window(now, part)).saturating_sub(held),
-            reset_seconds: used.wait_below(1, now, part).unwrap_or(0),
+            reset_seconds: if held > 0 {
+                WINDOW_SECONDS.unsigned_abs()
+            } else {
+                used.wait_below(1, now, part).unwrap_or(0)
+            },
         };
         Self {
             requests: allowance.requests_per_minute.map(|limit| rate(limit, 0, |load| load.requests)),

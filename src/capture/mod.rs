@@ -15,4 +15,4 @@ mod redact;
 mod writer;
 
 pub use self::recorder::{Recorder, Tap};
-pub use self::writer::{Captures, Standing};
+pub use self::writer::{Captures, WriterStatus};

@@ -116,7 +116,7 @@ impl Recorder {
                 recording.media.push((url.clone(), content_type.clone(), recording.share.copy(bytes)));
             }
         });
-        Noting { recorder: self, recall }
+        RecordingRecall { recorder: self, recall }
     }
 
     /// Takes the request before it is signed, so it never sees the provider's credential or static headers.
@@ -180,12 +180,12 @@ impl Tap {
     }
 }
 
-struct Noting<'a> {
+struct RecordingRecall<'a> {
     recorder: &'a Recorder,
     recall: &'a dyn Recall,
 }
 
-impl Recall for Noting<'_> {
+impl Recall for RecordingRecall<'_> {
     fn get(&self, key: &str) -> Option<Arc<str>> {
         let value = self.recall.get(key)?;
         self.recorder.with(|Recording { recalled, share, .. }| {

@@ -32,11 +32,11 @@ pub struct Captures {
     memory: Arc<AtomicUsize>,
     /// Bounded by `memory`, of which each recording holds a part until it is written.
     queue: OnceLock<Sender<Job>>,
-    standing: Arc<Mutex<Standing>>,
+    standing: Arc<Mutex<WriterStatus>>,
 }
 
 #[derive(Clone, Default)]
-pub struct Standing {
+pub struct WriterStatus {
     pub written: u64,
     pub lost: u64,
     /// Why the latest capture was lost. `None` once another has been written.
@@ -94,7 +94,7 @@ impl Captures {
         }
     }
 
-    pub fn standing(&self) -> Standing {
+    pub fn standing(&self) -> WriterStatus {
         self.standing.lock().clone()
     }
 
@@ -114,7 +114,7 @@ impl Captures {
     }
 }
 
-impl Standing {
+impl WriterStatus {
     fn lose(&mut self, why: &str) {
         self.lost += 1;
         if self.failure.replace(why.to_owned()).is_none() {
@@ -143,7 +143,7 @@ fn limit_repeats(calls: &mut [Call], mut room: usize) {
     }
 }
 
-fn write_all(jobs: &Receiver<Job>, standing: &Mutex<Standing>) {
+fn write_all(jobs: &Receiver<Job>, standing: &Mutex<WriterStatus>) {
     let mut directory: Option<Directory> = None;
     for job in jobs {
         match job {

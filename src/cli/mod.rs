@@ -56,7 +56,7 @@ struct Serve {
     /// Where clients connect [env: TOLMACH_LISTEN] [default: 127.0.0.1:8080]
     #[arg(long, value_name = "ADDRESS")]
     listen: Option<Listen>,
-    /// Where /metrics, /healthz and /readyz are, or "off" [env: TOLMACH_ADMIN] [default: 127.0.0.1:9090]
+    /// The address of the status page, /metrics, /healthz and /readyz, or "off" [env: TOLMACH_ADMIN] [default: 127.0.0.1:9090]
     #[arg(long, value_name = "ADDRESS")]
     admin: Option<Admin>,
 }

@@ -206,7 +206,9 @@ fn print_reply(
         translator.begin(&headers);
         let result = translator.push(&body, &mut out).and_then(|()| translator.finish(&mut out));
         let is_open = translator.has_output();
-        result.as_ref().err().filter(|_| is_open).into_iter().for_each(|error| translator.fail(error, &mut out));
+        if is_open && let Err(error) = &result {
+            translator.fail(error, &mut out);
+        }
         (result, is_open)
     } else {
         (Err(from.upstream_error(reply.status, &headers, &body)), false)

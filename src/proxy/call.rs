@@ -238,7 +238,7 @@ impl Call {
             if self.request.snapshot.router.lessons.learn(target, &lesson, Instant::now()) {
                 let (label, field) = (&target.label, lesson.field());
                 log::warn!(
-                    "{label} refused `{field}`, which is now mended. To keep that, add to the config:\n{lesson}"
+                    "{label} refused `{field}`, which is now repaired. To keep that, add to the config:\n{lesson}"
                 );
             }
         }

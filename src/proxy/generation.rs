@@ -1,5 +1,6 @@
 //! Drives the attempts of a call to a model through Pingora's phases.
 
+use std::mem::take;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -51,10 +52,16 @@ fn translate(
 ) -> Result<Translated, Error> {
     let mut translation = incoming.translate(&destination.target, context)?;
     let quote = Quote::of(&mut translation, incoming.streams());
+    // Its last body is let go, unless this target hashes the new one.
+    let mut earlier = take(hasher);
     let outgoing = match destination.target.host() {
         Host::Echo => Outgoing::Echo(tolmach_filters::echo(&translation.request)?),
         _ if translation.reply.may_search() => {
-            Outgoing::Request(destination.prepare_with(translation.request, |body| hasher.hash(body)))
+            Outgoing::Request(destination.prepare_with(translation.request, |body| {
+                let hash = earlier.hash(body);
+                *hasher = earlier;
+                hash
+            }))
         }
         _ => Outgoing::Request(destination.prepare(translation.request)),
     };
@@ -215,7 +222,9 @@ impl Generation {
     /// The target has answered, so no retry can follow.
     fn settle(&mut self, attempts: &mut Attempts, record: &mut Record) {
         self.call.iter().for_each(|call| call.settle(attempts, record));
-        self.call.take_if(|_| !self.relay.lock().may_search());
+        if !self.relay.lock().may_search() {
+            self.call = None;
+        }
         self.outgoing = None;
     }
 

@@ -17,6 +17,6 @@ pub use self::health::{Asker, Evidence, Health};
 pub use self::listing::Listed;
 pub use self::outline::{WrittenRoute, WrittenTarget};
 pub use self::pool::spread;
-pub use self::queue::{Place, Queue, STEP, Standing, Ticket, Turn};
+pub use self::queue::{LaneStatus, Place, Queue, STEP, Ticket, Turn};
 pub use self::router::Router;
 pub use self::target::Route;

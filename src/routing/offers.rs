@@ -16,9 +16,9 @@ pub struct Offer {
 
 /// By provider.
 #[derive(Default)]
-pub struct Offers(Mutex<HashMap<String, Made>>);
+pub struct Offers(Mutex<HashMap<String, CachedOffers>>);
 
-struct Made {
+struct CachedOffers {
     from: ModelIds,
     offers: Arc<[Offer]>,
 }
@@ -31,7 +31,7 @@ impl Offers {
             return made.offers.clone();
         }
         let offers = make();
-        known.insert(provider.to_owned(), Made { from: ids.clone(), offers: offers.clone() });
+        known.insert(provider.to_owned(), CachedOffers { from: ids.clone(), offers: offers.clone() });
         offers
     }
 }

@@ -10,7 +10,7 @@ use tokio::sync::oneshot;
 
 use super::runtime::{Result, runtime};
 use super::{listener::Listener, shutdown::Shutdown, workers::Workers};
-use crate::capture::Standing;
+use crate::capture::WriterStatus;
 use crate::gateway::{Gateway, Snapshot};
 use crate::telemetry::Totals;
 
@@ -52,7 +52,7 @@ impl Embedded {
     }
 
     /// Stops serving, and returns what was used and captured.
-    pub fn stop(self) -> (Totals, Standing) {
+    pub fn stop(self) -> (Totals, WriterStatus) {
         drop(self.stop);
         // A panic there has been printed, and the totals still stand.
         let _ = self.thread.join();

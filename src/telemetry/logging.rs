@@ -44,6 +44,7 @@ impl Log for OwnLines {
             backlog.dropped += 1;
             return;
         }
+        // This formats under the lock, so no `Display` may log.
         backlog.lines.add(record);
         if backlog.batching {
             CHANGED.notify_all();

@@ -13,7 +13,7 @@ use super::spend::{ByKey, Spend};
 use super::{Record, Sink, registry::register, vocabulary::Vocabulary};
 use crate::attempts::Attempt;
 use crate::providers::Destination;
-use crate::routing::Standing;
+use crate::routing::LaneStatus;
 
 const MAX_UNCONFIGURED_MODELS: usize = 200;
 const MAX_DEGRADED_FIELDS: usize = 200;
@@ -74,7 +74,7 @@ impl Metrics {
             )?,
             repairs: counter(
                 "tolmach_repairs_total",
-                "Refusals that were mended, so that the client got an answer.",
+                "Refusals that were repaired, so that the client got an answer.",
                 &["provider", "model", "field"],
             )?,
             upstream_failures: counter(
@@ -115,7 +115,7 @@ impl Metrics {
     }
 
     /// Sets the queue's gauges, before a scrape.
-    pub fn observe_queue(&self, targets: &[Standing]) {
+    pub fn observe_queue(&self, targets: &[LaneStatus]) {
         self.queue.observe(targets.iter().map(|target| (self.model_label(&target.destination), target)));
     }
 

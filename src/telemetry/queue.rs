@@ -4,7 +4,7 @@ use prometheus::{HistogramOpts, HistogramVec, IntCounterVec, IntGaugeVec, Opts, 
 
 use super::registry::register;
 use crate::attempts::{Wait, WaitEnd};
-use crate::routing::Standing;
+use crate::routing::LaneStatus;
 
 const TARGET: [&str; 2] = ["provider", "model"];
 const SECONDS: [f64; 10] = [0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 20.0, 40.0];
@@ -52,9 +52,9 @@ impl QueueMetrics {
     }
 
     /// Each target comes with its `model` label, which several may share.
-    pub fn observe<'a>(&self, targets: impl Iterator<Item = (&'a str, &'a Standing)>) {
+    pub fn observe<'a>(&self, targets: impl Iterator<Item = (&'a str, &'a LaneStatus)>) {
         [&self.waiting, &self.under_way, &self.limit].into_iter().for_each(IntGaugeVec::reset);
-        for (model, Standing { destination, under_way, waiting, limit }) in targets {
+        for (model, LaneStatus { destination, under_way, waiting, limit }) in targets {
             let labels = [destination.provider.name(), model];
             self.waiting.with_label_values(&labels).add(*waiting as i64);
             self.under_way.with_label_values(&labels).add(*under_way as i64);

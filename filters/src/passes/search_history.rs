@@ -5,7 +5,7 @@ use std::mem::take;
 use super::Job;
 use crate::conversation::{Arguments, Block, Call, Content, Form, Portable, Request, Role, ToolResult, Turn};
 use crate::json::{Raw, Text, WriteJson};
-use crate::rounds::{Place, Record};
+use crate::rounds::{Position, Record};
 
 /// Each record ends a step of the assistant's, but for those of one round, which end it together.
 pub(super) fn restore(request: &mut Request<'_>, job: &Job<'_>) {
@@ -25,7 +25,7 @@ pub(super) fn restore(request: &mut Request<'_>, job: &Job<'_>) {
         let blocks = take(&mut turn.blocks);
         request.turns.push(turn);
         for block in blocks {
-            let Some((record, place)) = record_of(&block) else {
+            let Some((record, position)) = record_of(&block) else {
                 let is_idle = !results.is_empty() && block.as_text().is_some_and(Text::is_blank);
                 if !is_idle && !is_record(&block) {
                     end_step(&mut request.turns, &mut results);
@@ -33,11 +33,11 @@ pub(super) fn restore(request: &mut Request<'_>, job: &Job<'_>) {
                 }
                 continue;
             };
-            if std::mem::replace(&mut round, place.round) != place.round {
+            if std::mem::replace(&mut round, position.round) != position.round {
                 end_step(&mut request.turns, &mut results);
             }
-            let (call, result) = call_and_result(record, &place, &name);
-            add(&mut request.turns, Content::Call(call).into(), place.calls_after);
+            let (call, result) = call_and_result(record, &position, &name);
+            add(&mut request.turns, Content::Call(call).into(), position.calls_after);
             results.push(Block { cache: block.cache, ..Content::Result(result).into() });
         }
     }
@@ -67,18 +67,18 @@ fn drop_shown_searches(turns: &mut Vec<Turn<'_>>) {
     turns.retain(|turn| turn.role != Role::Assistant || !turn.blocks.is_empty() || !turn.extras.is_empty());
 }
 
-fn record_of(block: &Block<'_>) -> Option<(Record, Place)> {
+fn record_of(block: &Block<'_>) -> Option<(Record, Position)> {
     let record = match &block.content {
         Content::Reasoning(reasoning) if is_record(block) => Record::of_reasoning(reasoning)?,
         Content::Search(search) => Record::of_search(search)?,
         _ => return None,
     };
-    let place = Place::of(&record.id)?;
-    Some((record, place))
+    let position = Position::of(&record.id)?;
+    Some((record, position))
 }
 
-fn call_and_result<'a>(record: Record, place: &Place, name: &Text<'a>) -> (Call<'a>, ToolResult<'a>) {
-    let (id, name) = (Text::plain(&place.call_id), name.clone());
+fn call_and_result<'a>(record: Record, position: &Position, name: &Text<'a>) -> (Call<'a>, ToolResult<'a>) {
+    let (id, name) = (Text::plain(&position.call_id), name.clone());
     let arguments = Raw::written(|out| out.object(|out| out.key("query").text(&record.query)));
     let call = Call::new(id.clone(), name.clone(), Arguments::Object(arguments));
     let (content, is_error) = (vec![Block::text(record.result)], record.has_failed.then_some(true));

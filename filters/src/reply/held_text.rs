@@ -27,9 +27,10 @@ impl HeldText {
             if !self.text.is_blank() {
                 degradations.dropped("text_beside_answer");
             }
-            return part_of(PartKind::Text)
-                .filter(|_| is_final)
-                .map_or(Ok(None), |input| as_json(&input.body).map(|_| None));
+            if is_final && let Some(input) = part_of(PartKind::Text) {
+                as_json(&input.body)?;
+            }
+            return Ok(None);
         }
         Ok(if plan.compaction && is_final && !self.text.is_blank() {
             Some((PartKind::Compaction, self.text))

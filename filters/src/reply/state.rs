@@ -66,16 +66,16 @@ impl State {
         }
     }
 
-    pub fn writing_to(
+    pub fn try_with_output(
         &mut self,
         out: &mut Vec<u8>,
         work: impl FnOnce(&mut Self) -> Result<(), Error>,
     ) -> Result<(), Error> {
-        self.written_to(out, work).map_err(|error| error.in_protocol(self.setup.api.protocol()))
+        self.with_output(out, work).map_err(|error| error.in_protocol(self.setup.api.protocol()))
     }
 
     #[inline]
-    pub fn written_to<T>(&mut self, out: &mut Vec<u8>, work: impl FnOnce(&mut Self) -> T) -> T {
+    pub fn with_output<T>(&mut self, out: &mut Vec<u8>, work: impl FnOnce(&mut Self) -> T) -> T {
         let before = out.len();
         swap(out, &mut self.sequencer.output.bytes);
         let result = work(self);
@@ -103,7 +103,9 @@ impl State {
             Frame::Event { data: b"", .. } => return Ok(()),
             Frame::Event { data, .. } if data.trim_ascii_end() == b"[DONE]" => {
                 self.reader.done(&mut self.sequencer);
-                self.sequencer.failure.take().map_or(Ok(()), Err)?;
+                if let Some(error) = self.sequencer.failure.take() {
+                    return Err(error);
+                }
                 self.relay(Json::ABSENT);
                 return self.complete(None);
             }
@@ -163,7 +165,9 @@ impl State {
         let mut index = Index::default();
         let body = index.parse(text_of(body)?).map_err(malformed)?;
         self.reader.whole(body, &mut self.sequencer);
-        self.sequencer.failure.take().map_or(Ok(()), Err)?;
+        if let Some(error) = self.sequencer.failure.take() {
+            return Err(error);
+        }
         self.complete(Some(body))
     }
 

@@ -85,7 +85,8 @@ impl ReplyTranslator {
         match framing {
             _ if state.is_complete => Ok(()),
             Some(framing) => {
-                let result = state.writing_to(out, |state| framing.push(bytes, &mut |frame| state.read_frame(frame)));
+                let result =
+                    state.try_with_output(out, |state| framing.push(bytes, &mut |frame| state.read_frame(frame)));
                 if state.is_complete { Ok(()) } else { result }
             }
             None if whole.len() + bytes.len() > MAX_REPLY_BYTES => Err(too_large()),
@@ -100,7 +101,7 @@ impl ReplyTranslator {
     /// whole body.
     pub fn finish(&mut self, out: &mut Vec<u8>) -> Result<(), Error> {
         let Self { framing, whole, state } = self;
-        state.writing_to(out, |state| match framing {
+        state.try_with_output(out, |state| match framing {
             _ if state.is_complete => Ok(()),
             None => state.read_whole(&take(whole)),
             Some(framing) => {
@@ -278,7 +279,7 @@ impl ReplyTranslator {
     /// Appends the opening of the round's next search, and gives its query. `None` when all have run.
     pub fn begin_search(&mut self, out: &mut Vec<u8>) -> Option<Query> {
         loop {
-            match self.state.written_to(out, |state| state.sequencer.open_search())? {
+            match self.state.with_output(out, |state| state.sequencer.open_search())? {
                 Ok(query) => return Some(query),
                 Err(failure) => self.end_search(Err(failure), out),
             }
@@ -290,7 +291,7 @@ impl ReplyTranslator {
         if !self.awaits_searches() {
             return;
         }
-        self.state.written_to(out, |state| {
+        self.state.with_output(out, |state| {
             state.sequencer.close_search(outcome);
             if !state.sequencer.is_paused() {
                 state.write_end(None);

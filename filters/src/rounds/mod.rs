@@ -9,4 +9,4 @@ mod record;
 pub use earlier::Rounds;
 pub use findings::Findings;
 pub use query::Query;
-pub(crate) use record::{Place, Record};
+pub(crate) use record::{Position, Record};

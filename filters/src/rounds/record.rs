@@ -20,7 +20,7 @@ const LONGEST_CALL_ID: usize = 64;
 
 #[derive(Debug)]
 pub(crate) struct Record {
-    /// See [`Place::id`].
+    /// See [`Position::id`].
     pub id: String,
     pub query: Text<'static>,
     pub result: Text<'static>,
@@ -29,7 +29,7 @@ pub(crate) struct Record {
 
 /// Where a search stood in the model's output.
 #[derive(Debug, PartialEq, Eq)]
-pub(crate) struct Place {
+pub(crate) struct Position {
     /// The searches of one round were called together.
     pub round: usize,
     /// How many of the client's own calls followed it in that round.
@@ -38,7 +38,7 @@ pub(crate) struct Place {
     pub call_id: String,
 }
 
-impl Place {
+impl Position {
     /// `random` has letters and digits only.
     pub fn id(&self, random: &str) -> String {
         let call_id = if self.call_id.len() <= LONGEST_CALL_ID { self.call_id.as_str() } else { "" };

@@ -16,21 +16,21 @@ pub type Result<T> = std::result::Result<T, Box<dyn std::error::Error + Send + S
 pub trait Ledger {
     /// Replaces the connection, after a failure.
     async fn reconnect(&self) -> Result<()>;
-    async fn beat(&self, run: &str, beat: Beat, now: Moment) -> Result<Pulse>;
+    async fn beat(&self, run: &str, beat: Heartbeat, now: Moment) -> Result<HeartbeatReply>;
     /// Saves each report and, in the same atomic step, reads its view if it wants one.
     async fn exchange(&self, run: &str, reports: &[Report], now: Moment) -> Result<Vec<Option<View>>>;
 }
 
 /// A process's sign of life.
 #[derive(Clone, Copy)]
-pub struct Beat {
+pub struct Heartbeat {
     /// Goes up every few seconds. `None` when the process leaves.
     pub count: Option<i64>,
     /// That of the last pulse.
     pub cursor: i64,
 }
 
-pub struct Pulse {
+pub struct HeartbeatReply {
     /// The count that the database had for this process. Any but the last one sent means that it has lost data.
     pub count: Option<i64>,
     /// The other processes that are alive.

@@ -15,7 +15,7 @@ mod valkey;
 
 pub use self::database::Entry;
 #[cfg(test)]
-pub(crate) use self::database::{Beat, Ledger, Pulse, Result};
+pub(crate) use self::database::{Heartbeat, HeartbeatReply, Ledger, Result};
 pub use self::earlier::earlier_spend;
 pub use self::handle::{Pending, Store};
 #[cfg(test)]

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
 
-use super::database::{Beat, Ledger, Result};
+use super::database::{Heartbeat, Ledger, Result};
 use crate::accounting::{Account, Accounts, Claim, Hold, Moment, Peers, Refused};
 
 /// The beat's count stays the same for so many rounds, in which an idle process writes nothing.
@@ -38,7 +38,7 @@ pub struct Replica<'d, D> {
     run: String,
     accounts: Arc<Accounts>,
     pub status: Arc<Mutex<Status>>,
-    last_beat: Beat,
+    last_beat: Heartbeat,
     rounds: i64,
     recovery_rounds: u32,
 }
@@ -59,7 +59,7 @@ impl<'d, D: Ledger> Replica<'d, D> {
             run: format!("{:016x}", getrandom::u64().map_err(|error| error.to_string())?),
             accounts,
             status: Arc::new(Mutex::new(Status { is_up: true, peers: Peers::None, replicas: 1 })),
-            last_beat: Beat { count: None, cursor: i64::MAX },
+            last_beat: Heartbeat { count: None, cursor: i64::MAX },
             rounds: 0,
             recovery_rounds: 0,
         };
@@ -103,7 +103,7 @@ impl<'d, D: Ledger> Replica<'d, D> {
     pub async fn leave(mut self, now: Moment) {
         let left = async {
             self.try_round(now).await?;
-            self.database.beat(&self.run, Beat { count: None, ..self.last_beat }, now).await
+            self.database.beat(&self.run, Heartbeat { count: None, ..self.last_beat }, now).await
         };
         if let Err(error) = left.await {
             log::error!(
@@ -120,9 +120,9 @@ impl<'d, D: Ledger> Replica<'d, D> {
         }
         self.rounds += 1;
         let count = Some(self.rounds / ROUNDS_PER_COUNT);
-        let pulse = self.database.beat(&self.run, Beat { count, ..self.last_beat }, now).await?;
+        let pulse = self.database.beat(&self.run, Heartbeat { count, ..self.last_beat }, now).await?;
         let has_lost_data = pulse.count != self.last_beat.count;
-        self.last_beat = Beat { count, cursor: pulse.cursor };
+        self.last_beat = Heartbeat { count, cursor: pulse.cursor };
 
         let accounts = self.accounts.all();
         let is_last_of_recovery = self.recovery_rounds == 1;

@@ -10,7 +10,9 @@ use std::time::Duration;
 use rusqlite::{Connection, OpenFlags, OptionalExtension, TransactionBehavior::Immediate, params};
 
 use super::cipher::encrypt;
-use super::database::{Beat, Encrypted, Entries, Entry, FORMAT, Ledger, Name, Pulse, Result, TIMEOUT, check_format};
+use super::database::{
+    Encrypted, Entries, Entry, FORMAT, Heartbeat, HeartbeatReply, Ledger, Name, Result, TIMEOUT, check_format,
+};
 use crate::accounting::holder;
 use crate::accounting::presence::{LEASE_SECONDS, first_day_in_view};
 use crate::accounting::tally::WINDOW_SECONDS;
@@ -69,7 +71,7 @@ impl Ledger for Sqlite {
         Ok(())
     }
 
-    async fn beat(&self, run: &str, beat: Beat, now: Moment) -> Result<Pulse> {
+    async fn beat(&self, run: &str, beat: Heartbeat, now: Moment) -> Result<HeartbeatReply> {
         // Writes to an unlinked file succeed, and are lost.
         if identity_of(&self.path).ok() != Some(self.identity.get()) {
             return Err("its file has been removed or replaced".into());
@@ -98,7 +100,7 @@ impl Ledger for Sqlite {
         let mut select = connection.prepare("SELECT key FROM presence_1 WHERE id > ? AND run != ?")?;
         let changed =
             select.query_map(params![beat.cursor, run], |row| row.get(0))?.collect::<rusqlite::Result<_>>()?;
-        Ok(Pulse { count, others: others.into(), changed, cursor })
+        Ok(HeartbeatReply { count, others: others.into(), changed, cursor })
     }
 
     async fn exchange(&self, run: &str, reports: &[Report], now: Moment) -> Result<Vec<Option<View>>> {

@@ -14,7 +14,9 @@ use url::Url;
 
 use super::cipher::encrypt;
 use super::connection::Connection;
-use super::database::{Beat, Encrypted, Entries, Entry, FORMAT, Ledger, Name, Pulse, Result, TIMEOUT, check_format};
+use super::database::{
+    Encrypted, Entries, Entry, FORMAT, Heartbeat, HeartbeatReply, Ledger, Name, Result, TIMEOUT, check_format,
+};
 use crate::accounting::holder;
 use crate::accounting::presence::{LEASE_SECONDS, first_day_in_view};
 use crate::accounting::tally::WINDOW_SECONDS;
@@ -126,7 +128,7 @@ impl Ledger for Valkey {
         Ok(())
     }
 
-    async fn beat(&self, run: &str, beat: Beat, now: Moment) -> Result<Pulse> {
+    async fn beat(&self, run: &str, beat: Heartbeat, now: Moment) -> Result<HeartbeatReply> {
         let mut connection = self.connection();
         let mut call = self.beat.prepare_invoke();
         call.key(&["runs", "changes", "cursor"].map(|name| format!("{}:{name}", connection.prefix())));
@@ -137,7 +139,7 @@ impl Ledger for Valkey {
         if Option::is_none(&count) {
             in_time(mark_format(&mut connection)).await?;
         }
-        Ok(Pulse { count, others, changed, cursor })
+        Ok(HeartbeatReply { count, others, changed, cursor })
     }
 
     async fn exchange(&self, run: &str, reports: &[Report], now: Moment) -> Result<Vec<Option<View>>> {

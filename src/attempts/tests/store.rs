@@ -4,7 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use crate::accounting::store::{Beat, Ledger, Pulse, Result};
+use crate::accounting::store::{Heartbeat, HeartbeatReply, Ledger, Result};
 use crate::accounting::{Moment, Presence, Report, Row, Totals, View};
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -50,12 +50,12 @@ impl Ledger for Store {
         self.call(|_| ())
     }
 
-    async fn beat(&self, run: &str, beat: Beat, _: Moment) -> Result<Pulse> {
+    async fn beat(&self, run: &str, beat: Heartbeat, _: Moment) -> Result<HeartbeatReply> {
         self.call(|data| {
             let (count, others) = (data.counts.remove(run), data.counts.len() as u64);
             data.counts.extend(beat.count.map(|count| (run.to_owned(), count)));
             let changed = data.presences.iter().filter(|((_, other), (at, _))| other != run && *at > beat.cursor);
-            Pulse {
+            HeartbeatReply {
                 count,
                 others,
                 changed: changed.map(|((name, _), _)| name.to_string()).collect(),

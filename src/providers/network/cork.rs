@@ -18,6 +18,6 @@ pub fn cork_for_this_turn(_: RawFd) {}
 #[cfg(target_os = "linux")]
 fn set(socket: RawFd, corked: libc::c_int) {
     let length = size_of_val(&corked) as libc::socklen_t;
-    // SAFETY: the pointer is valid for `length` bytes, and a stale descriptor only makes the call fail.
+    // SAFETY: the pointer is valid for `length` bytes, and a stale descriptor fails, or uncorks another socket early.
     unsafe { libc::setsockopt(socket, libc::IPPROTO_TCP, libc::TCP_CORK, (&raw const corked).cast(), length) };
 }

@@ -16,7 +16,7 @@ use super::{Origin, cork_for_this_turn};
 /// The replies' bodies are longer than their [`ReadLimit`] allows.
 pub const TOO_LARGE: ErrorType = ErrorType::Custom("ReplyTooLarge");
 
-/// On the word of a reply's header alone.
+/// The most that is allocated in advance, from a reply's Content-Length.
 const MOST_RESERVED: usize = 64 << 20;
 
 /// Made on first use, since it loads its own copy of the system's certificate authorities.

@@ -18,10 +18,12 @@ const LULL: Duration = Duration::from_secs(1);
 
 pub struct Limit {
     /// What was under way when it last throttled.
-    pub level: usize,
+    level: usize,
     /// From then on, more than `level` are let in, to find out whether it still holds.
     probe_at: Instant,
     delay: Duration,
+    /// The end of its `Retry-After`, before which no place is earned.
+    asked_until: Instant,
     answered_at: Option<Instant>,
     /// Since it last throttled.
     answers: usize,
@@ -29,15 +31,20 @@ pub struct Limit {
 
 impl Limit {
     pub fn new(now: Instant) -> Self {
-        Self { level: 0, probe_at: now + STEP, delay: STEP, answered_at: None, answers: 0 }
+        Self { level: 0, probe_at: now + STEP, delay: STEP, asked_until: now, answered_at: None, answers: 0 }
     }
 
     /// `None` once the target has not throttled for long enough.
     pub fn at(&self, now: Instant) -> Option<usize> {
-        let earned = self.level + self.answers / ANSWERS_FOR_A_PLACE;
+        let earned = self.without_probes(now);
         let Some(probing) = now.checked_duration_since(self.probe_at) else { return Some(earned) };
         let doublings = probing.as_nanos() / STEP.as_nanos();
         (doublings < MAX_DOUBLINGS).then(|| earned + (1 << doublings))
+    }
+
+    pub fn without_probes(&self, now: Instant) -> usize {
+        let earned = if now < self.asked_until { 0 } else { self.answers / ANSWERS_FOR_A_PLACE };
+        self.level + earned
     }
 
     /// `asked` is the provider's `Retry-After`.
@@ -48,7 +55,8 @@ impl Limit {
             self.delay = (2 * self.delay).min(LONGEST_DELAY);
         }
         (self.level, self.answers) = (under_way, 0);
-        self.probe_at = now + self.delay.max(asked.min(LONGEST_ASKED_DELAY));
+        self.asked_until = now + asked.min(LONGEST_ASKED_DELAY);
+        self.probe_at = self.asked_until.max(now + self.delay);
     }
 
     pub fn note_answer(&mut self, now: Instant) {
@@ -87,6 +95,15 @@ mod tests {
             limit.note_throttle(limit.at(now).unwrap() - 1, Duration::ZERO, now);
         }
         assert_eq!(limit.level, 20);
+    }
+
+    #[test]
+    fn no_place_is_earned_before_the_time_that_the_provider_has_named() {
+        let (now, asked) = (Instant::now(), Duration::from_secs(3));
+        let mut limit = Limit::new(now);
+        limit.note_throttle(20, asked, now);
+        (0..32).for_each(|_| limit.note_answer(now));
+        assert_eq!([now, now + asked].map(|at| limit.without_probes(at)), [20, 22]);
     }
 
     #[test]

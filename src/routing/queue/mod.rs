@@ -54,7 +54,7 @@ pub enum Turn {
 }
 
 /// One target that has a limit, or is waited for.
-pub struct Standing {
+pub struct LaneStatus {
     pub destination: Arc<Destination>,
     pub under_way: usize,
     pub waiting: usize,
@@ -106,11 +106,15 @@ impl Queue {
     pub fn leave(&self, place: Place, answered_at: Option<Instant>) {
         // In this order, so that a limit which appears meanwhile is made from the new count.
         let load = place.give_back();
-        answered_at.into_iter().for_each(|now| load.note_answer(now));
+        if let Some(now) = answered_at {
+            load.note_answer(now);
+        }
         if load.is_limited.load(SeqCst) {
             self.with_state(answered_at, |state| {
                 let limit = state.find(&load).and_then(|lane| lane.limit.as_mut());
-                limit.zip(answered_at).into_iter().for_each(|(limit, now)| limit.note_answer(now));
+                if let (Some(limit), Some(now)) = (limit, answered_at) {
+                    limit.note_answer(now);
+                }
             });
         }
     }
@@ -203,10 +207,10 @@ impl Queue {
     }
 
     /// In the order of their labels.
-    pub fn standing(&self, now: Instant) -> Vec<Standing> {
+    pub fn standing(&self, now: Instant) -> Vec<LaneStatus> {
         self.with_state(Some(now), |state| {
             state.close_idle_lanes();
-            let of = |destination: &Arc<Destination>, learnt: Option<usize>| Standing {
+            let of = |destination: &Arc<Destination>, learnt: Option<usize>| LaneStatus {
                 destination: destination.clone(),
                 under_way: self.under_way(destination),
                 waiting: 0,

@@ -65,8 +65,8 @@ impl Lane {
         self.limit.is_some() || !self.line.is_empty() || counts_for_provider
     }
 
-    fn next(&mut self) -> Option<u64> {
-        let is_probe = self.limit.as_ref().is_some_and(|limit| limit.level == self.under_way());
+    fn next(&mut self, now: Instant) -> Option<u64> {
+        let is_probe = self.limit.as_ref().is_some_and(|limit| limit.without_probes(now) == self.under_way());
         if is_probe { self.line.prober() } else { self.line.take_turn() }
     }
 }
@@ -109,7 +109,7 @@ impl State {
         }
         let can_serve = |state: &Self, at: usize| !state.lanes[at].line.is_empty() && state.room(at, now) > 0;
         while let Some(at) = (0..self.lanes.len()).find(|at| can_serve(self, *at)) {
-            let Some(ticket) = self.lanes[at].next() else { break };
+            let Some(ticket) = self.lanes[at].next(now) else { break };
             let load = self.lanes[at].load.clone();
             load.under_way.fetch_add(1, SeqCst);
             // The models of a provider take turns at its `max_concurrent`.

@@ -151,7 +151,7 @@ async fn check_shows_a_pool_and_names_the_mistakes_in_one() {
         ("1", "[['p/a', 'P/a']]", "is in this pool twice"),
         ("1", "['p/a', []]", "a pool needs targets"),
         ("1", "[[['p/a']]]", "in which a pool is a list"),
-        ("0", "'p/a'", "nonzero"),
+        ("0", "'p/a'", "expected a whole number from 1 to"),
     ] {
         let launch = launch().config(format!("{provider}\nweight = {weight}\n[[routes]]\nmatch = 'm'\nto = {to}"));
         let output = launch.run(&["check", "--config", "tolmach.toml"], "").await;

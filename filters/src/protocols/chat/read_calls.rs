@@ -29,7 +29,7 @@ struct Call {
 }
 
 /// A fragment as OpenAI would have sent it.
-struct Regular<'a> {
+struct NormalizedFragment<'a> {
     source: Json<'a>,
     place: usize,
     /// The id that the client gets, if the fragment opens its call.
@@ -60,7 +60,7 @@ impl Calls {
         fragment: Json<'a>,
         is_whole: bool,
         events: &mut dyn Events,
-    ) -> Option<Regular<'a>> {
+    ) -> Option<NormalizedFragment<'a>> {
         let kind = if fragment.has("custom") { CallKind::Custom } else { CallKind::Function };
         let index = fragment.get("index").as_count().unwrap_or(0);
         let (id, name, input) = parts(fragment);
@@ -71,7 +71,7 @@ impl Calls {
             Some((place, call)) if name.is_empty() || call.goes_on(id.word(), name.word(), &text) => place,
             Some((place, call)) if call.awaits_more_name(id.word()) => {
                 events.emit(Event::Untranslatable("a tool's name in several pieces"));
-                return Some(Regular { source: fragment, place, id: None, has_name: true, arguments: text });
+                return Some(NormalizedFragment { source: fragment, place, id: None, has_name: true, arguments: text });
             }
             _ if name.is_empty() => {
                 self.hold(index, &text);
@@ -103,7 +103,7 @@ impl Calls {
             events.emit(Event::End { key });
         }
         let arguments = new.filter(|_| !call.arguments.is_placeholder()).unwrap_or(text);
-        Some(Regular { source: fragment, place, has_name: client_id.is_some(), id: client_id, arguments })
+        Some(NormalizedFragment { source: fragment, place, has_name: client_id.is_some(), id: client_id, arguments })
     }
 
     /// Passes on the arguments that were held back.
@@ -197,7 +197,7 @@ impl Call {
     }
 }
 
-impl Regular<'_> {
+impl NormalizedFragment<'_> {
     fn is_as_sent(&self, is_whole: bool) -> bool {
         let (id, name, input) = parts(self.source);
         let is_in_place = is_whole || self.source.get("index").as_count() == Some(self.place as u64);

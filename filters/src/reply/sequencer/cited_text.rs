@@ -8,10 +8,15 @@ pub(super) struct CitedText {
     text: String,
     /// How much of the escaped text has been decoded.
     read: usize,
-    /// One place in `text`: its byte and its character.
-    mark: (usize, usize),
-    /// Likewise, where the provider's latest block starts.
-    pub block_start: (usize, usize),
+    last_look_up: Offset,
+    /// Of the provider's latest block.
+    pub block_start: Offset,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Offset {
+    pub byte: usize,
+    pub character: usize,
 }
 
 impl CitedText {
@@ -26,7 +31,7 @@ impl CitedText {
     /// What is added from now on is a new block.
     pub fn start_block(&mut self, escaped: &str) {
         self.catch_up(escaped);
-        self.block_start = (self.text.len(), self.character_at(self.text.len()));
+        self.block_start = Offset { byte: self.text.len(), character: self.character_at(self.text.len()) };
     }
 
     pub fn as_str(&self) -> &str {
@@ -35,21 +40,21 @@ impl CitedText {
 
     /// How many characters come before `byte`.
     pub fn character_at(&mut self, byte: usize) -> usize {
-        let (marked_byte, marked) = self.mark;
-        let character = match byte >= marked_byte {
-            true => marked + self.text[marked_byte..byte].chars().count(),
-            false => marked - self.text[byte..marked_byte].chars().count(),
+        let from = self.last_look_up;
+        let character = match byte >= from.byte {
+            true => from.character + self.text[from.byte..byte].chars().count(),
+            false => from.character - self.text[byte..from.byte].chars().count(),
         };
-        self.mark = (byte, character);
+        self.last_look_up = Offset { byte, character };
         character
     }
 
     /// Where a character starts, or else the end of the text.
     pub fn byte_at(&self, character: usize) -> usize {
-        let (marked_byte, marked) = self.mark;
-        let found = match character.checked_sub(marked) {
-            Some(ahead) => self.text[marked_byte..].char_indices().nth(ahead).map(|(at, _)| marked_byte + at),
-            None => self.text[..marked_byte].char_indices().nth_back(marked - character - 1).map(|(at, _)| at),
+        let from = self.last_look_up;
+        let found = match character.checked_sub(from.character) {
+            Some(ahead) => self.text[from.byte..].char_indices().nth(ahead).map(|(at, _)| from.byte + at),
+            None => self.text[..from.byte].char_indices().nth_back(from.character - character - 1).map(|(at, _)| at),
         };
         found.unwrap_or(self.text.len())
     }

@@ -8,7 +8,7 @@ use super::rounds::Round;
 use super::state::Sequencer;
 use crate::conversation::{Part, PartKind, Search, SearchFailure, Stop, Usage};
 use crate::json::Text;
-use crate::rounds::{Findings, Place, Query, Record, Rounds};
+use crate::rounds::{Findings, Position, Query, Record, Rounds};
 use crate::{Protocol, digest};
 
 impl Sequencer {
@@ -109,7 +109,7 @@ impl Sequencer {
         let round = self.round.as_ref().filter(|round| round.is_paused)?;
         let (call, rounds) = (round.calls.front()?, &round.earlier.rounds);
         let calls_after = self.call_ids.len().saturating_sub(call.calls_before);
-        let place = Place { round: rounds.count, calls_after, call_id: call.id.clone() };
+        let place = Position { round: rounds.count, calls_after, call_id: call.id.clone() };
         let random = digest::token(&[&self.setup.seed[..], b"search", &rounds.searches.to_be_bytes()], 16);
         Some((place.id(&random), Query::text_of(&call.arguments)))
     }

@@ -109,11 +109,11 @@ impl Sequencer {
 
         let text = &mut texts[last];
         text.catch_up(parts[last].body.as_str());
-        let ((start, before), end) = (text.block_start, text.as_str().len());
+        let (block, end) = (text.block_start, text.as_str().len());
         Some(match anchor {
-            Anchor::Block => (last, start..end),
+            Anchor::Block => (last, block.byte..end),
             Anchor::Characters(range) => {
-                let byte = |count: u64| text.byte_at(before.saturating_add(count as usize));
+                let byte = |count: u64| text.byte_at(block.character.saturating_add(count as usize));
                 (last, byte(range.start.min(range.end))..byte(range.end))
             }
             Anchor::Words(words, about) => {

@@ -76,7 +76,7 @@ pub(super) struct Commentary {
 pub(super) struct Searches {
     /// The provider has ended a block of text. Its part stays open, since a citation of it may follow.
     pub block_has_ended: bool,
-    /// By part.
+    /// Each part's decoded text, indexed like the answer's parts.
     pub texts: Vec<CitedText>,
     pub has_pages: bool,
     /// Searches that wait for the pages that the answer cites.
