@@ -3,10 +3,10 @@
 KUBERNETES := $(TOOLS)/kubernetes
 DEPLOY_TEST := $(CARGO) test --locked --workspace --test proxy -- --ignored
 
-.PHONY: guided link-order dist schema image test-install test-kubernetes test-monitoring test-browser
+.PHONY: profile link-order dist schema image test-install test-kubernetes test-monitoring test-browser
 
-guided: cmake ## Build target/release/tolmach, optimised with a profile of its own traffic (Linux)
-	CARGO="$(CARGO)" scripts/guided-build.sh "$(TOOLS)"
+profile: cmake ## Rewrite link/tolmach.profdata, the profile that guides release builds (Linux)
+	CARGO="$(CARGO)" scripts/record-profile.sh "$(TOOLS)"
 
 link-order: cmake ## Rewrite link/functions.txt, the order of the binary's functions; needs valgrind (Linux)
 	$(CARGO) build --locked --profile driver --package tolmach-bench
@@ -14,7 +14,7 @@ link-order: cmake ## Rewrite link/functions.txt, the order of the binary's funct
 	python3 scripts/link_order.py target/release/tolmach target/driver/tolmach-bench >target/functions.txt
 	mv target/functions.txt link/functions.txt
 
-dist: $(if $(TOLMACH),,$(if $(filter Linux,$(shell uname -s)),guided,release)) ## Pack a release archive into dist/; TOLMACH=binary skips the build
+dist: $(if $(TOLMACH),,release) ## Pack a release archive into dist/; TOLMACH=binary skips the build
 	scripts/dist.sh $(or $(TOLMACH),target/release/tolmach) dist
 
 schema: build ## Rewrite conf/tolmach.schema.json and docs/settings.md after a change to the config

@@ -1,7 +1,7 @@
 //! Has the linker put the functions that requests run side by side.
 //!
-//! They are a sixth of the code. Spread over all of it, they take three times the resident memory, and a small request
-//! waits a tenth longer for its instructions. `make link-order` writes their list.
+//! Spread over all of the code, they would keep most of its pages in memory, and a request would wait longer for its
+//! instructions. `make link-order` writes their list.
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
@@ -30,9 +30,9 @@ fn linker_script() -> String {
     let without_hash = FUNCTIONS.lines().filter_map(|name| Some(format!("{}17h*", name.rsplit_once("17h")?.0)));
     let mut seen = HashSet::new();
     let patterns = FUNCTIONS.lines().map(str::to_owned).chain(without_hash).filter(|name| seen.insert(name.clone()));
-    let sections = String::from_iter(patterns.map(|name| format!("*(.text.{name} .text.unlikely.{name})\n")));
-    // A profile-guided build marks its own hot functions.
-    format!("SECTIONS {{ .text.ordered : {{\n*(.text.hot.*)\n{sections}}} }} INSERT BEFORE .text;\n")
+    let sections_of = |name| format!("*(.text.{name} .text.hot.{name} .text.unlikely.{name})\n");
+    let sections = String::from_iter(patterns.map(sections_of));
+    format!("SECTIONS {{ .text.ordered : {{\n{sections}*(.text.hot.*)\n}} }} INSERT BEFORE .text;\n")
 }
 
 /// GNU ld and LLD take such a script. gold and mold do not.

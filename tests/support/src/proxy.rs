@@ -7,6 +7,7 @@ use std::path::Path;
 use std::process::{Child, Command, ExitStatus, Output, Stdio};
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU16, Ordering};
+use std::time::{Duration, Instant};
 
 use serde_json::Value;
 use tempfile::TempDir;
@@ -20,6 +21,8 @@ pub const AWS_KEY_ID: &str = "AKIDEXAMPLE";
 
 const CONFIG_FILE: &str = "tolmach.toml";
 const LOG_FILE: &str = "tolmach.log";
+/// Where an instrumented binary writes its counts, which it does only if it exits by itself.
+const PROFILE_FILE: &str = "LLVM_PROFILE_FILE";
 
 /// A loopback address that nothing listens on. Its port is below the range that the kernel hands out, so no other
 /// test's connection can take it before the binary does.
@@ -124,6 +127,7 @@ impl Launch {
         self.write_config();
         let mut command = Command::new(&self.program[0]);
         command.args(&self.program[1..]).env_clear().current_dir(self.home.path()).stdin(Stdio::null());
+        command.envs(std::env::var_os(PROFILE_FILE).map(|path| (PROFILE_FILE, path)));
         for (name, value) in &self.environment {
             match value {
                 Some(value) => command.env(name, value),
@@ -292,6 +296,13 @@ impl Proxy {
 
 impl Drop for Proxy {
     fn drop(&mut self) {
+        if std::env::var_os(PROFILE_FILE).is_some() && self.is_running() {
+            self.signal("TERM");
+            let deadline = Instant::now() + Duration::from_secs(5);
+            while self.is_running() && Instant::now() < deadline {
+                std::thread::sleep(Duration::from_millis(10));
+            }
+        }
         let _ = self.child.kill();
         let _ = self.child.wait();
         if std::thread::panicking() && self.launch.is_some() {

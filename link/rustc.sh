@@ -1,0 +1,16 @@
+#!/bin/sh
+# Cargo runs the compiler through this, so that a release build is guided by the profile beside it. Cargo's own
+# `rustflags` can neither name a file of the checkout nor apply to release builds alone.
+set -eu
+
+profile=$(dirname "$0")/tolmach.profdata
+
+for argument; do
+    case $argument in
+    linker-plugin-lto | lto=fat)
+        [ -z "${TOLMACH_PROFILE_GENERATE-}" ] || exec "$@" -Cprofile-generate -Cllvm-args=-vp-counters-per-site=4
+        [ ! -f "$profile" ] || exec "$@" -Cprofile-use="$profile"
+        ;;
+    esac
+done
+exec "$@"
