@@ -7,7 +7,9 @@ use crate::{Error, Protocol};
 pub(super) fn original<'e>(error: &'e Error, protocols: &[Protocol]) -> Option<Document<'e>> {
     let upstream =
         error.provider_said().filter(|it| it.protocol.is_some_and(|protocol| protocols.contains(&protocol)))?;
-    Document::parse(upstream.body.as_str()).ok()
+    let document = Document::parse(upstream.body.as_str()).ok()?;
+    // A strict client would lose the message too, over a number such as 1e999 or very deep nesting.
+    serde_json::from_str::<serde_json::Value>(document.root().raw()).is_ok().then_some(document)
 }
 
 /// The object that holds its message.

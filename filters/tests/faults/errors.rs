@@ -132,3 +132,13 @@ fn a_refusal_of_our_credentials_is_put_in_our_own_words() {
     echoed.redact("MARKER");
     assert_eq!(echoed.to_string(), "Bad header [redacted]");
 }
+
+#[test]
+fn a_member_that_a_strict_client_cannot_parse_does_not_cost_it_the_message() {
+    let said_with = |number: &str| {
+        let body = format!(r#"{{"error":{{"message":"Too hot","limit":{number}}}}}"#);
+        shown(&Error::from_upstream(&server("qwen3"), 400, &HeaderMap::new(), body.as_bytes(), 0), Chat).1
+    };
+    assert_eq!(said_with("2")["limit"], 2);
+    assert_eq!(said_with("1e999")["message"], "Too hot");
+}
