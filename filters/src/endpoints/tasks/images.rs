@@ -82,7 +82,9 @@ impl Images {
     pub fn write(&self, drawings: &[Drawing], metered: &Metered) -> Result<Vec<u8>, Error> {
         drawings.iter().try_for_each(Drawing::check)?;
         let images = drawings.iter().flat_map(|drawing| drawing.images.iter().map(move |image| (drawing, image)));
-        let mut out = Vec::new();
+        // A buffer that had to grow after a large image would copy it all again.
+        let sizes = images.clone().map(|(drawing, image)| image.as_str().len() + drawing.remark.as_str().len() + 128);
+        let mut out = Vec::with_capacity(sizes.sum::<usize>() + 512);
         out.object(|out| {
             out.key("created").count(self.created);
             out.optional("output_format", images.clone().next().and_then(|(_, image)| format_of(image)), Vec::word);
