@@ -9,7 +9,8 @@ for argument; do
     case $argument in
     linker-plugin-lto | lto=fat)
         [ -z "${TOLMACH_PROFILE_GENERATE-}" ] || exec "$@" -Cprofile-generate -Cllvm-args=-vp-counters-per-site=4
-        [ ! -f "$profile" ] || exec "$@" -Cprofile-use="$profile"
+        # A function that has changed since the profile was recorded is compiled without it.
+        [ ! -f "$profile" ] || exec "$@" -Cprofile-use="$profile" -Cllvm-args=-no-pgo-warn-mismatch
         ;;
     esac
 done
