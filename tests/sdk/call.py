@@ -3,6 +3,7 @@
 Usage: call.py URL < calls.json > results.json. The Rust tests in tests/proxy write the calls and judge the results.
 """
 
+import gc
 import json
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -126,7 +127,6 @@ class Clients:
             result.text = "".join(block.get("text", "") for block in reply["output"]["message"]["content"])
             result.tokens = reply["usage"]["outputTokens"]
             return
-        # A failed stream that is left to the garbage collector can deadlock urllib3's pool.
         with closing(self.bedrock.converse_stream(**request)["stream"]) as events:
             for event in events:
                 if "contentBlockDelta" in event:
@@ -162,6 +162,8 @@ class Clients:
 
 
 def main() -> None:
+    # A reply that is collected while its thread holds the lock of urllib3's pool waits for that lock for ever.
+    gc.disable()
     clients = Clients(sys.argv[1])
     with ThreadPoolExecutor(max_workers=24) as pool:
         json.dump([asdict(result) for result in pool.map(clients.perform, json.load(sys.stdin))], sys.stdout)
