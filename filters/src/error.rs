@@ -236,7 +236,9 @@ impl Error {
         code: Option<String>,
         delay: Option<Duration>,
     ) -> Self {
-        (self.0.upstream, self.0.code, self.0.retry_after) = (Some(upstream), code, delay);
+        self.0.upstream = Some(upstream);
+        self.0.code = code;
+        self.0.retry_after = delay;
         self
     }
 

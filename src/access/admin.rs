@@ -11,7 +11,8 @@ use crate::config::{Config, Secret};
 pub fn admit(config: &Config, request: &Parts) -> Result<(), (StatusCode, &'static str)> {
     let on_loopback = config.admin.is_some_and(|address| address.ip().to_canonical().is_loopback());
     match &config.admin_key {
-        Some(expected) => presents(request, expected).then_some(()).ok_or((
+        Some(expected) if presents(request, expected) => Ok(()),
+        Some(_) => Err((
             StatusCode::UNAUTHORIZED,
             "the status page needs the admin key, as a bearer token or as the password of any user\n",
         )),

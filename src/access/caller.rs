@@ -110,7 +110,7 @@ impl Caller {
             format!(
                 "{} has a budget, and {label} has no price. To price it, add to the proxy's config \
                  [prices.\"{label}\"] with `input` and `output` in US dollars for a million tokens",
-                key.title(key.allowance.budget.is_none())
+                key.budget_holder()
             )
         } else {
             return Ok(());
@@ -154,6 +154,11 @@ impl Key {
             (_, Some(person)) => format!("the user `{}`", person.label),
             (_, None) => format!("the key `{}`", self.name),
         }
+    }
+
+    /// Names whose budget it spends: its own, or else its team's.
+    pub fn budget_holder(&self) -> String {
+        self.title(self.allowance.budget.is_none())
     }
 
     /// The accounts on which it has a limit, each by name: its own, and then its team's.

@@ -7,10 +7,10 @@ use jiff::civil::Date;
 use parking_lot::Mutex;
 
 use super::holder;
-use super::ledger::Ledger;
+use super::ledger::SpendByModel;
 use super::presence::LEASE_SECONDS;
 use super::tally::{Load, Tally};
-use super::{Allowance, Charge, Demand, Moment, NanoUsd, Presence, Refusal, Report, Standing, View};
+use super::{AccountReport, Allowance, Charge, Demand, Moment, NanoUsd, Presence, Refusal, Standing, View};
 
 /// How often holds are reported again, so that their lease does not run out.
 const RENEWAL_SECONDS: i64 = 3;
@@ -36,7 +36,7 @@ struct State {
     label: Option<Arc<str>>,
     held: Demand,
     held_elsewhere: Demand,
-    ledger: Ledger,
+    ledger: SpendByModel,
     has_changed: bool,
     viewed_at: Option<i64>,
     reported_at: i64,
@@ -167,7 +167,7 @@ impl Account {
     }
 
     /// The `waiting` claims are reported as if granted, so that no other replica gives their room away meanwhile.
-    pub(super) fn report(&self, waiting: &[&Claim], wants_view: bool, now: Moment) -> Report {
+    pub(super) fn report(&self, waiting: &[&Claim], wants_view: bool, now: Moment) -> AccountReport {
         let mut state = self.state.lock();
         let presence = (state.has_news(now) || !waiting.is_empty()).then(|| {
             let (mut window, mut held) = (state.own.recent(now), state.held);
@@ -181,11 +181,11 @@ impl Account {
         state.has_changed = !waiting.is_empty();
         let rows = state.ledger.report(&self.name, self.opening);
         let label = state.label.clone().filter(|_| !rows.is_empty());
-        Report { key: self.name.clone(), label, rows, presence, wants_view, spent: state.own.spent.clone() }
+        AccountReport { key: self.name.clone(), label, rows, presence, wants_view, spent: state.own.spent.clone() }
     }
 
     /// The store has taken `report`, and has answered with `view` if that was wanted.
-    pub(super) fn learn(&self, report: Report, view: Option<View>, now: Moment) {
+    pub(super) fn learn(&self, report: AccountReport, view: Option<View>, now: Moment) {
         let state = &mut *self.state.lock();
         state.published = report.spent;
         let Some(view) = view else { return };

@@ -73,7 +73,7 @@ impl std::ops::AddAssign for Totals {
 }
 
 #[derive(Default)]
-pub(super) struct Ledger {
+pub(super) struct SpendByModel {
     by_model: HashMap<Arc<str>, Vec<Line>>,
 }
 
@@ -85,7 +85,7 @@ struct Line {
     is_reported: bool,
 }
 
-impl Ledger {
+impl SpendByModel {
     pub fn add(&mut self, day: Date, charge: &Charge) {
         let Charge { team, is_in_team_account, model, totals, .. } = *charge;
         let lines = match self.by_model.get_mut(model) {

@@ -26,6 +26,6 @@ pub use self::cached_prompts::CachedPrompts;
 pub use self::holder::{person_account, team_account};
 pub use self::ledger::{Charge, Row, Totals};
 pub use self::money::{Basis, Cost, NanoUsd, from_usd, usd};
-pub use self::presence::{Presence, Report, View};
+pub use self::presence::{AccountReport, Presence, View};
 pub use self::standing::{Rate, Standing};
 pub use self::tally::Moment;

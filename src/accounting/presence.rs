@@ -24,7 +24,7 @@ pub struct Presence {
 }
 
 /// What a store needs to hear of an account.
-pub struct Report {
+pub struct AccountReport {
     pub key: Arc<str>,
     /// What reports call a person. It comes with their rows.
     pub label: Option<Arc<str>>,

@@ -32,7 +32,6 @@ pub fn grace(quote: &Quote) -> Duration {
 /// What `key` must hold for an attempt, or why its cost cannot be bounded.
 pub fn demand(key: &Key, target: &Destination, quote: &Quote) -> Result<Demand, Error> {
     let (label, has_budget, counts_tokens) = (&target.label, key.has_budget(), key.has_token_limit());
-    let with_budget = || key.title(key.allowance.budget.is_none());
     if quote.ceiling.is_background && (has_budget || counts_tokens) {
         let holder = key.title(key.allowance.budget.is_none() && key.allowance.tokens_per_minute.is_none());
         let message = format!(
@@ -44,14 +43,14 @@ pub fn demand(key: &Key, target: &Destination, quote: &Quote) -> Result<Demand, 
     let tokens = if counts_tokens { quote.estimated_input } else { 0 };
     let Some(tariff) = has_budget.then(|| target.tariff()).flatten() else { return Ok(Demand { tokens, amount: 0 }) };
     if let Some(why) = unmeasurable(tariff, label, quote) {
-        return Err(Error::new(ErrorKind::Permission, format!("{} has a budget, and {why}", with_budget())));
+        return Err(Error::new(ErrorKind::Permission, format!("{} has a budget, and {why}", key.budget_holder())));
     }
     let terms = Terms { tier: quote.tier.as_deref(), options: &quote.surcharges };
     if let Some((table, term)) = tariff.unpriced(terms) {
         let message = format!(
             "{} has a budget, and `{term:.32}` has no price on {label}. Leave it out of the request, \
              or add its factor to `{table}` under [prices.\"{label}\"] in the proxy's config",
-            with_budget()
+            key.budget_holder()
         );
         return Err(Error::new(ErrorKind::Permission, message));
     }

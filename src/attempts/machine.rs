@@ -102,13 +102,15 @@ impl Attempts {
 
     /// Only a dead connection or expired credentials will be tried again, no target is judged, and nothing waits.
     pub fn make_optional(&mut self) {
-        (self.is_optional, self.settings.retries) = (true, 0);
+        self.is_optional = true;
+        self.settings.retries = 0;
     }
 
     /// For a search that this request needs, on a route of its own.
     pub fn for_search(&self) -> Self {
         let mut attempts = Self::new(self.shared.clone(), self.settings);
-        (attempts.caller, attempts.is_admitted) = (self.caller.clone(), true);
+        attempts.caller = self.caller.clone();
+        attempts.is_admitted = true;
         attempts
     }
 
@@ -119,7 +121,9 @@ impl Attempts {
 
     /// The model has asked for searches. The round that follows them has retries and a wait of its own.
     pub fn next_round(&mut self, now: Instant) -> Step {
-        (self.tries, self.revisits, self.first_refusal) = (self.tries.for_next_round(), Tries::default(), None);
+        self.tries = self.tries.for_next_round();
+        self.revisits = Tries::default();
+        self.first_refusal = None;
         self.queued.iter_mut().for_each(|queued| queued.renew(&self.settings, now));
         Step::Translate
     }
@@ -184,7 +188,8 @@ impl Attempts {
         let Ending { provenance, fault, progress, is_abandoned, has_advanced, .. } = ending;
         self.failure = fault.map(|fault| (fault, progress));
         if has_advanced {
-            (self.tries, self.targets.is_partly_answered) = (Tries::default(), true);
+            self.tries = Tries::default();
+            self.targets.is_partly_answered = true;
             self.queued.iter_mut().for_each(|queued| queued.renew(&self.settings, now));
         }
         match &self.failure {
@@ -356,7 +361,8 @@ impl Attempts {
 
     /// For another target.
     pub(super) fn start_afresh(&mut self) {
-        (self.tries, self.first_refusal) = (Tries::default(), None);
+        self.tries = Tries::default();
+        self.first_refusal = None;
     }
 
     fn judge(&self, evidence: Evidence, now: Instant) {

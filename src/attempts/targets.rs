@@ -123,7 +123,9 @@ impl Targets {
     }
 
     fn note_move(&mut self) {
-        (self.repairs, self.has_moved, self.is_partly_answered) = (None, true, false);
+        self.repairs = None;
+        self.has_moved = true;
+        self.is_partly_answered = false;
     }
 
     /// The current one first.

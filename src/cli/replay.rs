@@ -117,7 +117,8 @@ impl Replay<'_> {
         let entry = entry_of(target, word(kind)?)?;
         let snapshot = self.source.load(Environment::of_process(), None, |mut config, inputs| {
             // They could send the target's own name elsewhere.
-            (config.routes, config.routes_only) = (Vec::new(), false);
+            config.routes = Vec::new();
+            config.routes_only = false;
             if !config.providers.iter().any(|(configured, _)| configured.eq_ignore_ascii_case(name)) {
                 config.providers.push((name.to_owned(), entry));
             }

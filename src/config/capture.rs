@@ -27,7 +27,7 @@ pub struct Capture {
 }
 
 impl Capture {
-    /// Otherwise nobody would know until the failure that was to be captured had been lost.
+    /// Warns of an unwritable directory now, before a capture is lost to it.
     pub(super) fn warning(&self) -> Option<String> {
         let error = may_write_under(&self.path).err()?;
         Some(format!("captures cannot be written to {}: {error}", self.path.display()))

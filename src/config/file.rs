@@ -142,7 +142,7 @@ pub struct ProviderEntry {
     pub ca_file: Option<PathBuf>,
     /// Tolmach offers HTTP/2 over TLS. With `false`, it keeps to HTTP/1.1.
     #[serde(default = "default_http2")]
-    pub http2: Option<bool>,
+    pub http2: bool,
     /// For `bedrock` and `mantle`, this is the AWS region. If it is not set, Tolmach tries `AWS_REGION`,
     /// `AWS_DEFAULT_REGION` and then the AWS profile.
     pub region: Option<String>,
@@ -180,18 +180,18 @@ pub struct ProviderEntry {
     pub body: Option<Body>,
     /// A pool spreads conversations over its providers in proportion to this number.
     #[serde(default = "default_weight")]
-    pub weight: Option<NonZeroU32>,
+    pub weight: NonZeroU32,
     /// One Tolmach process has at most this many requests under way at the provider, over all models, and others wait.
     /// If it is not set, Tolmach learns each model's limit from throttling.
     pub max_concurrent: Option<NonZeroU32>,
 }
 
-fn default_http2() -> Option<bool> {
-    Some(true)
+fn default_http2() -> bool {
+    true
 }
 
-fn default_weight() -> Option<NonZeroU32> {
-    Some(NonZeroU32::MIN)
+fn default_weight() -> NonZeroU32 {
+    NonZeroU32::MIN
 }
 
 impl ProviderEntry {

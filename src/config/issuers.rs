@@ -28,7 +28,7 @@ pub struct IssuerEntry {
     pub team: Option<String>,
     /// A token must have each of these claims with the given value. Where a list is given, one of its values is enough.
     #[serde(default)]
-    claims: BTreeMap<String, Demanded>,
+    claims: BTreeMap<String, ClaimValue>,
     /// Tolmach reads the signing keys from this file, in place of discovery.
     pub jwks_file: Option<PathBuf>,
     /// Tolmach fetches the signing keys from this address, in place of discovery.
@@ -59,11 +59,11 @@ pub struct IssuerEntry {
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(untagged, expecting = "expected text in quotes, a list of texts, true or false")]
 #[schemars(title = "text, list of text, true or false")]
-enum Demanded {
+enum ClaimValue {
     Text(OneOrMany),
-    Switch(bool),
+    Bool(bool),
     /// What TOML makes of a name with dots that is not in quotes.
-    Within(BTreeMap<String, Demanded>),
+    Nested(BTreeMap<String, ClaimValue>),
 }
 
 fn usual_refresh() -> Duration {
@@ -82,7 +82,7 @@ impl IssuerEntry {
     }
 
     /// Each claim's name, with the values of which it must have one.
-    pub fn demanded_claims(&self) -> Vec<(String, Vec<String>)> {
+    pub fn required_claims(&self) -> Vec<(String, Vec<String>)> {
         flatten("", &self.claims)
     }
 
@@ -111,19 +111,19 @@ impl IssuerEntry {
         if let Some(team) = &self.team {
             check_name(team).map_err(|why| Problem::at("team", why))?;
         }
-        if let Some((claim, _)) = self.demanded_claims().iter().find(|(_, values)| values.is_empty()) {
+        if let Some((claim, _)) = self.required_claims().iter().find(|(_, values)| values.is_empty()) {
             return Err(Problem::at("claims", format!("no token can pass, as `{claim}` has no value")));
         }
         self.quota().check()
     }
 }
 
-fn flatten(prefix: &str, claims: &BTreeMap<String, Demanded>) -> Vec<(String, Vec<String>)> {
-    let one = |(name, demanded): (&String, &Demanded)| match demanded {
-        Demanded::Text(values) => vec![(format!("{prefix}{name}"), values.as_slice().to_vec())],
-        Demanded::Switch(value) => vec![(format!("{prefix}{name}"), vec![value.to_string()])],
-        Demanded::Within(inner) if inner.is_empty() => vec![(format!("{prefix}{name}"), Vec::new())],
-        Demanded::Within(inner) => flatten(&format!("{prefix}{name}."), inner),
+fn flatten(prefix: &str, claims: &BTreeMap<String, ClaimValue>) -> Vec<(String, Vec<String>)> {
+    let one = |(name, required): (&String, &ClaimValue)| match required {
+        ClaimValue::Text(values) => vec![(format!("{prefix}{name}"), values.as_slice().to_vec())],
+        ClaimValue::Bool(value) => vec![(format!("{prefix}{name}"), vec![value.to_string()])],
+        ClaimValue::Nested(inner) if inner.is_empty() => vec![(format!("{prefix}{name}"), Vec::new())],
+        ClaimValue::Nested(inner) => flatten(&format!("{prefix}{name}."), inner),
     };
     claims.iter().flat_map(one).collect()
 }

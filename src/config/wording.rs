@@ -78,7 +78,6 @@ fn other_type(expected: &str) -> &str {
         "a string" => "text in quotes",
         "path string" => "a path in quotes",
         "a sequence" => "a list in square brackets",
-        "an array of length 2" => "a list of two values",
         "a map" | "a spanned value" => "a table",
         _ if expected.starts_with("struct ") => "a table",
         _ => expected,

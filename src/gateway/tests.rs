@@ -245,6 +245,7 @@ fn a_value_of_the_wrong_type_is_explained_in_plain_words() {
         ("keys.alice = 'sk-a-secret'", "keys.alice: expected a table"),
         ("[[store]]\npath = 'a'", "this is a table and not a list; write it with single brackets"),
         ("[[models]]\nbudget_range = [1]", "budget_range: expected a list of two values"),
+        ("[[models]]\nbudget_range = [1, 2, 3]", "budget_range: expected a list of two values"),
         ("[[models]]\nzzz = 1", "models[0].zzz: unknown key; `tolmach schema` lists the valid ones"),
         (
             "prices.'a/b'.above.200k = { input = 1, output = 1 }",

@@ -68,7 +68,7 @@ fn idle_globs(config: &Config, router: &Router) -> Vec<String> {
     }
     let warning = |(place, glob): (String, &String)| {
         let is_searxng = glob.trim().starts_with("searxng/");
-        let why = router.doubt_provider_of(glob.trim()).filter(|_| !is_searxng);
+        let why = router.unknown_provider_in(glob.trim()).filter(|_| !is_searxng);
         let why = why.or_else(|| doubt_start_of(glob.trim(), router))?;
         Some(format!("{place}: `{glob}` matches nothing: {why}"))
     };

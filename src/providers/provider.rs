@@ -65,9 +65,9 @@ impl Provider {
     ) -> Result<Self, Problem> {
         entry.check_keys_apply()?;
         let parts = kinds::build(&mut Setup { name, entry, network, inputs })?;
-        let mut provider = Self::of(name, parts, network.for_provider(entry.http2.unwrap_or(true)), prices);
+        let mut provider = Self::of(name, parts, network.for_provider(entry.http2), prices);
         provider.body.clone_from(&entry.body);
-        provider.weight = entry.weight.map_or(1, u32::from);
+        provider.weight = entry.weight.get();
         provider.max_concurrent = entry.max_concurrent.map(|most| most.get() as usize);
         if let Some(path) = entry.ca_file.as_ref().filter(|_| !inputs.offline) {
             let trusted = inputs.read(path).and_then(|pem| provider.network.trust_only(&pem));

@@ -4,7 +4,7 @@ use std::io::{self, Read};
 
 use http::header::{CONTENT_ENCODING, CONTENT_LENGTH, EXPECT};
 use http::{HeaderMap, Version};
-use pingora::protocols::http::ServerSession;
+use pingora::protocols::http::{ServerSession, v1::common::header_value_content_length};
 use tolmach_filters::{Error, ErrorKind, Upload};
 
 use super::blocking::blocking;
@@ -24,7 +24,7 @@ pub async fn read(
     let limit = config.limits.request_body;
     let headers = &client.req_header().headers;
     let encoding = Encoding::of(headers)?;
-    let declared = headers.get(CONTENT_LENGTH).and_then(|value| value.to_str().ok()?.parse().ok()).unwrap_or(0);
+    let declared = header_value_content_length(headers.get(CONTENT_LENGTH)).unwrap_or(0);
     make_room(declared, limit, &mut memory)?;
     // Only what arrives is held, or a few stalled uploads would turn everyone else away.
     memory.set(0);

@@ -184,7 +184,10 @@ impl Generation {
                 translates = true;
                 continue;
             }
-            (planned, reply, self.outgoing, translates) = (attempt, Some(translator), Some(outgoing), false);
+            planned = attempt;
+            reply = Some(translator);
+            self.outgoing = Some(outgoing);
+            translates = false;
         }
         let attempt = call.begin(attempts, planned.destination, planned.degradations).await?;
         self.relay.lock().restart(attempt, reply);

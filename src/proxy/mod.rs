@@ -30,4 +30,4 @@ mod stored;
 mod workarounds;
 
 pub use self::chain::FilterChain;
-pub use self::workarounds::{Activity, CLIENT_IDLE_SECONDS, ClientSocket, http2};
+pub use self::workarounds::{Activity, CLIENT_IDLE_SECONDS, ClientSocket, http1, http2};

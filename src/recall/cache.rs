@@ -66,7 +66,7 @@ impl Cache {
         }
     }
 
-    /// People come and go, and what they leave behind must not crowd out those who are here.
+    /// Drops idle owners, and the oldest beyond `MOST_OWNERS`, so that they do not crowd out active ones.
     fn forget_absent_owners(&mut self, now: Instant) {
         let is_absent = |share: &Share| share.entries.back().is_none_or(|(_, (_, used_at))| now - *used_at >= LIFETIME);
         while self.by_owner.front().is_some_and(|(_, share)| self.by_owner.len() > MOST_OWNERS || is_absent(share)) {

@@ -49,7 +49,7 @@ impl Recall {
 }
 
 impl Scope<'_> {
-    /// What is returned tells when other replicas can read the entries.
+    /// The result completes once the store has the entries, and so other replicas can read them.
     pub fn keep(&self, entries: Vec<(String, String)>) -> Option<Pending<()>> {
         let mut lasting = Vec::new();
         for (key, value) in entries {

@@ -45,7 +45,7 @@ impl Chain {
 }
 
 impl ResponseScope<'_> {
-    /// What is returned tells when other replicas can read the response.
+    /// The result completes once the store has the response, and so other replicas can read it.
     pub fn keep(&self, response: StoredResponse) -> Option<Pending<()>> {
         let texts = [(rest_key(&response.id), response.rest), (link_key(&response.id), response.link)];
         let mut lasting = Vec::new();

@@ -31,7 +31,7 @@ pub fn by_prefix(name: &str, providers: &Providers) -> Option<Choice> {
 }
 
 /// Why a name that starts with a cloud's or a server's leads nowhere.
-pub fn doubt_prefix(name: &str, providers: &Providers) -> Option<String> {
+pub fn missing_provider(name: &str, providers: &Providers) -> Option<String> {
     let (wanted, table) = match cloud_prefix(name) {
         Some((_, kind)) => (kind.name(), format!("kind = \"{}\"", kind.name())),
         None => {

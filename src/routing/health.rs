@@ -43,7 +43,7 @@ pub struct Asker {
 pub enum Evidence {
     /// The target failed before it had the request, so the request is not to blame.
     Unreachable,
-    /// The target failed this request, which may be the only one that it would.
+    /// The target failed this request, but the request may be to blame.
     FailedRequest,
 }
 

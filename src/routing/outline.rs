@@ -38,7 +38,7 @@ impl Router {
         let written = self.written.iter().map(|(pattern, choices)| (pattern.as_str(), choices));
         let mut routes: Vec<WrittenRoute> = Vec::new();
         for (name, choices) in written.chain(self.fallback.iter().map(|choices| (ANY_OTHER, choices))) {
-            let entries = choices.chunk_by(|one, next| one.pool().is_some() && one.pool() == next.pool());
+            let entries = choices.chunk_by(Choice::shares_pool_with);
             let to = entries.map(|pool| pool.iter().map(|choice| self.written_target(choice)).collect()).collect();
             match routes.last_mut().filter(|last| last.to == to) {
                 Some(last) => last.names.push(name.to_owned()),

@@ -112,13 +112,13 @@ impl Router {
     /// Each route's pattern and targets, for people to read.
     pub fn written(&self) -> impl Iterator<Item = (&str, Vec<String>)> {
         self.written.iter().map(|(pattern, choices)| {
-            let entries = choices.chunk_by(|one, next| one.pool().is_some() && one.pool() == next.pool());
+            let entries = choices.chunk_by(Choice::shares_pool_with);
             (pattern.as_str(), entries.map(describe).collect())
         })
     }
 
     /// Why a glob on targets can match none, if it spells out a provider that does not exist.
-    pub fn doubt_provider_of(&self, glob: &str) -> Option<String> {
+    pub fn unknown_provider_in(&self, glob: &str) -> Option<String> {
         let (provider, _) = glob.split_once('/')?;
         let is_implied =
             builtin::by_prefix(glob, &self.providers).is_some_and(|choice| choice.provider.name() == provider);
@@ -144,7 +144,7 @@ impl Router {
                 Ok(choice) if choice.is_no_bedrock_id(&self.table) => Err(self.no_such_provider(name)),
                 chosen => chosen.map(|choice| vec![choice]),
             }
-            .map_err(|why| self.not_found(name, &builtin::doubt_prefix(name, &self.providers).unwrap_or(why))),
+            .map_err(|why| self.not_found(name, &builtin::missing_provider(name, &self.providers).unwrap_or(why))),
         }
     }
 
@@ -248,7 +248,7 @@ impl Router {
         let Some((provider, _)) = text.split_once('/') else {
             return format!("write `provider/{text}`, where the provider is one of {}", names.join(", "));
         };
-        if let Some(why) = builtin::doubt_prefix(text, &self.providers) {
+        if let Some(why) = builtin::missing_provider(text, &self.providers) {
             return why;
         }
         match nearest(provider, self.providers.all().map(|provider| self.prefix_for(provider))) {
@@ -266,8 +266,7 @@ impl Router {
     }
 
     fn not_found(&self, name: &str, why: &str) -> Error {
-        let stop = if why.ends_with('?') { "" } else { "." };
-        let message = format!("model `{name}` has no route: {why}{stop} GET /v1/models lists the names");
+        let message = format!("model `{name}` has no route (GET /v1/models lists the names): {why}");
         Error::new(ErrorKind::NotFound, message)
     }
 }

@@ -38,6 +38,10 @@ impl Choice {
         self.member.map(|member| member.pool)
     }
 
+    pub fn shares_pool_with(&self, other: &Self) -> bool {
+        self.pool().is_some() && self.pool() == other.pool()
+    }
+
     /// Of Bedrock's ids, only an ARN has a slash.
     pub fn is_no_bedrock_id(&self, table: &ModelTable) -> bool {
         let has_slash = |target: Target| target.id().contains('/');

@@ -14,7 +14,7 @@ use super::listener::{self, Listener};
 use super::runtime::{Result, runtime};
 use super::{connections::Connections, shutdown::LAST_WORDS};
 use crate::gateway::Gateway;
-use crate::proxy::{FilterChain, http2};
+use crate::proxy::{FilterChain, http1, http2};
 
 /// One thread serves this many connections with little waiting, fewer wake-ups and one upstream pool.
 const LIGHT_LOAD: usize = 16;
@@ -123,7 +123,7 @@ impl Worker {
             let Some(stream) = opening.await else { return };
             match stream.selected_alpn_proto() {
                 Some(ALPN::H2) => Box::pin(http2::serve(proxy, stream, activity, &shutdown, &gateway)).await,
-                _ => drop(proxy.process_new(stream, &shutdown).await),
+                _ => http1::serve(&proxy, stream, &shutdown).await,
             }
         });
     }

@@ -24,7 +24,7 @@ impl Process {
             value.split_whitespace().next()?.parse::<f64>().ok()
         };
         let bytes = |name| figure(name).map(|kibibytes| kibibytes * 1024.0);
-        // Less the one that lists them.
+        // Listing the directory opens one descriptor, which is not counted.
         let open_files = fs::read_dir("/dev/fd").ok().map(|files| files.count().saturating_sub(1) as f64);
         let most_files = rlimit::Resource::NOFILE.get_soft().ok().map(|limit| limit as f64);
         let started = self.started.duration_since(UNIX_EPOCH).ok().map(|time| time.as_secs_f64());

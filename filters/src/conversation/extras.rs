@@ -82,6 +82,10 @@ impl<'a> Extras<'a> {
         self.0.extract_if(.., |extra| test(extra)).collect()
     }
 
+    pub fn take_all(&mut self) -> Vec<Extra<'a>> {
+        std::mem::take(&mut self.0)
+    }
+
     /// Removes a member of the outermost object.
     pub fn take(&mut self, key: &str) -> Option<Raw<'a>> {
         self.take_if(|extra| extra.scope.is_empty() && extra.key == key).pop().map(|extra| extra.value)

@@ -90,6 +90,13 @@ impl<'a> Request<'a> {
         self.turns.iter_mut().flat_map(|turn| &mut turn.blocks)
     }
 
+    /// Removes every search tool, and returns the last.
+    pub fn take_search_tool(&mut self) -> Option<Box<SearchTool<'a>>> {
+        let searches = self.tools.extract_if(.., |tool| matches!(tool, Tool::Search(_)));
+        let Tool::Search(tool) = searches.last()? else { return None };
+        Some(tool)
+    }
+
     pub fn functions(&self) -> impl Iterator<Item = &Function<'a>> {
         self.tools.iter().filter_map(|tool| if let Tool::Function(function) = tool { Some(function) } else { None })
     }
@@ -121,7 +128,8 @@ impl<'a> Request<'a> {
     }
 
     pub fn set_choice(&mut self, choice: Option<Choice<'a>>) {
-        (self.choice, self.choice_source) = (choice, None);
+        self.choice = choice;
+        self.choice_source = None;
     }
 
     pub fn forces_a_call(&self) -> bool {

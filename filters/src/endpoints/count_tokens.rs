@@ -87,13 +87,18 @@ fn counting_request(request: &mut Request<'_>, target: &Target) -> Result<Option
     }
     // Counting endpoints refuse the settings that bear only on generating.
     request.max_tokens = request.max_tokens.filter(|_| target.api() == Api::Invoke);
-    (request.stream, request.sampling, request.stop) = (false, Sampling::default(), Vec::new());
-    (request.user, request.cache_key, request.service_tier) = (None, None, None);
+    request.stream = false;
+    request.sampling = Sampling::default();
+    request.stop = Vec::new();
+    request.user = None;
+    request.cache_key = None;
+    request.service_tier = None;
     request.bedrock = Default::default();
     request.betas.retain(|beta| target.rules().search_beta.as_ref() != Some(beta));
     request.extras.take_if(|extra| matches!(extra.key, "store" | "include") || PROMPT_KEYS.contains(&extra.key));
     if matches!(target.api(), Api::Converse | Api::Gemini) {
-        (request.format, request.thinking) = (None, Default::default());
+        request.format = None;
+        request.thinking = Default::default();
     }
     let prompt = Vec::written(|out| {
         out.object(|out| {

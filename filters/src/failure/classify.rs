@@ -4,7 +4,7 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use http::HeaderMap;
 
-use super::report::{MAX_MESSAGE_CHARS, Report, seconds};
+use super::report::{ErrorReport, MAX_MESSAGE_CHARS, seconds};
 use super::wordings::{Class, WORDINGS};
 use crate::error::Upstream;
 use crate::json::Json;
@@ -20,7 +20,7 @@ impl Error {
     /// and signed headers in theirs.
     pub fn from_upstream(target: &Target, status: u16, headers: &HeaderMap, body: &[u8], now: u64) -> Self {
         let header = |name: &str| headers.get(name).and_then(|value| value.to_str().ok()).map(str::trim);
-        let mut report = Report::of_bytes(body);
+        let mut report = ErrorReport::of_bytes(body);
         report.status = Some(status);
         report.add_type(header("x-amzn-errortype").and_then(|kind| kind.split(':').next()).unwrap_or_default());
 
@@ -38,25 +38,25 @@ impl Error {
     pub(crate) fn in_reply(error: Json<'_>) -> Self {
         // Only the error itself is kept, and not the event around it.
         let kept = if error.get("error").has("message") { error.get("error") } else { error };
-        classify(Report::of(error), kept.raw().as_bytes(), None)
+        classify(ErrorReport::of(error), kept.raw().as_bytes(), None)
     }
 
     /// Reads an exception frame of an AWS event stream.
     pub(crate) fn exception(name: &[u8], payload: &[u8]) -> Self {
-        let mut report = Report::of_bytes(payload);
+        let mut report = ErrorReport::of_bytes(payload);
         report.add_type(&String::from_utf8_lossy(name));
         classify(report, payload, None)
     }
 }
 
-fn classify(report: Report, body: &[u8], target: Option<&Target>) -> Error {
+fn classify(report: ErrorReport, body: &[u8], target: Option<&Target>) -> Error {
     let by_type = || WORDINGS.types.iter().find(|rule| rule.words.iter().any(|word| report.types.contains(word)));
     let status = report.status.or_else(|| by_type().map(|rule| rule.status)).unwrap_or(502);
     let code = report.code.clone().or_else(|| report.first_type.clone());
     read(report, status, body, target).answered_with(status, code)
 }
 
-fn read(report: Report, status: u16, body: &[u8], target: Option<&Target>) -> Error {
+fn read(report: ErrorReport, status: u16, body: &[u8], target: Option<&Target>) -> Error {
     if status < 400 {
         return Error::upstream(format!("the provider answered {status}; redirects are not followed"));
     }

@@ -7,5 +7,5 @@ mod report;
 mod wordings;
 
 pub use reason::Reason;
-pub(crate) use report::{Report, Violation};
+pub(crate) use report::{ErrorReport, Violation};
 pub(crate) use wordings::{Pattern, RepairRule, WORDINGS};

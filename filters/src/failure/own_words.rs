@@ -35,23 +35,23 @@ static COMMON: LazyLock<HashSet<&str>> = LazyLock::new(|| {
 
 /// The letters and digits of a request's strings and numbers, in lower case. Its keys, its model's name and the numbers
 /// of its settings are left out.
-pub(super) struct Sent(String);
+pub(super) struct RequestText(String);
 
-impl Sent {
+impl RequestText {
     pub fn of(mut json: &[u8]) -> Option<Self> {
         let (mut text, mut searched, mut key) = (String::new(), 0, &b""[..]);
-        let mut place = Place::default();
+        let mut cursor = Cursor::default();
         loop {
             let quote = memchr(b'"', json);
             searched +=
-                place.push_numbers(&json[..quote.unwrap_or(json.len())], &mut text, MAX_TEXT_BYTES - searched)?;
+                cursor.push_numbers(&json[..quote.unwrap_or(json.len())], &mut text, MAX_TEXT_BYTES - searched)?;
             let Some(quote) = quote else { return Some(Self(text)) };
             let (string, rest) = split_string(&json[quote + 1..])?;
             json = rest;
             if rest.trim_ascii_start().starts_with(b":") {
                 key = string;
-                if place.depth == 1 {
-                    place.field = string;
+                if cursor.depth == 1 {
+                    cursor.field = string;
                 }
             } else if key != b"model" && !is_file(string) {
                 searched += string.len();
@@ -69,18 +69,18 @@ impl Sent {
 
     /// For each byte of `folded`, whether it lies in a long run that the request has too.
     fn shared_runs(&self, folded: &[u8]) -> Vec<bool> {
-        let mut places: HashMap<&[u8], Vec<usize>> = HashMap::new();
+        let mut offsets: HashMap<&[u8], Vec<usize>> = HashMap::new();
         // Spares most of the request's runs the hash.
         let mut starts = vec![false; 1 << 16];
         let start = |run: &[u8]| usize::from(run[0] ^ run[2] << 3) << 8 | usize::from(run[1] ^ run[3] << 3);
-        for (place, run) in folded.windows(LONG_RUN).enumerate() {
-            places.entry(run).or_default().push(place);
+        for (offset, run) in folded.windows(LONG_RUN).enumerate() {
+            offsets.entry(run).or_default().push(offset);
             starts[start(run)] = true;
         }
         let mut shared = vec![false; folded.len()];
         for run in self.0.as_bytes().windows(LONG_RUN).filter(|run| starts[start(run)]) {
-            for place in places.remove(run).unwrap_or_default() {
-                shared[place..place + LONG_RUN].fill(true);
+            for offset in offsets.remove(run).unwrap_or_default() {
+                shared[offset..offset + LONG_RUN].fill(true);
             }
         }
         shared
@@ -89,13 +89,13 @@ impl Sent {
 
 /// Where in a request the reading is.
 #[derive(Default)]
-struct Place<'j> {
+struct Cursor<'j> {
     depth: usize,
     /// The top-level key.
     field: &'j [u8],
 }
 
-impl Place<'_> {
+impl Cursor<'_> {
     /// Reads what lies between two strings. Returns how many bytes it has added, or `None` if they pass `room`.
     fn push_numbers(&mut self, between: &[u8], text: &mut String, room: usize) -> Option<usize> {
         let (mut added, mut is_in_number) = (0, false);
@@ -201,7 +201,7 @@ fn is_disguised(piece: &str) -> bool {
     piece.contains(is_unreadable) || piece.as_bytes().windows(3).any(is_escape)
 }
 
-fn is_own(piece: &str, sent: Option<&Sent>) -> bool {
+fn is_own(piece: &str, sent: Option<&RequestText>) -> bool {
     let is_unsent = |word: &str| sent.is_some_and(|sent| !sent.has(&folded(word)));
     // A script without spaces runs its own words and a quotation together.
     let is_unsent_in_part = |word: &str| {
@@ -213,7 +213,7 @@ fn is_own(piece: &str, sent: Option<&Sent>) -> bool {
 }
 
 /// The name of a setting, such as `max_tokens`, is worth keeping even in quotation marks.
-fn is_field_name(quoted: &str, sent: Option<&Sent>) -> bool {
+fn is_field_name(quoted: &str, sent: Option<&RequestText>) -> bool {
     quoted.chars().all(|letter| letter.is_ascii_alphanumeric() || "_.[]".contains(letter))
         && words(quoted).all(is_common)
         && sent.is_some_and(|sent| !sent.has(&folded(quoted)))
@@ -225,7 +225,7 @@ fn closing_mark(opening: char) -> Option<char> {
 }
 
 /// Puts a gap in place of each quotation. One that is never closed runs to the end.
-fn without_quotations(message: &str, sent: Option<&Sent>) -> String {
+fn without_quotations(message: &str, sent: Option<&RequestText>) -> String {
     let (mut kept, mut rest) = (String::new(), message);
     while let Some(mark) = rest.chars().next() {
         rest = &rest[mark.len_utf8()..];
@@ -267,7 +267,7 @@ fn join<'m>(pieces: impl Iterator<Item = (&'m str, bool)>, max_bytes: usize) -> 
 }
 
 /// What a provider's message says of itself.
-pub(super) fn of_provider(message: &str, sent: Option<&Sent>, max_bytes: usize) -> String {
+pub(super) fn of_provider(message: &str, sent: Option<&RequestText>, max_bytes: usize) -> String {
     let in_lower_case = message.to_ascii_lowercase();
     let may_quote_output = ABOUT_OUTPUT.iter().any(|word| in_lower_case.contains(word));
     let message = without_quotations(message, sent);
@@ -297,7 +297,7 @@ pub(super) fn of_proxy(message: &str) -> String {
 }
 
 /// Whether this has the shape of an error's code, and is no quotation.
-pub(super) fn is_code(code: &str, sent: Option<&Sent>) -> bool {
+pub(super) fn is_code(code: &str, sent: Option<&RequestText>) -> bool {
     let is_name = code.bytes().all(|byte| byte.is_ascii_alphabetic() || b"_.-".contains(&byte));
     let is_number = code.len() <= 6 && code.bytes().all(|byte| byte.is_ascii_digit());
     let is_quoted = !words(code).all(is_common) && sent.is_some_and(|sent| sent.has(&folded(code)));

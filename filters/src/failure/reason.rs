@@ -2,8 +2,8 @@
 
 use std::fmt;
 
-use super::own_words::{self, Sent};
-use super::report::Report;
+use super::own_words::{self, RequestText};
+use super::report::ErrorReport;
 use crate::Error;
 
 const MAX_MESSAGE_BYTES: usize = 400;
@@ -25,7 +25,7 @@ impl Error {
     /// are quoted, so only those that are common in errors are kept.
     pub fn reason(&self, request: Option<&[u8]>) -> Reason {
         let (status, code) = self.provider_status_and_code();
-        let sent = request.filter(|_| status.is_some()).and_then(Sent::of);
+        let sent = request.filter(|_| status.is_some()).and_then(RequestText::of);
         let mut message = match self.provider_said() {
             Some(upstream) => {
                 let said = self.message().strip_suffix(&upstream.notes).unwrap_or(self.message());
@@ -48,7 +48,7 @@ fn unwrapped(message: &str) -> String {
     let (before, inner) = message.split_at(start);
     let is_error = ["\"error\"", "\"msg\"", "\"message\""].iter().any(|key| inner.contains(key));
     match is_error {
-        true => [before, &Report::of_bytes(inner.as_bytes()).message].concat(),
+        true => [before, &ErrorReport::of_bytes(inner.as_bytes()).message].concat(),
         false => message.to_owned(),
     }
 }

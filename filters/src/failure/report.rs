@@ -10,7 +10,7 @@ const MAX_VIOLATIONS: usize = 64;
 const MAX_WRAPPINGS: usize = 3;
 
 #[derive(Default)]
-pub(crate) struct Report {
+pub(crate) struct ErrorReport {
     pub status: Option<u16>,
     /// Every type, code and status word, in lower case.
     pub types: String,
@@ -30,7 +30,7 @@ pub(crate) struct Violation {
     pub text: String,
 }
 
-impl Report {
+impl ErrorReport {
     pub fn of_bytes(body: &[u8]) -> Self {
         match Document::from_bytes(body) {
             Ok(document) => Self::of(document.root()),

@@ -134,7 +134,9 @@ impl Pattern {
 
     /// The first group that took part in the first match.
     pub fn capture<'t>(&self, text: &'t str) -> Option<&'t str> {
-        text.get(self.regex().captures(text.as_bytes())?.iter().skip(1).flatten().next()?.range())
+        let captures = self.regex().captures(text.as_bytes())?;
+        let group = captures.iter().skip(1).flatten().next()?;
+        text.get(group.range())
     }
 
     pub fn figure(&self, text: &str) -> Option<f64> {

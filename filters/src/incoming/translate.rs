@@ -147,7 +147,8 @@ impl Incoming<'_> {
         let situation = Situation::of(&request);
         let variant = target.variant(situation);
         let mut job = Job::new(&request, variant.as_deref().unwrap_or(target), context);
-        (job.max_searches, job.rounds) = (self.max_searches, self.rounds);
+        job.max_searches = self.max_searches;
+        job.rounds = self.rounds;
         if lost_reasoning {
             job.degradations.dropped("reasoning");
         }

@@ -51,7 +51,9 @@ impl<'a> BedrockHeaders<'a> {
             (CACHING, "X-Bedrock-Prompt-Caching"),
             (METADATA, "X-Amzn-Bedrock-Request-Metadata"),
         ] {
-            header(name)?.map_or(Ok(()), |json| add(field, name, json.into()))?;
+            if let Some(json) = header(name)? {
+                add(field, name, json.into())?;
+            }
         }
         let quoted = |text: &str| format!("\"{}\"", Text::plain(text).as_str());
         for (field, name) in [
@@ -60,7 +62,9 @@ impl<'a> BedrockHeaders<'a> {
             (AUTO_CACHE, "X-Bedrock-Auto-Cache"),
             (SERVICE_TIER, "X-Amzn-Bedrock-Service-Tier"),
         ] {
-            header(name)?.map_or(Ok(()), |word| add(field, name, quoted(word).into()))?;
+            if let Some(word) = header(name)? {
+                add(field, name, quoted(word).into())?;
+            }
         }
         let name = "X-Amzn-Bedrock-PerformanceConfig-Latency";
         if let Some(latency) = header(name)? {
@@ -115,7 +119,8 @@ pub(super) fn read_options<'a>(
         if options.guardrail_is_async || options.guardrail.as_ref().is_some_and(|asked| *asked != required) {
             job.degradations.note(GUARDRAIL, "replaced");
         }
-        (options.guardrail, options.guardrail_is_async) = (Some(required), false);
+        options.guardrail = Some(required);
+        options.guardrail_is_async = false;
     }
     // Converse has a trace only inside a guardrail's config.
     if job.rules.bedrock_options == BedrockOptions::Body

@@ -25,8 +25,8 @@ pub(super) fn convert<'a>(request: &mut Request<'a>, job: &mut Job<'a>) -> Resul
     let has_servers = request.extras.get("mcp_servers").is_some();
     let has_tool = |name: &str| has_servers || has_tool(name);
     for (at, turn) in request.turns.iter_mut().enumerate() {
-        let place = Place { is_guarded, has_tool: &has_tool, is_newest: job.newest_turns.contains(&at) };
-        convert_blocks(&mut turn.blocks, place, job)?;
+        let position = Position { is_guarded, has_tool: &has_tool, is_newest: job.newest_turns.contains(&at) };
+        convert_blocks(&mut turn.blocks, position, job)?;
     }
     let is_trigger =
         |block: &Block<'_>| matches!(&block.content, Content::Native(n) if n.label == "compaction_trigger");
@@ -46,7 +46,7 @@ pub(super) fn convert<'a>(request: &mut Request<'a>, job: &mut Job<'a>) -> Resul
 
     let shared = take_shared_fields(request, job);
     let mut unsent = Vec::new();
-    request.for_each_extras(|extras| unsent.extend(extras.take_if(|_| true)));
+    request.for_each_extras(|extras| unsent.extend(extras.take_all()));
     shared.into_iter().for_each(|(scope, extra)| request.extras.set(scope, extra.key, extra.value));
     job.drop_extras(unsent)
 }
@@ -91,25 +91,26 @@ fn take_shared_fields<'a>(request: &mut Request<'a>, job: &Job<'_>) -> Vec<(&'st
 }
 
 #[derive(Clone, Copy)]
-struct Place<'p> {
+struct Position<'p> {
     has_tool: &'p dyn Fn(&str) -> bool,
     is_guarded: bool,
     /// The user has just sent it.
     is_newest: bool,
 }
 
-fn convert_blocks<'a>(blocks: &mut Vec<Block<'a>>, place: Place<'_>, job: &mut Job<'a>) -> Result<(), Error> {
+fn convert_blocks<'a>(blocks: &mut Vec<Block<'a>>, position: Position<'_>, job: &mut Job<'a>) -> Result<(), Error> {
     for block in blocks.iter_mut() {
         match &mut block.content {
             Content::Result(result) => {
                 result.kind = if keeps_tools(job) { result.kind } else { CallKind::Function };
-                convert_blocks(&mut result.content, Place { is_newest: false, ..place }, job)?;
+                convert_blocks(&mut result.content, Position { is_newest: false, ..position }, job)?;
             }
             Content::Call(call) if !keeps_tools(job) => {
                 block.extras.take("namespace");
                 if call.kind == CallKind::Custom {
                     let input = Raw::written(|out| out.object(|out| call.write_input(out.key("input"))));
-                    (call.arguments, call.kind) = (Arguments::Object(input), CallKind::Function);
+                    call.arguments = Arguments::Object(input);
+                    call.kind = CallKind::Function;
                     // The prefix of an item's id tells its type.
                     block.extras.take("id");
                 }
@@ -118,15 +119,15 @@ fn convert_blocks<'a>(blocks: &mut Vec<Block<'a>>, place: Place<'_>, job: &mut J
         }
     }
     let must_go =
-        |block: &Block<'_>, job: &Job<'_>| matches!(&block.content, Content::Native(n) if !stays(n, place, job));
+        |block: &Block<'_>, job: &Job<'_>| matches!(&block.content, Content::Native(n) if !stays(n, position, job));
     if !blocks.iter().any(|block| must_go(block, job)) {
         return Ok(());
     }
     for block in take(blocks) {
         match (must_go(&block, job), block.content) {
             (true, Content::Native(native)) => {
-                let mut replacement = replace(native, place, job)?;
-                convert_blocks(&mut replacement, place, job)?;
+                let mut replacement = replace(native, position, job)?;
+                convert_blocks(&mut replacement, position, job)?;
                 blocks.extend(replacement);
                 if let Some(last) = blocks.last_mut() {
                     last.cache = block.cache.or(last.cache);
@@ -138,7 +139,7 @@ fn convert_blocks<'a>(blocks: &mut Vec<Block<'a>>, place: Place<'_>, job: &mut J
     Ok(())
 }
 
-fn stays(native: &Native<'_>, place: Place<'_>, job: &Job<'_>) -> bool {
+fn stays(native: &Native<'_>, position: Position<'_>, job: &Job<'_>) -> bool {
     let refuses = |label| job.rules.refused_types.matches(label);
     let is_refused = match (&native.portable, native.label) {
         _ if !job.same_protocol => true,
@@ -151,13 +152,13 @@ fn stays(native: &Native<'_>, place: Place<'_>, job: &Job<'_>) -> bool {
         (_, "server_tool_use") => refuses(native.source.get("name").word()),
         // A tool that was found may have gone since.
         (_, "tool_reference") => {
-            !job.takes_beta_field("defer_loading") || !(place.has_tool)(native.source.get("tool_name").word())
+            !job.takes_beta_field("defer_loading") || !(position.has_tool)(native.source.get("tool_name").word())
         }
         (_, "tool_addition" | "tool_removal") => !job.trusts(job.rules.system_turns),
         (_, "additional_tools" | "tool_search_call" | "tool_search_output") => !keeps_tools(job),
         // A guardrail on InvokeModel reads only the text that we can tag.
         (Portable::Same(_) | Portable::Citable(..), "search_result" | "document") => {
-            place.is_guarded && job.rules.bedrock_options != BedrockOptions::Body
+            position.is_guarded && job.rules.bedrock_options != BedrockOptions::Body
         }
         // Beside such a block, a guardrail reads no other.
         (_, "guardContent") => job.target.guardrail().is_some(),
@@ -168,10 +169,10 @@ fn stays(native: &Native<'_>, place: Place<'_>, job: &Job<'_>) -> bool {
     !is_refused && !refuses(native.label)
 }
 
-fn replace<'a>(native: Native<'a>, place: Place<'_>, job: &mut Job<'a>) -> Result<Vec<Block<'a>>, Error> {
+fn replace<'a>(native: Native<'a>, position: Position<'_>, job: &mut Job<'a>) -> Result<Vec<Block<'a>>, Error> {
     let reason = match native.portable {
         // A guardrail reads only plain text.
-        Portable::Citable(citable, _) if job.rules.citations && !place.is_guarded => {
+        Portable::Citable(citable, _) if job.rules.citations && !position.is_guarded => {
             return Ok(vec![Content::Citable(citable).into()]);
         }
         Portable::Citable(_, blocks) => {
@@ -199,7 +200,7 @@ fn replace<'a>(native: Native<'a>, place: Place<'_>, job: &mut Job<'a>) -> Resul
             job.degradations.note(native.label, if blocks.is_empty() { "dropped" } else { "converted" });
             return Ok(blocks);
         }
-        Portable::Refused(reason) if place.is_newest || reason == SEND_FULL_INPUT => reason,
+        Portable::Refused(reason) if position.is_newest || reason == SEND_FULL_INPUT => reason,
         // Nothing in the history may end a conversation for good.
         Portable::Refused(_) => {
             job.degradations.dropped(native.label);

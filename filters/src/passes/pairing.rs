@@ -51,7 +51,7 @@ pub(super) fn repair<'a>(request: &mut Request<'a>, job: &mut Job<'a>) -> Result
                     results.extras = take(&mut turn.extras);
                 }
                 if turn.blocks.is_empty() {
-                    job.degradations.dropped_extras(turn.extras.take_if(|_| true));
+                    job.degradations.dropped_extras(turn.extras.take_all());
                     continue;
                 }
             }
@@ -164,7 +164,8 @@ impl<'a> Pairs<'a> {
             return super::results::as_text(take(result), block.cache);
         };
         if !(job.same_protocol && job.rules.pairs_by_order) {
-            (result.id, result.name) = (slot.id.clone(), slot.name.clone());
+            result.id = slot.id.clone();
+            result.name = slot.name.clone();
         }
         if slot.turn < self.last_answer {
             job.degradations.note("tool_result", "moved");

@@ -8,6 +8,8 @@ use crate::json::{Json, Raw, Text};
 use crate::protocols::{chat, messages};
 
 pub(super) const FIELD: &str = "web_search";
+/// For a target that cannot be forced to search.
+pub(super) const SEARCH_FIRST: &str = "Search the web before you answer.";
 
 /// Whether the target can search at all, and so can read its own earlier searches.
 pub(super) fn is_known(job: &Job<'_>) -> bool {
@@ -41,8 +43,7 @@ pub(super) fn fit_tool<'a>(request: &mut Request<'a>, job: &mut Job<'a>) {
         request.tools.retain(|tool| !(matches!(tool, Tool::Search(_)) && job.rules.search_in_options));
         return fit_own_options(request, job);
     }
-    let is_search = |tool: &mut Tool<'_>| matches!(tool, Tool::Search(_));
-    let Some(Tool::Search(mut tool)) = request.tools.extract_if(.., is_search).last() else { return };
+    let Some(mut tool) = request.take_search_tool() else { return };
     if !is_allowed || (request.choice == Some(Choice::None) && !job.rules.forced_search) {
         return;
     }
@@ -53,7 +54,7 @@ pub(super) fn fit_tool<'a>(request: &mut Request<'a>, job: &mut Job<'a>) {
     } else if is_forced {
         request.set_choice(None);
         if !job.rules.search_in_options {
-            request.instruct(Text::escaped("Search the web before you answer."));
+            request.instruct(Text::escaped(SEARCH_FIRST));
             job.degradations.note("tool_choice", "emulated");
         }
     } else if !job.rules.forced_search && request.functions().next().is_none() {
@@ -116,7 +117,7 @@ fn fit_options(tool: &mut SearchTool<'_>, job: &mut Job<'_>) {
     tool.location.take_if(|_| !keeps("user_location", true));
     tool.context_size.take_if(|_| !keeps("search_context_size", true));
     tool.is_offline &= keeps("external_web_access", tool.is_offline);
-    job.degradations.dropped_extras(tool.extras.take_if(|_| true));
+    job.degradations.dropped_extras(tool.extras.take_all());
 }
 
 /// What is left of earlier searches is not the target's own.

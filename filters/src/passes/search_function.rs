@@ -44,8 +44,7 @@ pub(super) fn offer<'a>(request: &mut Request<'a>, headers: &HeaderMap, job: &mu
     }
     let (name, is_forced) = (name(request, job), request.forces_search());
     let first_query = lone_query(request, headers, job.rounds.is_some());
-    let is_search = |tool: &mut Tool<'_>| matches!(tool, Tool::Search(_));
-    let Some(Tool::Search(mut tool)) = request.tools.extract_if(.., is_search).last() else { return };
+    let Some(mut tool) = request.take_search_tool() else { return };
     report_options(&mut tool, job);
     // Chat's is a setting, which is among the extras.
     request.extras.take(tool.label);
@@ -96,7 +95,7 @@ fn report_options(tool: &mut SearchTool<'_>, job: &mut Job<'_>) {
     if tool.is_offline {
         job.degradations.dropped("external_web_access");
     }
-    job.degradations.dropped_extras(tool.extras.take_if(|_| true));
+    job.degradations.dropped_extras(tool.extras.take_all());
 }
 
 /// The query of an agent's request that holds nothing else, and so needs no model to write one.
@@ -127,7 +126,7 @@ pub(super) fn fit_choice<'a>(request: &mut Request<'a>, job: &mut Job<'a>) {
     let Some(plan) = job.plan.search.as_ref().filter(|_| request.forces_a_call()) else { return };
     let is_search = matches!(&request.choice, Some(Choice::Named { name, .. }) if *name == plan.function);
     if !tools::can_force(request, job) && is_search {
-        request.instruct(Text::escaped("Search the web before you answer."));
+        request.instruct(Text::escaped(super::search::SEARCH_FIRST));
         request.set_choice(Some(Choice::Auto));
         job.degradations.note("tool_choice", "emulated");
     } else if is_search && job.rounds.is_some() {

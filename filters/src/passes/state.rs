@@ -82,7 +82,6 @@ fn confine(request: &Request<'_>, job: &Job<'_>) -> Result<(), Error> {
     });
     // All are looked up, so that a shared store learns of its misses in one go.
     let unknown: Vec<_> = references.filter(|item| stored(item.get("id").word(), job.context).is_none()).collect();
-    unknown.first().map_or(Ok(()), |item| {
-        Err(item.error("this key has stored no such item; send store: false, with the full conversation in input"))
-    })
+    let Some(item) = unknown.first() else { return Ok(()) };
+    Err(item.error("this key has stored no such item; send store: false, with the full conversation in input"))
 }

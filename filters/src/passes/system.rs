@@ -45,7 +45,7 @@ pub(super) fn place(request: &mut Request<'_>, job: &mut Job<'_>) {
         turn.spelling = None;
         turn.role = Role::User;
         job.degradations.note("system", "converted");
-        job.degradations.dropped_extras(turn.extras.take_if(|_| true));
+        job.degradations.dropped_extras(turn.extras.take_all());
         for block in &mut turn.blocks {
             if let Content::Text(text) = &mut block.content {
                 *text = Text::concat(&[r"<system>\n", text.as_str(), r"\n</system>"]);
@@ -61,7 +61,7 @@ fn join_leading(request: &mut Request<'_>, job: &mut Job<'_>) {
         return;
     }
     for mut turn in Vec::from_iter(request.turns.drain(1..count)) {
-        job.degradations.dropped_extras(turn.extras.take_if(|_| true));
+        job.degradations.dropped_extras(turn.extras.take_all());
         request.turns[0].blocks.append(&mut turn.blocks);
     }
 }

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use super::sent::{Sent, is_name_character, is_setting};
 use crate::body::snake_case;
-use crate::failure::{Report, Violation, WORDINGS};
+use crate::failure::{ErrorReport, Violation, WORDINGS};
 use crate::json::{Json, Kind};
 
 /// A provider that lists more is heard again after the first are mended.
@@ -34,7 +34,7 @@ pub(super) struct Word<'t> {
     pub is_marked: bool,
 }
 
-pub(super) fn complaints<'s>(report: &Report, sent: &'s Sent<'_>) -> Vec<Complaint<'s>> {
+pub(super) fn complaints<'s>(report: &ErrorReport, sent: &'s Sent<'_>) -> Vec<Complaint<'s>> {
     let message = format!("{:.4000}", report.message);
     let mut violations = report.violations.clone();
     // Some providers give each fault a line. The whole comes last, for wordings that span lines.

@@ -7,7 +7,7 @@ use super::complaint::{Complaint, complaints};
 use super::proposals::{Case, Evidence, Proposal};
 use super::sent::Sent;
 use super::trial::Trial;
-use crate::failure::{Report, WORDINGS};
+use crate::failure::{ErrorReport, WORDINGS};
 use crate::json::Document;
 use crate::{Context, Error, ErrorKind, Incoming, Target};
 
@@ -68,7 +68,7 @@ impl Error {
         }
         let Some(body) = self.upstream_body() else { return false };
         blames_request(self) || {
-            let words = (self.kind() == ErrorKind::Upstream).then(|| Report::of_bytes(body.as_bytes()).words());
+            let words = (self.kind() == ErrorKind::Upstream).then(|| ErrorReport::of_bytes(body.as_bytes()).words());
             let mut wordings = WORDINGS.repairs.iter().filter(|rule| rule.any_status).flat_map(|rule| &rule.says);
             words.is_some_and(|words| wordings.any(|says| says.is_in(&words)))
         }
@@ -112,7 +112,7 @@ impl Repairs {
         let Some(refused) = Trial::of(incoming, &self.target, context) else { return false };
         let Ok(body) = Document::from_bytes(&refused.request.body) else { return false };
         let sent = Sent::of(body.root());
-        let complaints = complaints(&Report::of_bytes(said.as_bytes()), &sent);
+        let complaints = complaints(&ErrorReport::of_bytes(said.as_bytes()), &sent);
         self.doubt_last_round(&complaints);
         self.rounds += 1;
         self.refused.push(digest(&refused));
@@ -141,7 +141,8 @@ impl Repairs {
                     let lesson =
                         Lesson::new(&proposal, &original, refused.outline.situation).filter(|_| proposal.is_general);
                     self.made.push(Made { proposal: proposal.clone(), lesson, round: self.rounds });
-                    (self.target, latest) = (target, new);
+                    self.target = target;
+                    latest = new;
                     answered.push(proposal);
                     break;
                 }

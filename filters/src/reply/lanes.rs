@@ -85,7 +85,8 @@ impl Lanes {
     pub fn settle(&mut self, settled: PartKind, output: &mut Output) -> Option<PartKind> {
         let is_alike = |kind: &PartKind| std::mem::discriminant(kind) == std::mem::discriminant(&settled);
         if let Some(lane) = self.waiting.back_mut().filter(|lane| is_alike(&lane.kind) && !lane.ended) {
-            (lane.kind, lane.ended) = (settled, true);
+            lane.kind = settled;
+            lane.ended = true;
         } else if let Some(part) = output.open_part().filter(|part| is_alike(&part.kind)) {
             part.kind = settled;
             output.close();

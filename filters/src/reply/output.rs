@@ -62,7 +62,9 @@ impl Output {
     pub fn rewind(&mut self, parts: usize) {
         self.answer.parts.truncate(parts);
         self.answer.citations.retain(|cited| cited.part < parts);
-        (self.answer.usage, self.answer.stop, self.is_open) = (None, None, false);
+        self.answer.usage = None;
+        self.answer.stop = None;
+        self.is_open = false;
         self.bytes.clear();
     }
 

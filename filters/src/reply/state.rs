@@ -89,7 +89,9 @@ impl State {
     pub fn open_stream(&mut self, out: &mut Vec<u8>) {
         let sequencer = &mut self.sequencer;
         if sequencer.relays && sequencer.has_opened_block {
-            (sequencer.has_content, sequencer.has_relayed, self.has_output) = (true, true, true);
+            sequencer.has_content = true;
+            sequencer.has_relayed = true;
+            self.has_output = true;
         }
         if self.has_output || self.setup.protocol == Protocol::Responses {
             out.append(&mut self.preamble);

@@ -60,7 +60,8 @@ impl ThinkTags {
             if closed_at.is_none() {
                 return divided;
             }
-            (self.state, self.held) = (State::Closed, self.held.split_off(CLOSING.len()));
+            self.state = State::Closed;
+            self.held = self.held.split_off(CLOSING.len());
         }
         if self.state == State::Closed {
             self.held = self.held.trim_start().to_owned();

@@ -81,7 +81,10 @@ impl Findings {
         }
         if findings.sources.is_empty() {
             let code = outcomes().find_map(|outcome| outcome.get("error_code").present());
-            return code.map_or(Ok(findings), |code| Err(SearchFailure::of_code(code.word())));
+            return match code {
+                Some(code) => Err(SearchFailure::of_code(code.word())),
+                None => Ok(findings),
+            };
         }
         if others.is_empty() {
             let report =

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use serde::de::{DeserializeOwned, IntoDeserializer};
+use serde::de::{DeserializeOwned, Error as _, IntoDeserializer};
 use serde::{Deserialize, Deserializer};
 
 use super::Globs;
@@ -31,7 +31,7 @@ macro_rules! in_any_case {
     )+};
 }
 
-as_written!(bool, u32, f64, String, [u32; 2], [String; 2], BTreeMap<String, String>, Globs, Body, Edit);
+as_written!(bool, u32, f64, String, BTreeMap<String, String>, Globs, Body, Edit);
 in_any_case!(Api, Effort, MediaKind, Vendor, ThinkingKind, Sampling, DefaultCap, TextFiles, DocumentNames);
 in_any_case!(Strictness, SchemaFix, ReasoningControl, ReasoningField, BedrockOptions, EmbeddingsApi);
 in_any_case!(ImagesApi, RerankApi);
@@ -49,6 +49,14 @@ impl<T: Read> Read for Vec<T> {
     fn read<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let items = Vec::<Inner<T>>::deserialize(deserializer)?;
         Ok(items.into_iter().map(|item| item.0).collect())
+    }
+}
+
+/// As a list, because serde's own arrays let TOML's extra items go unread.
+impl<T: Read> Read for [T; 2] {
+    fn read<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let items = Vec::<T>::read(deserializer)?;
+        items.try_into().map_err(|_| D::Error::custom("expected a list of two values"))
     }
 }
 

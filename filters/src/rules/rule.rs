@@ -65,7 +65,7 @@ pub(super) struct When {
 
 /// Where a request goes. A part that is empty or none is not known yet, and no rule about it applies.
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Place<'a> {
+pub(super) struct Site<'a> {
     pub api: Option<Api>,
     pub host: Option<Host>,
     pub server: &'a str,
@@ -188,11 +188,11 @@ impl ModelRule {
     }
 
     /// Whatever the API, which other rules have yet to settle.
-    pub(super) fn is_for(&self, place: Place<'_>) -> bool {
-        admits(&self.on.host, place.host.map_or("", Host::name))
-            && admits(&self.on.server, place.server)
-            && admits(&self.on.provider, place.provider)
-            && admits(&self.on.region, place.region)
+    pub(super) fn is_for(&self, site: Site<'_>) -> bool {
+        admits(&self.on.host, site.host.map_or("", Host::name))
+            && admits(&self.on.server, site.server)
+            && admits(&self.on.provider, site.provider)
+            && admits(&self.on.region, site.region)
     }
 
     pub(super) fn is_for_api(&self, api: Option<Api>) -> bool {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::catalogue::{self, CORRECTIONS, FAMILIES, SERVICES};
-use super::rule::{Place, When};
+use super::rule::{Site, When};
 use super::values::{ReasoningControl, Vendor};
 use super::{Globs, ModelRule, Rules, Situation, ids};
 use crate::conversation::{Effort, without_window_suffix};
@@ -56,7 +56,7 @@ impl Model {
 #[derive(Clone, Copy, Default)]
 pub(super) struct Query<'a> {
     /// An API given here stands, unless a later rule changes it.
-    pub place: Place<'a>,
+    pub site: Site<'a>,
     pub situation: Option<Situation>,
     /// The last layer: a provider's own settings, and what was learnt.
     pub later: &'a [ModelRule],
@@ -80,9 +80,9 @@ impl ModelTable {
 
     /// Also gives the conditions of the rules that hold only for some requests.
     pub(super) fn resolve(&self, id: &str, query: Query<'_>) -> (Model, Vec<When>) {
-        let place = query.place;
+        let site = query.site;
         let own_name = without_window_suffix(id.trim()).to_lowercase();
-        let of_operator = self.rules.iter().filter(|rule| rule.is_for(place));
+        let of_operator = self.rules.iter().filter(|rule| rule.is_for(site));
         let like =
             of_operator.clone().rev().filter(|rule| rule.matches(&own_name)).find_map(|rule| rule.like.as_deref());
         let name = like.map_or_else(|| own_name.clone(), str::to_lowercase);
@@ -92,7 +92,7 @@ impl ModelTable {
         let is_about =
             |rule: &ModelRule| rule.matches(&spelled) || (own_name.starts_with("arn:") && rule.matches(&own_name));
         let applying = |layer: &'static [ModelRule]| {
-            Vec::from_iter(layer.iter().filter(|rule| rule.is_for(place) && is_about(rule)))
+            Vec::from_iter(layer.iter().filter(|rule| rule.is_for(site) && is_about(rule)))
         };
         let services = applying(&SERVICES);
         let [families, corrections] =
@@ -103,10 +103,10 @@ impl ModelTable {
             |rule: &&ModelRule| rule.when.as_ref().is_none_or(|when| query.situation.is_some_and(|it| when.holds(it)));
         let built_in = || services.iter().chain(&families).chain(&corrections).copied();
         let chosen = || of_operator.iter().copied().chain(query.later);
-        let api = place.host.map(|host| {
+        let api = site.host.map(|host| {
             let usual = built_in().filter(holds).filter_map(|rule| rule.api(host)).next_back();
             let chosen = chosen().filter(holds).filter_map(|rule| rule.api(host)).next_back();
-            chosen.filter(|api| host.serves(*api)).or(place.api).or(usual).unwrap_or(host.usual_api())
+            chosen.filter(|api| host.serves(*api)).or(site.api).or(usual).unwrap_or(host.usual_api())
         });
 
         let mut rules = Rules::default();
@@ -115,10 +115,10 @@ impl ModelTable {
         };
         lay(&mut rules, &mut services.iter().copied());
         lay(&mut rules, &mut families.iter().copied());
-        let facts = facts(&spelled, place, &rules).filter(|_| !self.without_families);
+        let facts = facts(&spelled, site, &rules).filter(|_| !self.without_families);
         lay(&mut rules, &mut facts.iter().chain(corrections.iter().copied()));
         lay(&mut rules, &mut chosen());
-        if let Some((host, api)) = place.host.zip(api) {
+        if let Some((host, api)) = site.host.zip(api) {
             settle(&mut rules, host, api);
         }
         let conditions = built_in().chain(chosen()).filter_map(|rule| rule.when.clone()).collect();
@@ -142,16 +142,16 @@ impl ModelTable {
 }
 
 /// What the generated catalogue says of the model at this service or, failing that, at its vendor's own.
-fn facts(name: &str, place: Place<'_>, rules: &Rules) -> Option<ModelRule> {
+fn facts(name: &str, site: Site<'_>, rules: &Rules) -> Option<ModelRule> {
     // An ARN that names its model does so last.
     let last_part = name.rsplit('/').next().unwrap_or(name);
     let name = ids::split_profile(if name.starts_with("arn:") { last_part } else { name }).1;
-    let service = match place.host {
+    let service = match site.host {
         None => "bedrock",
-        Some(Host::OpenAiChat | Host::OpenAiResponses) => place.server,
+        Some(Host::OpenAiChat | Host::OpenAiResponses) => site.server,
         Some(host) => host.name(),
     };
-    let on_bedrock = || match place.host {
+    let on_bedrock = || match site.host {
         None => catalogue::facts("bedrock", &ids::bedrock_id(name, rules.bedrock_id.as_deref(), rules.vendor)?),
         _ => None,
     };

@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use super::fields::Setting;
-use super::rule::{Place, When};
+use super::rule::{Site, When};
 use super::table::Query;
 use super::{Body, Model, ModelRule, ModelTable, Rules, Server, Situation, Vendor, ids};
 use crate::{Api, Error, Host, digest};
@@ -65,7 +65,8 @@ impl Target {
         let later = changes(&model);
         let (name, table) = model.source;
         let mut target = Self::named(host, &name, &table);
-        (target.given.id, target.given.later) = (id.to_owned(), later);
+        target.given.id = id.to_owned();
+        target.given.later = later;
         target
     }
 
@@ -238,14 +239,14 @@ impl Target {
 impl Given {
     fn resolve(&self) -> Resolved {
         let needs_converse = self.host == Host::Bedrock && self.situation.is_some_and(|it| it.needs_converse);
-        let place = Place {
+        let site = Site {
             api: if needs_converse { Some(Api::Converse) } else { self.api },
             host: Some(self.host),
             server: self.server,
             provider: &self.account,
             region: &self.region,
         };
-        let query = Query { place, situation: self.situation, later: &self.later };
+        let query = Query { site, situation: self.situation, later: &self.later };
         let (model, conditions) = self.table.resolve(&self.name, query);
         let issuer = match model.rules.api {
             api if api.is_messages() && model.vendor == Vendor::Anthropic => CLAUDE_ISSUER.to_owned(),

@@ -134,11 +134,14 @@ fn a_refusal_of_our_credentials_is_put_in_our_own_words() {
 }
 
 #[test]
-fn a_member_that_a_strict_client_cannot_parse_does_not_cost_it_the_message() {
-    let said_with = |number: &str| {
-        let body = format!(r#"{{"error":{{"message":"Too hot","limit":{number}}}}}"#);
+fn a_member_that_a_strict_client_cannot_parse_is_left_out_and_the_rest_arrives() {
+    let said_with = |limit: &str| {
+        let body = format!(r#"{{"error":{{"message":"Too hot","limit":{limit},"unit":"K"}}}}"#);
         shown(&Error::from_upstream(&server("qwen3"), 400, &HeaderMap::new(), body.as_bytes(), 0), Chat).1
     };
     assert_eq!(said_with("2")["limit"], 2);
-    assert_eq!(said_with("1e999")["message"], "Too hot");
+    for limit in ["1e999", r#"{"range":[0,-1e999]}"#, &("[".repeat(127) + &"]".repeat(127))] {
+        let error = said_with(limit);
+        assert_eq!((&error["message"], &error["unit"], error.get("limit")), (&json!("Too hot"), &json!("K"), None));
+    }
 }

@@ -33,7 +33,7 @@ pub struct Issuer {
     /// A config that was refused for some other reason no longer has it.
     pub is_removed: AtomicBool,
     validation: Validation,
-    demanded: Vec<(String, Vec<String>)>,
+    required_claims: Vec<(String, Vec<String>)>,
     name_claim: Option<String>,
     team_claim: Option<String>,
     team: String,
@@ -58,14 +58,16 @@ impl Issuer {
         validation.set_issuer(&[url, &format!("{url}/"), &entry.url]);
         validation.set_audience(entry.audience.as_slice());
         // `exp` is checked as a key's expiry is: on every request, and with no leeway.
-        (validation.validate_exp, validation.validate_nbf, validation.leeway) = (false, true, CLOCK_SKEW_SECONDS);
+        validation.validate_exp = false;
+        validation.validate_nbf = true;
+        validation.leeway = CLOCK_SKEW_SECONDS;
         Ok(Self {
             name: name.into(),
             url: url.to_owned(),
             keys: keys.into(),
             is_removed: false.into(),
             validation,
-            demanded: entry.demanded_claims(),
+            required_claims: entry.required_claims(),
             name_claim: entry.name_claim.clone(),
             team_claim: entry.team_claim.clone(),
             team: entry.team.clone().unwrap_or_default(),
@@ -148,7 +150,7 @@ impl Issuer {
         if !(1..=LONGEST_SUBJECT).contains(&subject.len()) || subject.contains(char::is_control) {
             return Err(refusal(format!("the token's subject (`sub`) must be 1 to {LONGEST_SUBJECT} printable bytes")));
         }
-        for (claim, wanted) in &self.demanded {
+        for (claim, wanted) in &self.required_claims {
             if !claims.values(claim).iter().any(|value| wanted.contains(value)) {
                 let message = match claims.get(claim) {
                     Some(_) => format!("the token's claim `{claim}` lacks the value that this proxy asks for"),

@@ -21,8 +21,8 @@ impl<'t> Token<'t> {
     /// `None` for what is not meant as a token, such as a placeholder.
     pub fn read(text: &'t [u8]) -> Option<Result<Self, Error>> {
         // How Base64 writes the start of a JSON object.
-        (text.starts_with(b"ey") || text.starts_with(b"ew")).then_some(())?;
-        text.contains(&b'.').then(|| Self::parse(text))
+        let starts_as_json = text.starts_with(b"ey") || text.starts_with(b"ew");
+        (starts_as_json && text.contains(&b'.')).then(|| Self::parse(text))
     }
 
     fn parse(text: &'t [u8]) -> Result<Self, Error> {

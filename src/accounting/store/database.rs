@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::accounting::{Moment, Report, View};
+use crate::accounting::{AccountReport, Moment, View};
 
 /// Raised when an older program could misread the ledger that a newer one writes.
 pub const FORMAT: u32 = 1;
@@ -18,7 +18,7 @@ pub trait Ledger {
     async fn reconnect(&self) -> Result<()>;
     async fn beat(&self, run: &str, beat: Heartbeat, now: Moment) -> Result<HeartbeatReply>;
     /// Saves each report and, in the same atomic step, reads its view if it wants one.
-    async fn exchange(&self, run: &str, reports: &[Report], now: Moment) -> Result<Vec<Option<View>>>;
+    async fn exchange(&self, run: &str, reports: &[AccountReport], now: Moment) -> Result<Vec<Option<View>>>;
 }
 
 /// A process's sign of life.

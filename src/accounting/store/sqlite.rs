@@ -16,7 +16,7 @@ use super::database::{
 use crate::accounting::holder;
 use crate::accounting::presence::{LEASE_SECONDS, first_day_in_view};
 use crate::accounting::tally::WINDOW_SECONDS;
-use crate::accounting::{Moment, Report, Row, View};
+use crate::accounting::{AccountReport, Moment, Row, View};
 
 pub const SCHEMA: &str = include_str!("schema.sql");
 pub const ADDITIONS: &str = include_str!("additions.sql");
@@ -103,7 +103,7 @@ impl Ledger for Sqlite {
         Ok(HeartbeatReply { count, others: others.into(), changed, cursor })
     }
 
-    async fn exchange(&self, run: &str, reports: &[Report], now: Moment) -> Result<Vec<Option<View>>> {
+    async fn exchange(&self, run: &str, reports: &[AccountReport], now: Moment) -> Result<Vec<Option<View>>> {
         self.write(|connection| {
             let rows = || reports.iter().flat_map(|report| &report.rows);
             insert_rows(connection, rows().filter(|row| !holder::is_team(&row.key)).map(|row| (run, row)))?;
@@ -255,7 +255,7 @@ pub fn insert_labels<'l>(connection: &Connection, mut labels: impl Iterator<Item
     Ok([first].into_iter().chain(labels).try_for_each(|label| insert.execute(label).map(drop))?)
 }
 
-fn read_views(connection: &Connection, run: &str, reports: &[Report], now: Moment) -> Result<Vec<Option<View>>> {
+fn read_views(connection: &Connection, run: &str, reports: &[AccountReport], now: Moment) -> Result<Vec<Option<View>>> {
     let sum_of = |table| connection.prepare(&format!("SELECT sum(nano_usd) FROM {table} WHERE day = ? AND key = ?"));
     let (mut select_own, mut select_shared) = (sum_of("spend")?, sum_of("team_spend")?);
     let mut select_others = connection.prepare("SELECT value FROM presence_1 WHERE key = ? AND run != ?")?;

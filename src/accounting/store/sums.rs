@@ -114,6 +114,9 @@ pub(super) fn open_ledger(
     only: Option<Filter>,
 ) -> Result<Connection> {
     let connection = match location {
+        StoreLocation::Embedded(file) if matches!(file.try_exists(), Ok(false)) => {
+            Err("it does not exist yet; `tolmach serve` creates it when it first runs with this config".into())
+        }
         StoreLocation::Embedded(file) => sqlite::connect(file, OpenFlags::SQLITE_OPEN_READ_ONLY),
         StoreLocation::Shared(url) => copy_of(url, days, only),
     };

@@ -20,7 +20,7 @@ use super::database::{
 use crate::accounting::holder;
 use crate::accounting::presence::{LEASE_SECONDS, first_day_in_view};
 use crate::accounting::tally::WINDOW_SECONDS;
-use crate::accounting::{Moment, Report, Row, View};
+use crate::accounting::{AccountReport, Moment, Row, View};
 
 const FORMAT_KEY: &str = "tolmach:format";
 /// Earlier releases kept model output in the clear under this, then the owner's length, the owner and the key.
@@ -51,7 +51,7 @@ impl Valkey {
         self.connection.borrow().clone()
     }
 
-    async fn exchange_one(&self, run: &str, report: &Report, now: Moment) -> Result<Option<View>> {
+    async fn exchange_one(&self, run: &str, report: &AccountReport, now: Moment) -> Result<Option<View>> {
         let (mut connection, key) = (self.connection(), &*report.key);
         let prefix = connection.prefix();
         let spent_key = |day: Date| format!("{prefix}:spent:{}:{key}", day.strftime("%Y-%m"));
@@ -142,7 +142,7 @@ impl Ledger for Valkey {
         Ok(HeartbeatReply { count, others, changed, cursor })
     }
 
-    async fn exchange(&self, run: &str, reports: &[Report], now: Moment) -> Result<Vec<Option<View>>> {
+    async fn exchange(&self, run: &str, reports: &[AccountReport], now: Moment) -> Result<Vec<Option<View>>> {
         in_time(try_join_all(reports.iter().map(|report| self.exchange_one(run, report, now)))).await
     }
 }

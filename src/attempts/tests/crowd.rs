@@ -135,7 +135,8 @@ impl<'a> Crowd<'a> {
             }
             for request in &mut self.requests {
                 if matches!(&request.stage, Stage::Waiting(wake) if wake.notified().now_or_never().is_some()) {
-                    (request.stage, request.at) = (Stage::Ready, now);
+                    request.stage = Stage::Ready;
+                    request.at = now;
                 }
             }
         }
@@ -170,7 +171,8 @@ fn step(request: &mut Request, providers: &mut BTreeMap<&'static str, Provider>,
             }
             Admission::Wait(until, wake) => {
                 assert!(until > now, "a wait that takes no time");
-                (request.stage, request.at) = (Stage::Waiting(wake), until);
+                request.stage = Stage::Waiting(wake);
+                request.at = until;
                 return;
             }
             Admission::Instead(step) => step,

@@ -22,7 +22,8 @@ pub fn rates(label: &str) -> [u64; 3] {
 
 pub fn random_quote(random: &mut Rng) -> Quote {
     let mut quote = Quote { estimated_input: random.u64(1..100), streams: random.bool(), ..Quote::default() };
-    (quote.ceiling.prompt, quote.ceiling.output) = (4 * quote.estimated_input, random.u64(1..400));
+    quote.ceiling.prompt = 4 * quote.estimated_input;
+    quote.ceiling.output = random.u64(1..400);
     quote.opening = random.u64(..4);
     quote
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use crate::accounting::store::{Heartbeat, HeartbeatReply, Ledger, Result};
-use crate::accounting::{Moment, Presence, Report, Row, Totals, View};
+use crate::accounting::{AccountReport, Moment, Presence, Row, Totals, View};
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub enum Condition {
@@ -64,8 +64,8 @@ impl Ledger for Store {
         })
     }
 
-    async fn exchange(&self, run: &str, reports: &[Report], now: Moment) -> Result<Vec<Option<View>>> {
-        let exchange = |data: &mut Data, report: &Report| {
+    async fn exchange(&self, run: &str, reports: &[AccountReport], now: Moment) -> Result<Vec<Option<View>>> {
+        let exchange = |data: &mut Data, report: &AccountReport| {
             let name = |row: &Row| (row.key.clone(), run.to_owned() + &row.run_suffix, row.model.clone());
             data.rows.extend(report.rows.iter().map(|row| (name(row), row.totals)));
             if let Some(presence) = &report.presence {

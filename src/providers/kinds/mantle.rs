@@ -46,7 +46,7 @@ impl Service for Mantle {
         self.region.as_deref()
     }
 
-    /// Another region has another address, so the operator's own address stays in theirs.
+    /// Each region has its own address, so a configured address fixes the region.
     fn region_of(&self, target: &Target) -> Result<Option<String>, Error> {
         if self.has_own_address || self.region.is_none() {
             return Ok(self.region.clone());

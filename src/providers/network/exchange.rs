@@ -8,6 +8,7 @@ use http::{Response, header::CONTENT_LENGTH, response::Parts};
 use pingora::http::RequestHeader;
 use pingora::{Error, ErrorType, Result};
 use pingora_core::connectors::http::Connector;
+use pingora_core::protocols::http::v1::common::header_value_content_length;
 use pingora_core::protocols::{UniqueID, http::client::HttpSession};
 use pingora_core::upstreams::peer::HttpPeer;
 
@@ -131,7 +132,7 @@ async fn send(session: &mut HttpSession, header: RequestHeader, mut body: Vec<By
 
 async fn receive(session: &mut HttpSession, limit: &ReadLimit) -> Result<Bytes> {
     let length =
-        session.response_header().and_then(|head| head.headers.get(CONTENT_LENGTH)?.to_str().ok()?.parse().ok());
+        header_value_content_length(session.response_header().and_then(|head| head.headers.get(CONTENT_LENGTH)));
     // A buffer that doubled its way to a large image would copy it all again.
     let mut body = Vec::with_capacity(length.unwrap_or(0).min(limit.limit).min(MOST_RESERVED));
     while let Some(chunk) = session.read_response_body().await? {

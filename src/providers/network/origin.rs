@@ -155,7 +155,8 @@ impl Origin {
     /// A connection of its own. Whatever killed one pooled connection has often killed them all.
     fn unpooled_peer(&self) -> HttpPeer {
         let mut peer = self.peer.clone();
-        (peer.group_key, peer.options.idle_timeout) = (fastrand::u64(..), Some(NO_TIME));
+        peer.group_key = fastrand::u64(..);
+        peer.options.idle_timeout = Some(NO_TIME);
         peer
     }
 
@@ -179,7 +180,8 @@ impl Origin {
     /// The head of a request, with the headers that all of ours have.
     pub fn request(&self, method: Method, path_and_query: Uri) -> http::request::Parts {
         let (mut parts, ()) = http::Request::new(()).into_parts();
-        (parts.method, parts.uri) = (method, path_and_query);
+        parts.method = method;
+        parts.uri = path_and_query;
         parts.headers.reserve(12);
         parts.headers.insert(HOST, self.host.clone());
         parts.headers.insert(USER_AGENT, HeaderValue::from_static(concat!("tolmach/", env!("CARGO_PKG_VERSION"))));

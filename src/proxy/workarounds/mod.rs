@@ -1,9 +1,12 @@
 //! Every workaround for Pingora. Each file says which of its habits it is there for.
+//!
+//! One more is `providers::network::cork`, which lies lower because side calls use it too.
 
 mod activity;
 mod connecting;
 pub mod decorator;
 mod halt;
+pub mod http1;
 pub mod http2;
 mod session;
 mod socket;

@@ -54,7 +54,8 @@ impl Limit {
         } else if now >= self.probe_at {
             self.delay = (2 * self.delay).min(LONGEST_DELAY);
         }
-        (self.level, self.answers) = (under_way, 0);
+        self.level = under_way;
+        self.answers = 0;
         self.asked_until = now + asked.min(LONGEST_ASKED_DELAY);
         self.probe_at = self.asked_until.max(now + self.delay);
     }

@@ -190,7 +190,11 @@ impl Queue {
 
     /// Ends a wait that has got no place. One that was being kept for it goes to the next.
     pub fn forget(&self, ticket: &Ticket) {
-        self.with_state(None, |state| state.remove(ticket.number).map(|load| Place { load, calls: 1 }.give_back()));
+        self.with_state(None, |state| {
+            if let Some(load) = state.remove(ticket.number) {
+                Place { load, calls: 1 }.give_back();
+            }
+        });
     }
 
     pub fn is_at(&self, place: &Place, target: &Destination) -> bool {

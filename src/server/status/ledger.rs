@@ -23,7 +23,7 @@ const KEPT_FOR: Duration = Duration::from_secs(60);
 pub type Month = Arc<Result<Usage, String>>;
 
 #[derive(Default)]
-pub struct Ledger(Arc<Mutex<State>>);
+pub struct MonthCache(Arc<Mutex<State>>);
 
 #[derive(Default)]
 struct State {
@@ -32,7 +32,7 @@ struct State {
     is_busy: bool,
 }
 
-impl Ledger {
+impl MonthCache {
     /// `None` while the first reading is under way.
     pub async fn month(&self, store: &StoreLocation) -> Option<Month> {
         if !std::mem::replace(&mut self.0.lock().is_busy, true) {

@@ -25,7 +25,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use http::header::{CACHE_CONTROL, CONTENT_SECURITY_POLICY, WWW_AUTHENTICATE, X_CONTENT_TYPE_OPTIONS};
 use http::{HeaderValue, Response, StatusCode, request::Parts};
 
-use self::{ledger::Ledger, query::Query, report::Process};
+use self::{ledger::MonthCache, query::Query, report::Process};
 use super::reply::{TEXT, reply};
 use crate::{access, gateway::Gateway};
 
@@ -48,14 +48,14 @@ pub struct StatusPage {
     /// Where clients connect.
     address: SocketAddr,
     draining: Arc<AtomicBool>,
-    ledger: Ledger,
+    ledger: MonthCache,
     /// One report at a time, however many pages are open.
     turn: Arc<tokio::sync::Mutex<()>>,
 }
 
 impl StatusPage {
     pub fn new(gateway: Arc<Gateway>, address: SocketAddr, draining: Arc<AtomicBool>) -> Self {
-        Self { gateway, address, draining, ledger: Ledger::default(), turn: Arc::default() }
+        Self { gateway, address, draining, ledger: MonthCache::default(), turn: Arc::default() }
     }
 
     /// `None` if the path is not one of the page's.

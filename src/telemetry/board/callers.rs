@@ -18,7 +18,7 @@ const MAX_ROWS: usize = 10_000;
 /// By what reports call each caller. The unnamed key is "".
 #[derive(Clone)]
 pub struct Callers {
-    /// The latest request of each that its own or its team's limits turned away.
+    /// Each caller's latest request that was refused by its own or its team's limits.
     pub refused: LruCache<Arc<str>, Arc<Entry>>,
     /// Since start-up. `None` if there is a store.
     pub used: Option<Usage>,

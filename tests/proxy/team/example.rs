@@ -24,7 +24,7 @@ async fn the_manuals_team_uses_both_accounts_and_all_regions_and_shares_one_budg
         (claims["email"], claims["groups"]) = (format!("person{person}@example.com").into(), json!(["staff", group]));
         signer.sign(&claims)
     };
-    let turn = |turns: usize| Messages.ask("claude-sonnet-4-5").turns(vec!["Hello"; 2 * turns - 1]).request();
+    let turn = |turns: usize| Messages.ask("claude-sonnet-5-5").turns(vec!["Hello"; 2 * turns - 1]).request();
     let members = async |turns| {
         let tokens = Vec::from_iter((0..80).map(|person| token(person, "discovery")));
         let replies = join_all(tokens.iter().map(|token| proxy.send(turn(turns).bearer(token)))).await;

@@ -130,7 +130,10 @@ fn confine(body: Json<'_>, upload: Option<&Upload>) -> Result<(), Error> {
             || key.starts_with("model")
     };
     let mut keys = body.members().map(|(key, _)| key).chain(of_form).filter(|key| *key != "model");
-    keys.find(picks_a_model).map_or(Ok(()), |key| Err(out_of_reach(key)))
+    match keys.find(picks_a_model) {
+        Some(key) => Err(out_of_reach(key)),
+        None => Ok(()),
+    }
 }
 
 fn copy_members(object: Json<'_>, is_wanted: impl Fn(&str) -> bool, out: &mut Vec<u8>) {

@@ -52,7 +52,8 @@ fn read_setting<'a>(request: &mut Request<'a>, key: &'a str, value: Json<'a>) ->
         // llama.cpp and some clients write -1 for no limit.
         "max_tokens" if value.raw() == "-1" => {}
         "max_tokens" | "max_completion_tokens" => {
-            (request.max_tokens, request.max_tokens_key) = (Some(value.count()?), Some(key));
+            request.max_tokens = Some(value.count()?);
+            request.max_tokens_key = Some(key);
         }
         "top_k" => request.sampling.top_k = Some(value.number()?),
         "presence_penalty" => request.sampling.presence_penalty = Some(value.number()?),

@@ -107,7 +107,8 @@ fn read_output_config<'a>(request: &mut Request<'a>, config: Json<'a>) -> Result
     let is_schema = format.get("type").word() == "json_schema";
     request.extras.gather("outputConfig", config, if is_schema { &["textFormat"] } else { &[] });
     if let Some(effort) = Effort::parse(config.get("effort").word()) {
-        (request.thinking.effort, request.thinking.in_extras) = (Some(effort), true);
+        request.thinking.effort = Some(effort);
+        request.thinking.in_extras = true;
         request.extras.set("outputConfig", "effort", Raw::Given(config.get("effort")));
     }
     if !is_schema {

@@ -30,13 +30,14 @@ pub(crate) fn write_error(error: &Error, out: &mut Vec<u8>) {
 }
 
 fn write_details(error: &Error, original: Json<'_>, out: &mut Vec<u8>) {
+    let details = Vec::from_iter(original.items().filter(|detail| error_members::is_readable(*detail)));
     // Gemini CLI ignores Retry-After.
-    let delay = error.retry_seconds().filter(|_| !original.items().any(|detail| detail.has("retryDelay")));
-    if delay.is_none() && original.items().next().is_none() {
+    let delay = error.retry_seconds().filter(|_| !details.iter().any(|detail| detail.has("retryDelay")));
+    if delay.is_none() && details.is_empty() {
         return;
     }
     out.key("details").array(|out| {
-        original.items().for_each(|detail| out.raw_line(detail.raw()));
+        details.iter().for_each(|detail| out.raw_line(detail.raw()));
         if let Some(seconds) = delay {
             out.raw(&format!(r#"{{"@type":"type.googleapis.com/google.rpc.RetryInfo","retryDelay":"{seconds}s"}}"#));
         }

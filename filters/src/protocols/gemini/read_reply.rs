@@ -166,7 +166,8 @@ fn read_usage(usage: Json<'_>, events: &mut dyn Events) {
             "cacheTokensDetails" => cached_audio = tokens_of("AUDIO", value),
             "candidatesTokensDetails" => {
                 let details = events.usage_details();
-                (details.audio_output, details.image_output) = (tokens_of("AUDIO", value), tokens_of("IMAGE", value));
+                details.audio_output = tokens_of("AUDIO", value);
+                details.image_output = tokens_of("IMAGE", value);
             }
             _ => {}
         }

@@ -22,7 +22,10 @@ fn optional<'a, T>(object: Json<'a>, camel: &str, read: fn(Json<'a>) -> Result<T
 
 /// Protobuf's JSON may have a number in a string.
 fn number(value: Json<'_>) -> Result<f64, Error> {
-    value.word().parse().ok().filter(|number: &f64| number.is_finite()).map_or_else(|| value.number(), Ok)
+    match value.word().parse::<f64>() {
+        Ok(number) if number.is_finite() => Ok(number),
+        _ => value.number(),
+    }
 }
 
 fn gather<'a>(extras: &mut Extras<'a>, scope: &'static str, object: Json<'a>, known: &[&str]) {

@@ -32,8 +32,13 @@ impl Progress {
     /// What `whole` has beyond the deltas.
     fn remainder(&mut self, whole: &Text<'_>) -> Option<Text<'static>> {
         let so_far = std::mem::take(&mut self.so_far);
+        if so_far == *whole {
+            return None;
+        }
         // Two events need not escape a character alike.
-        (so_far != *whole).then(|| whole.decode().strip_prefix(&*so_far.decode()).map(Text::plain))??.filled()
+        let (whole, so_far) = (whole.decode(), so_far.decode());
+        let rest = whole.strip_prefix(&*so_far)?;
+        Text::plain(rest).filled()
     }
 }
 

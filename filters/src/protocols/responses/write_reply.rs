@@ -220,7 +220,8 @@ impl ReplyWriter for Writer {
     }
 
     fn resume(&mut self, opening: Opening) {
-        (self.id, self.sequence) = (Some(opening.id), opening.next_sequence);
+        self.id = Some(opening.id);
+        self.sequence = opening.next_sequence;
     }
 
     /// The items, for clients that send them back as `item_reference`.

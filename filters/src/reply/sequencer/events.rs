@@ -81,7 +81,8 @@ impl Events for Sequencer {
                     input: shown.input.checked_sub(shown.cache_read + shown.cache_write()).unwrap_or(shown.input),
                     ..shown
                 };
-                (self.output.answer.usage, self.billed) = (Some(usage), Some(usage));
+                self.output.answer.usage = Some(usage);
+                self.billed = Some(usage);
             }
             Event::Usage { shown, billed } => (self.output.answer.usage, self.billed) = (Some(shown), Some(billed)),
             Event::ServiceTier(tier) => {

@@ -85,7 +85,8 @@ impl Sequencer {
         let record = Record { id, query, result: Text::plain(&result), has_failed: outcome.is_err() };
         let is_in_blocks = self.setup.protocol.unwrapped() == Protocol::Messages;
         if let Some(PartKind::Search(search)) = self.output.open_part().map(|part| &mut part.kind) {
-            (search.pages, search.failure) = (outcome.as_ref().map(Findings::pages).unwrap_or_default(), outcome.err());
+            search.pages = outcome.as_ref().map(Findings::pages).unwrap_or_default();
+            search.failure = outcome.err();
             if let Some(first) = search.pages.first_mut().filter(|_| is_in_blocks) {
                 first.opaque = record.packed_result();
             }

@@ -123,7 +123,8 @@ impl Sequencer {
     /// Translates from here on, if the client has seen nothing yet.
     pub(super) fn stop_relaying(&mut self) {
         if self.relays && !self.has_relayed && self.output.answer.parts.is_empty() {
-            (self.relays, self.output.is_live) = (false, self.setup.streams);
+            self.relays = false;
+            self.output.is_live = self.setup.streams;
         }
     }
 
