@@ -5,19 +5,20 @@ use std::process::ExitCode;
 
 use clap::Args;
 
-use crate::config::Source;
+use crate::config::{Environment, Source};
 
 pub type Outcome = Result<ExitCode, Box<dyn std::error::Error + Send + Sync>>;
 
 #[derive(Args)]
 pub struct ConfigOption {
-    /// The config file [default: none; providers come from the environment]
-    #[arg(long, short, value_name = "FILE", env = "TOLMACH_CONFIG")]
+    /// The config file [env: TOLMACH_CONFIG] [default: none; providers come from the environment]
+    #[arg(long, short, value_name = "FILE")]
     config: Option<PathBuf>,
 }
 
 impl ConfigOption {
     pub fn source(self) -> Source {
-        Source { file: self.config, ..Source::default() }
+        let from_variable = || Environment::of_process().get("TOLMACH_CONFIG").map(PathBuf::from);
+        Source { file: self.config.or_else(from_variable), ..Source::default() }
     }
 }

@@ -85,7 +85,7 @@ pub fn read_text(path: &Path) -> Result<String, String> {
 fn unset(name: &str) -> String {
     // Anything else may be the secret itself, put here by mistake.
     if name.bytes().all(|byte| byte.is_ascii_uppercase() || byte.is_ascii_digit() || byte == b'_') {
-        format!("the variable {name} is not set; export it before starting")
+        format!("the variable {name} is not set, or is empty; export it before starting")
     } else {
         "no variable of that name is set; `env` takes a variable's name, such as OPENAI_API_KEY".to_owned()
     }

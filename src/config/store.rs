@@ -70,6 +70,10 @@ pub(super) fn location(
         // A budget that a restart resets would be none.
         None if has_budget => embedded(Path::new(DEFAULT_DIRECTORY)),
         None => Ok(None),
+        // Each replica would keep a ledger of its own, and so have a whole budget. A URL may hold a password, too.
+        Some(StoreEntry { path: Some(path), .. }) if path.to_string_lossy().contains("://") => {
+            Err(Problem::at("store.path", "this is a directory's path; write a Valkey or Redis address as `url`"))
+        }
         Some(StoreEntry { path: Some(path), url: None, password: None, .. }) => embedded(path),
         Some(StoreEntry { path: None, url: None, password: None, responses: Some(_) }) => {
             embedded(Path::new(DEFAULT_DIRECTORY))

@@ -1,10 +1,25 @@
 //! Serde's messages, in the words of the manual and with the likely fix.
 
+use tolmach_filters::Server;
+
 use super::error::nearest;
 use super::file::schema;
 
 /// A longer list of valid keys would bury the message.
 const MOST_CHOICES: usize = 30;
+
+/// Each holds one table for each name.
+const NAMED_TABLES: [&str; 5] = ["providers", "keys", "teams", "issuers", "prices"];
+
+/// What LiteLLM's config calls some of a provider's settings.
+const OTHER_NAMES: [(&str, &str); 6] = [
+    ("api_base", "base_url"),
+    ("aws_region_name", "region"),
+    ("aws_profile_name", "profile"),
+    ("aws_role_name", "role_arn"),
+    ("vertex_project", "project"),
+    ("vertex_location", "location"),
+];
 
 /// `key` is the faulty setting's full name, such as `routes[0].to`.
 pub(super) fn reword(message: &str, key: &str) -> String {
@@ -28,7 +43,11 @@ pub(super) fn reword(message: &str, key: &str) -> String {
     if key != word && key.ends_with(word) && schema()["properties"].get(word).is_some() {
         return format!("{what} in this table; move it above the first [table]");
     }
-    match nearest(word, choices.iter().copied()) {
+    if let Some(server) = Server::named(word).filter(|_| key.starts_with("providers.") && key.ends_with(".kind")) {
+        return format!(r#"{what}; write kind = "openai" and server = "{}""#, server.name);
+    }
+    let our_name = OTHER_NAMES.into_iter().find(|(other, ours)| *other == word && choices.contains(ours));
+    match our_name.map(|(_, ours)| ours).or_else(|| nearest(word, choices.iter().copied())) {
         Some(choice) => format!("{what}; did you mean `{choice}`?"),
         None if choices.len() > MOST_CHOICES => format!("{what}; `tolmach schema` lists the valid ones"),
         None => format!("{what}; expected one of {}", choices.join(", ")),
@@ -40,9 +59,12 @@ fn wrong_brackets(message: &str, key: &str) -> Option<String> {
     if message.ends_with("expected a sequence") && ["routes", "models"].contains(&key) {
         return Some(format!("write each entry under [[{key}]], with double brackets"));
     }
-    let name = key.strip_suffix("[0]")?;
-    let is_list = schema()["properties"].get(name)?["type"] == "array";
-    (!is_list).then(|| "this is a table and not a list; write it with single brackets".to_owned())
+    let (name, _) = key.split_once("[0]")?;
+    let is_table = match name.split_once('.') {
+        Some((tables, name)) => NAMED_TABLES.contains(&tables) && !name.contains('.'),
+        None => key.ends_with("[0]") && schema()["properties"].get(name)?["type"] != "array",
+    };
+    is_table.then(|| "this is a table and not a list; write it with single brackets".to_owned())
 }
 
 /// The value is left out, since it may be a secret in the wrong place.

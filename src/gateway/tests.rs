@@ -244,6 +244,11 @@ fn a_value_of_the_wrong_type_is_explained_in_plain_words() {
         ("prices = 2027-01-01", "prices: expected a table"),
         ("keys.alice = 'sk-a-secret'", "keys.alice: expected a table"),
         ("[[store]]\npath = 'a'", "this is a table and not a list; write it with single brackets"),
+        ("[[providers.a]]\nkind = 'openai'", "this is a table and not a list; write it with single brackets"),
+        ("[[keys.a]]\nkey.env = 'K'", "this is a table and not a list; write it with single brackets"),
+        ("store.path = 'rediss://u:a-secret@valkey'", "write a Valkey or Redis address as `url`"),
+        ("providers.a.api_base = 'x'", "unknown key; did you mean `base_url`?"),
+        ("providers.a.kind = 'Ollama'", r#"write kind = "openai" and server = "ollama""#),
         ("[[models]]\nbudget_range = [1]", "budget_range: expected a list of two values"),
         ("[[models]]\nbudget_range = [1, 2, 3]", "budget_range: expected a list of two values"),
         ("[[models]]\nzzz = 1", "models[0].zzz: unknown key; `tolmach schema` lists the valid ones"),
@@ -263,6 +268,38 @@ fn a_glob_on_a_provider_that_does_not_exist_gets_a_warning() {
     let snapshot = load(&format!("{AWS}{keys}\n[prices.'awss/x']\ninput = 1\noutput = 1"), &[("K", "k")]).unwrap();
     let places = Vec::from_iter(snapshot.config.warnings.iter().filter_map(|warning| warning.split(" matches").next()));
     assert_eq!(places, ["prices: `awss/x`", "keys.a.models: `asw/*`"]);
+}
+
+#[test]
+fn a_route_or_a_host_that_cannot_do_what_it_seems_to_gets_a_warning() {
+    let route = |(names, to)| format!("[[routes]]\nmatch = {names}\nto = '{to}'\n");
+    let routes = [("['a?', 'a*', '*opus*']", "aws/x"), ("['claude-opus-*', 'opus', '*']", "aws/x, aws/y")].map(route);
+    let hosts = "allowed_hosts = ['proxy:8080', 'http://proxy']";
+    let warnings = load(&format!("{hosts}\n{AWS}{}", routes.concat()), &[]).unwrap().config.warnings;
+    let causes = Vec::from_iter(warnings.iter().filter_map(|warning| warning.split(';').next()));
+    let expected = [
+        "routes: `claude-opus-*` is never used, as `*opus*` comes first",
+        "routes[1].to: `aws/x, aws/y` is one name",
+        "allowed_hosts: `http://proxy` matches nothing",
+    ];
+    assert_eq!(causes, expected);
+}
+
+#[test]
+fn a_model_with_no_provider_set_up_names_each_variable_that_would_serve_it() {
+    let snapshot = load("", &[]).unwrap();
+    let variables = ["AWS_REGION", "OPENAI_API_KEY", "ANTHROPIC_API_KEY", "GOOGLE_CLOUD_PROJECT"];
+    for (model, expected) in [
+        ("gpt-5.5", &["AWS_REGION", "OPENAI_API_KEY"][..]),
+        ("Claude-Sonnet-5-5", &["AWS_REGION", "ANTHROPIC_API_KEY"]),
+        ("aws/claude-sonnet-5-5", &["AWS_REGION"]),
+        ("us.anthropic.claude-sonnet-5-5", &["AWS_REGION"]),
+        ("vertex/gemini-3-flash-preview", &["GOOGLE_CLOUD_PROJECT"]),
+    ] {
+        let error = snapshot.router.resolve(model, tolmach_filters::Protocol::Chat).err().unwrap();
+        let named = Vec::from_iter(variables.into_iter().filter(|variable| error.message().contains(variable)));
+        assert_eq!(named, expected, "{error}");
+    }
 }
 
 #[test]

@@ -12,6 +12,9 @@ const MAKERS: [&str; 2] = ["anthropic", "google"];
 
 pub fn of(config: &Config, keys: &Keyring, router: &Router) -> Vec<String> {
     let mut warnings = idle_globs(config, router);
+    warnings.extend(shadowed_routes(router));
+    warnings.extend(joined_names(config));
+    warnings.extend(idle_hosts(config));
     warnings.extend(idle_model_rules(config, router));
     warnings.extend(unpriced_targets(keys, router));
     warnings.extend(unlisted_teams(config));
@@ -73,6 +76,29 @@ fn idle_globs(config: &Config, router: &Router) -> Vec<String> {
         Some(format!("{place}: `{glob}` matches nothing: {why}"))
     };
     globs.into_iter().filter_map(warning).collect()
+}
+
+fn shadowed_routes(router: &Router) -> impl Iterator<Item = String> {
+    let warning = |(glob, earlier)| format!("routes: `{glob}` is never used, as `{earlier}` comes first; move it up");
+    router.shadowed_globs().map(warning)
+}
+
+/// A name may hold a comma, but a list was probably meant.
+fn joined_names(config: &Config) -> Vec<String> {
+    let mut warnings = Vec::new();
+    for (index, route) in config.routes.iter().enumerate() {
+        let patterns = route.names.as_slice().iter().map(|name| ("match", name));
+        let targets = route.to.entries().into_iter().flatten().map(|name| ("to", name));
+        for (key, name) in patterns.chain(targets).filter(|(_, name)| name.contains(',')) {
+            warnings.push(format!(r#"routes[{index}].{key}: `{name}` is one name; for several, write ["a", "b"]"#));
+        }
+    }
+    warnings
+}
+
+fn idle_hosts(config: &Config) -> impl Iterator<Item = String> {
+    let idle = config.allowed_hosts.iter().filter(|host| host.contains(['/', '*']));
+    idle.map(|host| format!("allowed_hosts: `{host}` matches nothing; write a host, with no scheme, path or wildcard"))
 }
 
 fn idle_model_rules(config: &Config, router: &Router) -> Vec<String> {

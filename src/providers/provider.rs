@@ -101,7 +101,7 @@ impl Provider {
         if let Some((key, why)) = self.service.obstacle() {
             return Err(Problem::at(key, why));
         }
-        if let Credential::Missing { variable } = self.credential {
+        if let Some(variable) = self.missing_variable() {
             let fix = format!(r#"no key: set {variable}, or add api_key = {{ env = "VARIABLE" }}"#);
             return Err(Problem::at("api_key", fix));
         }
@@ -114,7 +114,12 @@ impl Provider {
 
     /// False for a provider that was made from the environment and found no key there.
     pub fn has_credential(&self) -> bool {
-        !matches!(self.credential, Credential::Missing { .. })
+        self.missing_variable().is_none()
+    }
+
+    /// The variable that would give it a key, if it has none.
+    pub fn missing_variable(&self) -> Option<&str> {
+        if let Credential::Missing { variable } = self.credential { Some(variable) } else { None }
     }
 
     pub(super) fn has_key(&self) -> bool {

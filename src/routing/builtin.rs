@@ -45,6 +45,18 @@ pub fn missing_provider(name: &str, providers: &Providers) -> Option<String> {
     })
 }
 
+/// The variable that would send a vendor's own name for a model to that vendor.
+pub fn missing_vendor_key<'p>(name: &str, providers: &'p Providers, table: &ModelTable) -> Option<&'p str> {
+    let model = table.lookup(&name.to_lowercase());
+    let provider = match model.vendor {
+        _ if name.contains('/') || model.is_bedrock_id() => None,
+        Vendor::Anthropic => providers.of_kind(Kind::Anthropic),
+        Vendor::OpenAi => providers.of_kind(Kind::OpenAi),
+        _ => None,
+    };
+    provider?.missing_variable()
+}
+
 /// What leads to a provider of this kind, if its own name does not.
 pub fn prefix_of(provider: &Provider) -> Option<&'static str> {
     let found = PREFIXES.into_iter().find(|(_, kind)| provider.service.kind() == Some(*kind));

@@ -84,7 +84,17 @@ impl Router {
     }
 
     pub(super) fn resolve_anew(&self, name: &str, client: Protocol) -> Result<Route, Error> {
-        self.route(&self.choices(name)?, name, client)
+        self.route(&self.choices(name)?, name, client).map_err(|error| self.with_vendor_hint(error, name))
+    }
+
+    /// With no key for its vendor, a name goes to AWS, which the user may never have meant to use.
+    fn with_vendor_hint(&self, error: Error, name: &str) -> Error {
+        match builtin::missing_vendor_key(name, &self.providers, &self.table) {
+            Some(variable) if error.kind() == ErrorKind::Credentials => {
+                error.with_note(&format!("(or set {variable}, to call the model's own vendor)"))
+            }
+            _ => error,
+        }
     }
 
     /// For a name in the config, which neither `--model` nor `unknown_models` applies to.
@@ -114,6 +124,16 @@ impl Router {
         self.written.iter().map(|(pattern, choices)| {
             let entries = choices.chunk_by(Choice::shares_pool_with);
             (pattern.as_str(), entries.map(describe).collect())
+        })
+    }
+
+    /// Each glob route that no name can reach, with the earlier one that takes its names.
+    pub fn shadowed_globs(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.written.iter().enumerate().filter(|(_, (pattern, _))| is_glob(pattern)).filter_map(|(index, (glob, _))| {
+            // A glob whose only wildcards are stars covers any glob whose text it matches.
+            let first = self.routes.first_glob(glob).filter(|first| **first < index)?;
+            let (earlier, _) = &self.written[*first];
+            (!earlier.contains('?')).then_some((glob.as_str(), earlier.as_str()))
         })
     }
 
@@ -169,7 +189,7 @@ impl Router {
     fn fixed_choices(&self, name: &str) -> Result<Vec<Choice>, Error> {
         let fix = |choice: Choice| Choice { model: choice.model.or(Some(name.to_owned())), configured: true, ..choice };
         let choices: Vec<_> = self.choices(name)?.into_iter().map(fix).collect();
-        self.route(&choices, name, Protocol::Chat)?;
+        self.route(&choices, name, Protocol::Chat).map_err(|error| self.with_vendor_hint(error, name))?;
         Ok(choices)
     }
 
@@ -250,6 +270,9 @@ impl Router {
         };
         if let Some(why) = builtin::missing_provider(text, &self.providers) {
             return why;
+        }
+        if let Some(why) = self.providers.obstacle_to(provider) {
+            return format!("there is no provider `{provider}` ({why})");
         }
         match nearest(provider, self.providers.all().map(|provider| self.prefix_for(provider))) {
             Some(name) => format!("there is no provider `{provider}`; did you mean `{name}`?"),

@@ -225,7 +225,7 @@ fn a_prefix_names_only_a_configured_provider_and_ranks_below_routes() {
 fn a_mistaken_prefix_is_pointed_to_one_that_works() {
     let router = router("", &[("GOOGLE_CLOUD_PROJECT", "project")]);
     let (_, message) = refusal(&router, "vertex/gemini-3-flash-preview");
-    assert!(message.contains("did you mean `vertex_ai`? GET"), "{message}");
+    assert!(message.ends_with("did you mean `vertex_ai`?"), "{message}");
     assert!(router.resolve("vertex_ai/gemini-3-flash-preview", Protocol::Chat).is_ok());
 }
 

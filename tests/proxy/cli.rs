@@ -34,6 +34,15 @@ async fn a_wrong_config_stops_check_and_serve_with_its_line() {
 }
 
 #[tokio::test]
+async fn a_variable_names_the_config_unless_it_is_empty() {
+    for (value, expected) in [("tolmach.toml", 1), ("", 0)] {
+        let launch = launch().config("losy = 'reject'").env("TOLMACH_CONFIG", value);
+        let (status, _, error) = run(&launch, &["check"], "").await;
+        assert_eq!((status, error.contains("losy")), (expected, expected == 1), "{error}");
+    }
+}
+
+#[tokio::test]
 async fn a_live_check_makes_one_call_in_each_form_and_reports_a_refusal() {
     let upstream = StandIn::start(Transport::Http2);
     let launch = launch().upstream(&upstream);

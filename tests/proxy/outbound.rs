@@ -95,3 +95,12 @@ async fn a_private_authority_is_trusted_for_its_provider_alone() {
     ask(Chat.ask("private/m")).await.assert_whole();
     assert_contains(ask(Chat.ask("plain/m")).await.assert_error(502), "set `ca_file`");
 }
+
+#[tokio::test]
+async fn https_to_a_plain_server_is_named_as_the_cause() {
+    let upstream = StandIn::plain();
+    let url = upstream.url().replace("http://", "https://");
+    let provider = format!("[providers.local]\nkind = 'openai'\nbase_url = '{url}/v1'");
+    let proxy = launch().config(NO_RETRIES).config(provider).start().await;
+    assert_contains(proxy.ask(&Chat.ask("local/m")).await.assert_error(502), "start its URL with http://");
+}

@@ -22,6 +22,9 @@ pub fn describe(error: &pingora::Error) -> String {
         ErrorType::TLSHandshakeFailure | ErrorType::InvalidCert if context.contains("UnknownIssuer") => {
             "its TLS certificate is not from a trusted authority; for a private one, set `ca_file`".to_owned()
         }
+        ErrorType::TLSHandshakeFailure if context.contains("InvalidContentType") => {
+            "it did not answer the TLS handshake in TLS; for a plain server, start its URL with http://".to_owned()
+        }
         ErrorType::TLSHandshakeFailure | ErrorType::InvalidCert => {
             format!("the TLS handshake failed: {context}")
         }

@@ -55,7 +55,7 @@ async fn what_cannot_be_reported_is_named() {
     }
     let unused = launch().config(EMBEDDED);
     let output = unused.run(&["usage", "--config", "tolmach.toml"], "").await;
-    assert_contains(&String::from_utf8_lossy(&output.stderr), FILE);
+    assert_contains(&String::from_utf8_lossy(&output.stderr), &format!("{FILE}: it does not exist yet"));
     assert!(!std::path::Path::new(&unused.path("state")).exists());
 }
 
