@@ -118,7 +118,7 @@ pub fn generation() -> Vec<Row> {
     rows
 }
 
-fn conversation(ask: Ask, scale: usize) -> Ask {
+pub fn conversation(ask: Ask, scale: usize) -> Ask {
     ask.turns((0..30 * scale).map(|_| prose(1650)).chain([LAST.to_owned()]))
 }
 
@@ -198,6 +198,13 @@ pub fn side_endpoints() -> Vec<Row> {
                 let parts = json!([{"inlineData": {"mimeType": "image/png", "data": image}}]);
                 json!({"candidates": [{"content": {"parts": parts}, "finishReason": "STOP"}]})
             })
+        }),
+        row("an edit of a 1 MB image", |scale| {
+            let (fields, image) = ([("model", "openai/gpt-image-1"), ("prompt", "Add a hat")], noise(scale));
+            let edited = BASE64_STANDARD.encode(&image);
+            let reply = Reply::json(200, json!({"data": [{"b64_json": edited}]}));
+            let request = Request::form("/v1/images/edits", &fields, ("image", &image));
+            Case::new(request, reply, move |reply| reply.json()["data"][0]["b64_json"] == *edited)
         }),
         row("1 MB of speech", |scale| {
             let (body, sound) =

@@ -2,11 +2,13 @@
 
 use std::time::Duration;
 
+use serde_json::json;
 use tolmach_testkit::Protocol::{Chat, Converse, Messages, Responses};
 use tolmach_testkit::*;
 
 use crate::cases::{self, Case};
 use crate::meter::Bench;
+use crate::workloads::prose;
 
 pub const SCALES: [usize; 2] = [1, 10];
 /// Buffers grow by doubling, so linear growth can show as up to twice itself.
@@ -42,21 +44,61 @@ pub async fn requests(bench: &Bench, verdict: &mut Verdict) {
             // A proxy for each row, so that none meets what another taught it.
             let upstream = StandIn::plain().forgetful();
             let proxy = launch(&bench, &upstream).start().await;
-            row(verdict, &name, async |at| {
-                let case = case(SCALES[at]);
-                case.serve(&upstream);
-                // Whatever the proxy learns, it learns here.
-                proxy.send(&case.request).await;
-                Ok(bench.measure(&proxy, &upstream, &case.request, |reply| case.is_right(reply)).await?.micros)
-            })
-            .await;
+            row(verdict, &name, async |at| cost(&bench, &proxy, &upstream, case(SCALES[at])).await).await;
         }
     }
 }
 
+/// The features that take a setting or an identity.
+pub async fn settings(bench: &Bench, verdict: &mut Verdict) {
+    let Some(bench) = begin(bench, "a 50 KB chat request under a setting") else { return };
+    let (upstream, identity) = (StandIn::plain().forgetful(), StandIn::plain());
+    identity.always(Reply::json(200, json!({"access_token": "token", "expires_in": 3600})));
+    let capturing = |when| launch(&bench, &upstream).config(format!("[capture]\nwhen = '{when}'"));
+    let with_entra_id = (bench.launch().config(azure(&upstream)))
+        .env("IDENTITY_ENDPOINT", identity.url())
+        .env("IDENTITY_HEADER", "secret");
+    for (name, launch) in [
+        ("for scale: Azure with a key", launch(&bench, &upstream)),
+        ("Azure with an Entra ID token", with_entra_id),
+        ("captures of errors, with none to keep", capturing("errors")),
+        ("captures of every request", capturing("all")),
+    ] {
+        let proxy = launch.start().await;
+        let case = |at: usize| cases::plain(Chat.ask("azure/gpt-4o"), Form::Chat, SCALES[at]);
+        row(verdict, name, async |at| cost(&bench, &proxy, &upstream, case(at)).await).await;
+    }
+}
+
+pub async fn stored_responses(bench: &Bench, verdict: &mut Verdict) {
+    let Some(bench) = begin(bench, "reading a stored response") else { return };
+    let upstream = StandIn::plain().forgetful();
+    let proxy = launch(&bench, &upstream).start().await;
+    row(verdict, "50 KB of output, to a prompt of 50 KB", async |at| {
+        let words = (0..500 * SCALES[at]).map(|_| prose(100)).chain([cases::LAST.to_owned()]);
+        upstream.always(Reply::answer(Answer::saying(words)));
+        let ask = cases::conversation(Responses.ask("to-converse").with("store", true), SCALES[at]);
+        let stored = proxy.send(ask.request()).await.json();
+        let request = Request::get(&format!("/v1/responses/{}", stored["id"].as_str().unwrap_or_default()));
+        let is_right = |reply: &Received| reply.text().contains(cases::LAST);
+        Ok(bench.measure(&proxy, &upstream, &request, is_right).await?.micros)
+    })
+    .await;
+}
+
+async fn cost(bench: &Bench, proxy: &Proxy, upstream: &StandIn, case: Case) -> Result<f64, String> {
+    case.serve(upstream);
+    // Whatever the proxy learns, it learns here.
+    proxy.send(&case.request).await;
+    Ok(bench.measure(proxy, upstream, &case.request, |reply| case.is_right(reply)).await?.micros)
+}
+
+fn azure(upstream: &StandIn) -> String {
+    format!("[providers.azure]\nkind = 'azure'\nbase_url = '{}'", upstream.url())
+}
+
 fn launch(bench: &Bench, upstream: &StandIn) -> Launch {
-    let azure = format!("[providers.azure]\nkind = 'azure'\nbase_url = '{}'", upstream.url());
-    let launch = bench.launch().config(azure).config("api_key = { env = 'PROVIDER_KEY' }");
+    let launch = bench.launch().config(azure(upstream)).config("api_key = { env = 'PROVIDER_KEY' }");
     launch.env("AWS_BEARER_TOKEN_BEDROCK", API_KEY).upstream(upstream)
 }
 

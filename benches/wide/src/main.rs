@@ -51,6 +51,8 @@ async fn main() -> ExitCode {
     features::side_routes(&bench).await;
     features::translate_command(&bench).await;
     growth::requests(&bench, &mut verdict).await;
+    growth::settings(&bench, &mut verdict).await;
+    growth::stored_responses(&bench, &mut verdict).await;
     growth::commands(&bench, &mut verdict).await;
     company::reports(&bench, &mut verdict).await;
     features::keys(&bench, &mut verdict).await;
