@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use clap::Args;
 
-use crate::config::{Environment, Source};
+use crate::config::Source;
 
 pub type Outcome = Result<ExitCode, Box<dyn std::error::Error + Send + Sync>>;
 
@@ -18,7 +18,7 @@ pub struct ConfigOption {
 
 impl ConfigOption {
     pub fn source(self) -> Source {
-        let from_variable = || Environment::of_process().get("TOLMACH_CONFIG").map(PathBuf::from);
-        Source { file: self.config.or_else(from_variable), ..Source::default() }
+        let from_variable = std::env::var_os("TOLMACH_CONFIG").filter(|path| !path.is_empty());
+        Source { file: self.config.or(from_variable.map(PathBuf::from)), ..Source::default() }
     }
 }

@@ -9,7 +9,7 @@ use super::file::schema;
 const MOST_CHOICES: usize = 30;
 
 /// Each holds one table for each name.
-const NAMED_TABLES: [&str; 5] = ["providers", "keys", "teams", "issuers", "prices"];
+const NAMED_TABLES: [&str; 4] = ["providers", "keys", "teams", "issuers"];
 
 /// What LiteLLM's config calls some of a provider's settings.
 const OTHER_NAMES: [(&str, &str); 6] = [
@@ -61,10 +61,12 @@ fn wrong_brackets(message: &str, key: &str) -> Option<String> {
     }
     let (name, _) = key.split_once("[0]")?;
     let is_table = match name.split_once('.') {
+        // A model's name may hold dots.
+        Some(("prices", _)) => true,
         Some((tables, name)) => NAMED_TABLES.contains(&tables) && !name.contains('.'),
         None => key.ends_with("[0]") && schema()["properties"].get(name)?["type"] != "array",
     };
-    is_table.then(|| "this is a table and not a list; write it with single brackets".to_owned())
+    is_table.then(|| "expected a table, whose header has single brackets, and not a list".to_owned())
 }
 
 /// The value is left out, since it may be a secret in the wrong place.

@@ -243,9 +243,10 @@ fn a_value_of_the_wrong_type_is_explained_in_plain_words() {
         ("teams = 'a'", "teams: expected a table"),
         ("prices = 2027-01-01", "prices: expected a table"),
         ("keys.alice = 'sk-a-secret'", "keys.alice: expected a table"),
-        ("[[store]]\npath = 'a'", "this is a table and not a list; write it with single brackets"),
-        ("[[providers.a]]\nkind = 'openai'", "this is a table and not a list; write it with single brackets"),
-        ("[[keys.a]]\nkey.env = 'K'", "this is a table and not a list; write it with single brackets"),
+        ("[[store]]\npath = 'a'", "expected a table, whose header has single brackets, and not a list"),
+        ("[[providers.a]]\nkind = 'openai'", "expected a table, whose header has single brackets, and not a list"),
+        ("[[keys.a]]\nkey.env = 'K'", "expected a table, whose header has single brackets, and not a list"),
+        ("[[prices.'a/gpt-4.1']]\ninput = 1", "expected a table, whose header has single brackets, and not a list"),
         ("store.path = 'rediss://u:a-secret@valkey'", "write a Valkey or Redis address as `url`"),
         ("providers.a.api_base = 'x'", "unknown key; did you mean `base_url`?"),
         ("providers.a.kind = 'Ollama'", r#"write kind = "openai" and server = "ollama""#),
@@ -273,25 +274,27 @@ fn a_glob_on_a_provider_that_does_not_exist_gets_a_warning() {
 #[test]
 fn a_route_or_a_host_that_cannot_do_what_it_seems_to_gets_a_warning() {
     let route = |(names, to)| format!("[[routes]]\nmatch = {names}\nto = '{to}'\n");
-    let routes = [("['a?', 'a*', '*opus*']", "aws/x"), ("['claude-opus-*', 'opus', '*']", "aws/x, aws/y")].map(route);
+    let routes = [("['b?', 'a*', 'ab*', '*opus*']", "aws/x"), ("['claude-opus-*', 'opus', 'b*', '*']", "aws/x, aws/y")]
+        .map(route);
     let hosts = "allowed_hosts = ['proxy:8080', 'http://proxy']";
     let warnings = load(&format!("{hosts}\n{AWS}{}", routes.concat()), &[]).unwrap().config.warnings;
     let causes = Vec::from_iter(warnings.iter().filter_map(|warning| warning.split(';').next()));
     let expected = [
-        "routes: `claude-opus-*` is never used, as `*opus*` comes first",
+        "routes[1]: `claude-opus-*` is never used, as `*opus*` comes first",
         "routes[1].to: `aws/x, aws/y` is one name",
-        "allowed_hosts: `http://proxy` matches nothing",
+        "allowed_hosts[1]: it matches nothing",
     ];
     assert_eq!(causes, expected);
 }
 
 #[test]
 fn a_model_with_no_provider_set_up_names_each_variable_that_would_serve_it() {
-    let snapshot = load("", &[]).unwrap();
+    let snapshot = load("[[routes]]\nmatch = '*opus*'\nto = 'aws/*'", &[]).unwrap();
     let variables = ["AWS_REGION", "OPENAI_API_KEY", "ANTHROPIC_API_KEY", "GOOGLE_CLOUD_PROJECT"];
     for (model, expected) in [
         ("gpt-5.5", &["AWS_REGION", "OPENAI_API_KEY"][..]),
         ("Claude-Sonnet-5-5", &["AWS_REGION", "ANTHROPIC_API_KEY"]),
+        ("claude-opus-4-5", &["AWS_REGION"]),
         ("aws/claude-sonnet-5-5", &["AWS_REGION"]),
         ("us.anthropic.claude-sonnet-5-5", &["AWS_REGION"]),
         ("vertex/gemini-3-flash-preview", &["GOOGLE_CLOUD_PROJECT"]),

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use tolmach_filters::Server;
+use tolmach_filters::{ModelMap, Server};
 
 use crate::access::Keyring;
 use crate::config::{Config, Quota};
@@ -12,7 +12,7 @@ const MAKERS: [&str; 2] = ["anthropic", "google"];
 
 pub fn of(config: &Config, keys: &Keyring, router: &Router) -> Vec<String> {
     let mut warnings = idle_globs(config, router);
-    warnings.extend(shadowed_routes(router));
+    warnings.extend(shadowed_routes(config));
     warnings.extend(joined_names(config));
     warnings.extend(idle_hosts(config));
     warnings.extend(idle_model_rules(config, router));
@@ -78,9 +78,19 @@ fn idle_globs(config: &Config, router: &Router) -> Vec<String> {
     globs.into_iter().filter_map(warning).collect()
 }
 
-fn shadowed_routes(router: &Router) -> impl Iterator<Item = String> {
-    let warning = |(glob, earlier)| format!("routes: `{glob}` is never used, as `{earlier}` comes first; move it up");
-    router.shadowed_globs().map(warning)
+fn shadowed_routes(config: &Config) -> Vec<String> {
+    let (mut earlier, mut warnings) = (ModelMap::default(), Vec::new());
+    for (index, route) in config.routes.iter().enumerate() {
+        let patterns = route.names.as_slice();
+        for glob in patterns.iter().filter(|pattern| pattern.contains(['*', '?'])) {
+            if let Some(first) = earlier.first_glob(glob) {
+                warnings.push(format!("routes[{index}]: `{glob}` is never used, as `{first}` comes first; move it up"));
+            }
+        }
+        // A glob whose only wildcards are stars covers any glob whose text it matches.
+        patterns.iter().filter(|pattern| !pattern.contains('?')).for_each(|pattern| earlier.insert(pattern, pattern));
+    }
+    warnings
 }
 
 /// A name may hold a comma, but a list was probably meant.
@@ -97,8 +107,10 @@ fn joined_names(config: &Config) -> Vec<String> {
 }
 
 fn idle_hosts(config: &Config) -> impl Iterator<Item = String> {
-    let idle = config.allowed_hosts.iter().filter(|host| host.contains(['/', '*']));
-    idle.map(|host| format!("allowed_hosts: `{host}` matches nothing; write a host, with no scheme, path or wildcard"))
+    let idle = config.allowed_hosts.iter().enumerate().filter(|(_, host)| host.contains(['/', '*']));
+    idle.map(|(index, _)| {
+        format!("allowed_hosts[{index}]: it matches nothing; write a host, with no scheme, path or wildcard")
+    })
 }
 
 fn idle_model_rules(config: &Config, router: &Router) -> Vec<String> {

@@ -90,7 +90,7 @@ impl Router {
     /// With no key for its vendor, a name goes to AWS, which the user may never have meant to use.
     fn with_vendor_hint(&self, error: Error, name: &str) -> Error {
         match builtin::missing_vendor_key(name, &self.providers, &self.table) {
-            Some(variable) if error.kind() == ErrorKind::Credentials => {
+            Some(variable) if error.kind() == ErrorKind::Credentials && self.explicit_choices(name).is_none() => {
                 error.with_note(&format!("(or set {variable}, to call the model's own vendor)"))
             }
             _ => error,
@@ -127,16 +127,6 @@ impl Router {
         })
     }
 
-    /// Each glob route that no name can reach, with the earlier one that takes its names.
-    pub fn shadowed_globs(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.written.iter().enumerate().filter(|(_, (pattern, _))| is_glob(pattern)).filter_map(|(index, (glob, _))| {
-            // A glob whose only wildcards are stars covers any glob whose text it matches.
-            let first = self.routes.first_glob(glob).filter(|first| **first < index)?;
-            let (earlier, _) = &self.written[*first];
-            (!earlier.contains('?')).then_some((glob.as_str(), earlier.as_str()))
-        })
-    }
-
     /// Why a glob on targets can match none, if it spells out a provider that does not exist.
     pub fn unknown_provider_in(&self, glob: &str) -> Option<String> {
         let (provider, _) = glob.split_once('/')?;
@@ -147,16 +137,19 @@ impl Router {
         is_unknown.then(|| self.no_such_provider(glob))
     }
 
-    /// The order of resolution.
-    pub(super) fn choices(&self, name: &str) -> Result<Vec<Choice>, Error> {
+    /// The order of resolution, short of the built-in rules.
+    fn explicit_choices(&self, name: &str) -> Option<Vec<Choice>> {
         let of_route = |index: &usize| self.written[*index].1.clone();
         let plain_name = without_window_suffix(name);
-        let chosen = (self.routes.exact(name).or_else(|| self.routes.exact(plain_name)).map(of_route))
+        (self.routes.exact(name).or_else(|| self.routes.exact(plain_name)).map(of_route))
             .or_else(|| is_echo(name).then(|| vec![self.echo()]))
             .or_else(|| self.qualified(name).filter(|_| !self.routes_only).map(|choice| vec![choice]))
             .or_else(|| self.routes.first_glob(name).or_else(|| self.routes.first_glob(plain_name)).map(of_route))
-            .or_else(|| self.fallback.clone());
-        match chosen {
+            .or_else(|| self.fallback.clone())
+    }
+
+    pub(super) fn choices(&self, name: &str) -> Result<Vec<Choice>, Error> {
+        match self.explicit_choices(name) {
             Some(choices) => Ok(choices),
             None if self.routes_only => Err(self.not_found(name, "this proxy serves its configured routes only")),
             None => match builtin::choose(name, &self.providers, &self.table) {
