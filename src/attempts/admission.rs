@@ -191,13 +191,24 @@ impl Attempts {
             WaitEnd::Full => format!("{} is busy, and the proxy's queue is full", target.label),
             _ => format!("{} is busy, and had no room within {limit:?} (retry.queue)", target.label),
         };
-        let error = match self.targets.forget_setback() {
+        let refusal = match self.targets.forget_setback() {
+            Some(Setback::Busy { refusal, .. }) => Some(refusal),
+            _ => self.last_throttling_by(target).cloned(),
+        };
+        let error = match refusal {
             // As the provider's error, so that what it may quote of the prompt stays out of the log.
-            Some(Setback::Busy { refusal, .. }) => refusal.with_note(&format!("[{message}]")),
-            _ => Error::new(ErrorKind::RateLimited, message),
+            Some(refusal) => refusal.with_note(&format!("[{message}]")),
+            None => Error::new(ErrorKind::RateLimited, message),
         };
         self.failure = Some((Fault::Refused(error.with_retry_after(Duration::from_secs(1))), Progress::Unsent));
         Admission::Instead(self.move_on())
+    }
+
+    /// A refusal that came too late to be waited out is retried like any failure, and so leaves no setback.
+    fn last_throttling_by(&self, target: &Destination) -> Option<&Error> {
+        let Some((Fault::Provider(error), _)) = &self.failure else { return None };
+        let is_targets = self.ended.last()?.provenance.destination.origin_key() == target.origin_key();
+        (is_targets && error.kind() == ErrorKind::RateLimited).then_some(error)
     }
 
     fn stop_waiting(&mut self, end: WaitEnd, now: Instant) {

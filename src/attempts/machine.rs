@@ -65,7 +65,7 @@ pub struct Attempts {
     pub(super) is_optional: bool,
     quote: Quote,
     open: Option<Open>,
-    ended: Vec<Attempt>,
+    pub(super) ended: Vec<Attempt>,
     /// The last failure, and how far its attempt had come.
     pub(super) failure: Option<(Fault, Progress)>,
     /// The refusal that began the current target's repairs.

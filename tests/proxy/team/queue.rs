@@ -204,6 +204,18 @@ async fn a_wait_that_runs_out_keeps_the_providers_last_words() {
 }
 
 #[tokio::test]
+async fn a_refusal_that_comes_after_the_wait_has_run_out_keeps_its_words_too() {
+    let upstream = StandIn::plain();
+    let launch = launch().config(QUICK_RETRIES).config("queue = '500ms'");
+    let proxy = launch.config(config(&upstream, "", "")).start().await;
+    let _held = occupy(&upstream, &proxy).await;
+    let refusal = Reply::error(429, "Slow down");
+    upstream.next(refusal.clone());
+    upstream.always(refusal.at(Moment::BeforeHeader, Step::Sleep(Duration::from_millis(500))));
+    assert_contains(ask_as(&proxy, "person", &Chat.ask("busy")).await.assert_error(429), "Slow down");
+}
+
+#[tokio::test]
 async fn a_target_that_serves_nobody_keeps_no_crowd_waiting() {
     let upstream = StandIn::plain();
     upstream.always(Reply::error(429, "Slow down").at(Moment::BeforeHeader, Step::Sleep(Duration::from_millis(50))));
