@@ -6,7 +6,7 @@
 
 use std::ops::RangeInclusive;
 
-use crate::json::{Document, Json, Kind, WriteJson};
+use crate::json::{Document, Index, Json, Kind, WriteJson};
 use crate::reasoning::carrier;
 use crate::reasoning::recall::{self, StoredItems};
 
@@ -51,10 +51,12 @@ impl<'t> Link<'t> {
 
     /// The response as the client first got it. None if `rest` is damaged.
     pub fn response(&self, rest: &str) -> Option<Vec<u8>> {
-        let (turn, rest) = (Document::parse(self.json).ok()?, Document::parse(Link::parse(rest)?.json).ok()?);
+        let (mut turn_index, mut rest_index) = (Index::default(), Index::default());
+        let turn = turn_index.parse(self.json).ok()?;
+        let rest = rest_index.parse(Link::parse(rest)?.json).ok()?;
         let mut out = Vec::new();
-        let output = (rest.root().get("output").span(), turn.root().get("output").raw());
-        out.spliced(rest.root(), &mut [output], "");
+        let output = (rest.get("output").span(), turn.get("output").raw());
+        out.spliced(rest, &mut [output], "");
         Some(out)
     }
 
@@ -97,8 +99,10 @@ impl Draft {
 
     /// `response` is what the client got. `is_relayed` says that its items are the provider's own.
     pub fn finish(&self, response: &str, created: u64, is_relayed: bool) -> Option<StoredResponse> {
-        let document = Document::parse(response).ok()?;
-        let (response, output) = (document.root(), document.root().get("output"));
+        // Not a `Document`, which would rewrite some escapes: the response must read back as it was sent.
+        let mut index = Index::default();
+        let response = index.parse(response).ok()?;
+        let output = response.get("output");
         let id = response.get("id").word();
         // A background response has yet to get its output.
         let is_finished = matches!(response.get("status").word(), "completed" | "incomplete" | "");
