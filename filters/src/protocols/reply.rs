@@ -55,7 +55,7 @@ pub(crate) trait ReplyWriter: Debug + Send + Sync {
         Vec::new()
     }
 
-    /// The finished reply as one object, in a protocol that stores it. `relayed` is the provider's own.
+    /// The finished stream as one object, in a protocol that stores it. `relayed` is the provider's own.
     fn response(&self, _answer: &Answer, _relayed: Option<Json<'_>>) -> Option<String> {
         None
     }

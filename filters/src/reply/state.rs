@@ -1,5 +1,6 @@
 //! Takes a reply's frames through the reader and the sequencer, and copies them where the protocols are the same.
 
+use std::borrow::Cow;
 use std::mem::{swap, take};
 use std::sync::Arc;
 
@@ -208,11 +209,12 @@ impl State {
             }
             (false, None) => output.writer.whole(&output.answer, &mut output.bytes),
         }
-        output.bytes.splice(..0, earlier);
-        self.is_complete = true;
         self.to_store = self.stored_response(last).map(Box::new);
+        self.sequencer.output.bytes.splice(..0, earlier);
+        self.is_complete = true;
     }
 
+    /// For a reply that is not streamed, the output must hold its body and nothing else.
     fn stored_response(&self, last: Option<Json<'_>>) -> Option<StoredResponse> {
         let draft = self.setup.draft.as_ref()?;
         let Sequencer { relays, output, stored_ids, .. } = &self.sequencer;
@@ -225,7 +227,11 @@ impl State {
         if relayed.is_some_and(|response| response.get("output").items().count() + 1 < stored_ids.len()) {
             return None;
         }
-        draft.finish(&output.writer.response(&output.answer, relayed)?, output.answer.created, *relays)
+        let response: Cow<'_, str> = match self.setup.streams {
+            true => output.writer.response(&output.answer, relayed)?.into(),
+            false => text_of(&output.bytes).ok()?.into(),
+        };
+        draft.finish(&response, output.answer.created, *relays)
     }
 }
 
