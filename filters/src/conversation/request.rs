@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use http::{HeaderName, HeaderValue};
 
-use super::{Block, Call, Choice, Content, Extras, Function, Schema, SearchTool, Source, Thinking, Tool, Ttl};
+use super::{Block, Call, Choice, Content, Extra, Extras, Function, Schema, SearchTool, Source, Thinking, Tool, Ttl};
 use crate::json::{Json, Raw, Text};
 use crate::{Protocol, digest};
 
@@ -88,6 +88,14 @@ impl<'a> Request<'a> {
 
     pub fn blocks_mut(&mut self) -> impl Iterator<Item = &mut Block<'a>> {
         self.turns.iter_mut().flat_map(|turn| &mut turn.blocks)
+    }
+
+    /// The effort to write in the object `scope`. None if the client wrote a word there that we do not know, which stands.
+    pub fn effort_in(&self, scope: &str) -> Option<&'static str> {
+        let is_clients =
+            |extra: &Extra<'_>| (extra.scope, extra.key) == (scope, "effort") && extra.value.as_str() != "null";
+        let effort = self.thinking.effort?;
+        (!self.extras.iter().any(is_clients)).then(|| effort.name())
     }
 
     /// Removes every search tool, and returns the last.

@@ -410,3 +410,13 @@ fn any_client_may_ask_for_one_of_claudes_betas() {
         assert_has(&request.to(&nova()).notes, BETA);
     }
 }
+
+#[test]
+fn an_effort_that_we_do_not_know_beats_the_one_that_a_budget_stands_for() {
+    let thinking = json!({"type": "enabled", "budget_tokens": 2000});
+    let request =
+        ask(Messages, json!({"max_tokens": 4000, "thinking": thinking, "output_config": {"effort": "utmost"}}));
+    let sent = request.to(&target(Host::Anthropic, "claude-opus-4-7"));
+    assert_eq!(sent.body["thinking"]["type"], "adaptive");
+    assert_has(&sent.raw, r#""output_config":{"effort":"utmost"}"#);
+}

@@ -62,7 +62,7 @@ fn write_model_settings(request: &Request<'_>, out: &mut Vec<u8>) {
     });
     out.optional("thinking", request.thinking.mode, |out, mode| out.object(|out| write_thinking(request, mode, out)));
     out.section("output_config", |out| {
-        out.optional("effort", request.thinking.effort.map(|effort| effort.name()), Vec::word);
+        out.optional("effort", request.effort_in("output_config"), Vec::word);
         if let Some(schema) = request.format.as_ref().and_then(|format| format.schema.as_ref()) {
             out.key("format").object(|out| {
                 out.key("type").word("json_schema");

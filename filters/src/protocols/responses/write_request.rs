@@ -13,7 +13,7 @@ pub(crate) fn write_settings(request: &Request<'_>, target: &Target, out: &mut V
     out.optional("previous_response_id", request.previous_response.as_ref(), Vec::text);
     openai::write_settings(request, |out, name| out.key("name").text(name), out);
     out.section("reasoning", |out| {
-        out.optional("effort", request.thinking.effort.map(|effort| effort.name()), Vec::word);
+        out.optional("effort", request.effort_in("reasoning"), Vec::word);
         out.optional("summary", (!is_own && request.thinking.shown == Some(true)).then_some("auto"), Vec::word);
         request.extras.write("reasoning", out);
     });
